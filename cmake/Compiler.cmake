@@ -1,0 +1,38 @@
+# Compiler settings for every target of the project.
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CUDA_STANDARD 17)
+foreach(language C CXX CUDA)
+  set(CMAKE_${language}_VISIBILITY_PRESET hidden)
+endforeach()
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+set(host_language "$<COMPILE_LANGUAGE:C,CXX>")
+add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
+add_compile_options("$<${host_language}:-Wall;-Wextra;-Wshadow>"
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes;-Wvla>")
+if(TN_WERROR)
+  add_compile_options($<${host_language}:-Werror>)
+endif()
+if(TN_SANITIZE)
+  add_compile_options("$<${host_language}:-fsanitize=address,undefined;-fno-sanitize-recover=all;-g1>")
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# TLS descriptors make a thread's context nearly as cheap as initial-exec TLS, which would break dlopen.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-mtls-dialect=gnu2 TN_HAS_TLS_DESCRIPTORS)
+if(TN_HAS_TLS_DESCRIPTORS)
+  add_compile_options($<${host_language}:-mtls-dialect=gnu2>)
+endif()
+# Calls between the library's own exported functions need not go through the PLT.
+add_compile_options($<${host_language}:-fno-semantic-interposition>)
