@@ -1,0 +1,25 @@
+# The plug-in's sources: .cu for files that hold kernels, .cpp for host code. The emulator builds this same list.
+set(TN_CUDA_SOURCES
+    backend.cpp
+    conv.cu
+    conv_cudnn.cpp
+    copy.cu
+    cross_entropy.cu
+    device.cpp
+    index.cu
+    matmul.cu
+    matmul_cublas.cpp
+    optimizer.cu
+    pointwise.cpp
+    pointwise_bfloat16.cu
+    pointwise_complex.cu
+    pointwise_float16.cu
+    pointwise_float32.cu
+    pointwise_float64.cu
+    pointwise_integer.cu
+    pool.cu
+    random.cu
+    reduce_extreme.cu
+    reduce_sum.cu
+    softmax.cu)
+list(TRANSFORM TN_CUDA_SOURCES PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
