@@ -91,7 +91,7 @@ typedef struct tn_random_state {
     const uint64_t *replay;
 } tn_random_state;
 
-/* Takes `counters` counters from the call's Generator argument, or from its device's default generator. */
+/* Takes `counters` counters from the call's Generator argument, or from the default generator. */
 TN_API tn_status tn_kernel_random(const tn_kernel_call *call, uint64_t counters, tn_random_state *state);
 
 /* ---- Loops ---- */

@@ -1,0 +1,32 @@
+/* libtensor: tensors, autograd and training for C.
+
+   Three rules hold everywhere:
+     - A returned handle belongs to the innermost scope, and arguments are borrowed (<tensor/scope.h>).
+     - The first error stays until it is cleared, and later calls do nothing (<tensor/error.h>).
+     - Ops have PyTorch's names, argument order and results. One that ends in _ works in place.
+
+   To write an op or a kernel, also include <tensor/op.h>. */
+#ifndef TENSOR_H
+#define TENSOR_H
+
+#include <tensor/autograd.h>
+#include <tensor/base.h>
+#include <tensor/core.h>
+#include <tensor/creation.h>
+#include <tensor/device.h>
+#include <tensor/error.h>
+#include <tensor/functional.h>
+#include <tensor/half.h>
+#include <tensor/list.h>
+#include <tensor/memory.h>
+#include <tensor/nn.h>
+#include <tensor/optim.h>
+#include <tensor/pointwise.h>
+#include <tensor/products.h>
+#include <tensor/random.h>
+#include <tensor/reduce.h>
+#include <tensor/scope.h>
+#include <tensor/settings.h>
+#include <tensor/shape.h>
+
+#endif

@@ -1,0 +1,65 @@
+/* Gradients.
+
+   An op is recorded when grad mode is on and one of its inputs requires a gradient. The record belongs to the op's
+   results, and goes with them. A backward pass runs on the calling thread, each step on the stream that its op ran
+   on. For complex tensors, gradients follow PyTorch's conjugate convention. */
+#ifndef TENSOR_AUTOGRAD_H
+#define TENSOR_AUTOGRAD_H
+
+#include <tensor/base.h>
+
+/* ---- Grad mode. A change lasts until the innermost scope ends. ---- */
+
+TN_API bool tn_is_grad_enabled(void);
+TN_API void tn_set_grad_enabled(bool enabled);
+/* The same as tn_set_grad_enabled(false). */
+TN_API void tn_no_grad(void);
+
+/* ---- Tensors on the tape ---- */
+
+TN_API bool tn_requires_grad(tn_tensor *tensor);
+/* For a leaf of a real or complex dtype. */
+TN_API tn_status tn_requires_grad_(tn_tensor *tensor, bool requires_grad);
+/* Whether no recorded op made the tensor. Only leaves accumulate gradients. */
+TN_API bool tn_is_leaf(tn_tensor *tensor);
+/* The name of the recorded op that made the tensor, such as "mul"; or NULL for a leaf. */
+TN_API const char *tn_grad_fn_name(tn_tensor *tensor);
+/* The same data with no history. A write to it still counts against saved copies of the original. */
+TN_API tn_tensor *tn_detach(tn_tensor *tensor);
+
+/* A leaf's accumulated gradient; or NULL, with no error, if it has none. */
+TN_API tn_tensor *tn_grad(tn_tensor *tensor);
+/* `grad` has the leaf's shape, dtype and device. NULL drops the gradient. */
+TN_API tn_status tn_set_grad(tn_tensor *tensor, tn_tensor *grad);
+/* False from a failed backward pass that was to reach this leaf, until tn_set_grad. Optimizers refuse such a leaf. */
+TN_API bool tn_grad_is_complete(tn_tensor *tensor);
+
+/* ---- Backward passes ---- */
+
+typedef struct tn_backward_options {
+    size_t size;
+    bool retain_graph; /* false; with true, saved tensors stay for another pass */
+    bool create_graph; /* false; with true, the pass is itself recorded, for higher derivatives, and saved tensors stay
+                        */
+    bool allow_unused; /* false; with true, tn_autograd_grad gives NULL for an input that the outputs do not use */
+    uint8_t reserved[5];
+} tn_backward_options;
+
+TN_API void tn_backward_options_init(tn_backward_options *options, size_t size);
+static inline tn_backward_options tn_backward_defaults(void) {
+    tn_backward_options options;
+    tn_backward_options_init(&options, sizeof options);
+    return options;
+}
+
+/* Adds the gradient of a one-element loss to every leaf that it depends on. */
+TN_API tn_status tn_backward(tn_tensor *loss);
+/* The same for several outputs, each weighted by its item of `grad_outputs`. That list, or an item, may be NULL for a
+   real output of one element. With create_graph, a leaf and its gradient keep each other alive until you drop the
+   gradient; tn_autograd_grad has no such cycle. */
+TN_API tn_status tn_backward_with(tn_list *outputs, tn_list *grad_outputs, const tn_backward_options *options);
+/* Returns the gradients of `inputs`, which need not be leaves, and accumulates nothing. */
+TN_API tn_list *tn_autograd_grad(tn_list *outputs, tn_list *inputs, tn_list *grad_outputs,
+                                 const tn_backward_options *options);
+
+#endif

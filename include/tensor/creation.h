@@ -1,0 +1,47 @@
+/* Making, filling, copying and converting tensors. TN_DTYPE_AUTO means float32 unless a comment says otherwise. */
+#ifndef TENSOR_CREATION_H
+#define TENSOR_CREATION_H
+
+#include <tensor/base.h>
+
+/* The elements are not initialised. */
+TN_API tn_tensor *tn_empty(tn_dims shape, tn_dtype dtype, tn_device device);
+TN_API tn_tensor *tn_empty_strided(tn_dims shape, tn_dims strides, tn_dtype dtype, tn_device device);
+TN_API tn_tensor *tn_zeros(tn_dims shape, tn_dtype dtype, tn_device device);
+TN_API tn_tensor *tn_ones(tn_dims shape, tn_dtype dtype, tn_device device);
+/* `value` is a number. With TN_DTYPE_AUTO it picks bool, int64, float32 or complex64. A value that the dtype cannot
+   hold is an error. */
+TN_API tn_tensor *tn_full(tn_dims shape, tn_tensor *value, tn_dtype dtype, tn_device device);
+
+/* With the shape, dtype, device and order in memory of `like`. */
+TN_API tn_tensor *tn_empty_like(tn_tensor *like);
+TN_API tn_tensor *tn_zeros_like(tn_tensor *like);
+TN_API tn_tensor *tn_ones_like(tn_tensor *like);
+TN_API tn_tensor *tn_full_like(tn_tensor *like, tn_tensor *value);
+
+/* start, start + step and so on, up to and without `end`. TN_DTYPE_AUTO means int64. */
+TN_API tn_tensor *tn_arange(int64_t start, int64_t end, int64_t step, tn_dtype dtype, tn_device device);
+/* The same with any real numbers. TN_DTYPE_AUTO means float32 unless all three are integers. */
+TN_API tn_tensor *tn_arange_with(tn_tensor *start, tn_tensor *end, tn_tensor *step, tn_dtype dtype, tn_device device);
+
+/* `value` is a number or a 0-d tensor. */
+TN_API tn_status tn_fill_(tn_tensor *self, tn_tensor *value);
+TN_API tn_status tn_zero_(tn_tensor *self);
+
+/* Copies `source`, broadcast and converted, from any device. Between the host and a GPU it waits for the copy. With
+   `non_blocking` and pinned host memory it does not: synchronise before you touch that memory again. */
+TN_API tn_status tn_copy_(tn_tensor *self, tn_tensor *source);
+TN_API tn_status tn_copy_with_(tn_tensor *self, tn_tensor *source, bool non_blocking);
+
+TN_API tn_tensor *tn_clone(tn_tensor *self);
+TN_API tn_tensor *tn_clone_with(tn_tensor *self, tn_memory_format format);
+
+/* These give another handle to `self` when nothing has to change. Gradients flow back through them. */
+TN_API tn_tensor *tn_to_dtype(tn_tensor *self, tn_dtype dtype);
+TN_API tn_tensor *tn_to_device(tn_tensor *self, tn_device device);
+/* TN_DTYPE_AUTO keeps the dtype. A non-blocking copy from a GPU lands in pinned memory. */
+TN_API tn_tensor *tn_to(tn_tensor *self, tn_device device, tn_dtype dtype, bool non_blocking, tn_memory_format format);
+TN_API tn_tensor *tn_contiguous(tn_tensor *self);
+TN_API tn_tensor *tn_contiguous_with(tn_tensor *self, tn_memory_format format);
+
+#endif

@@ -1,0 +1,97 @@
+/* Modules: layers that own parameters, and trees of them.
+
+   Layers start on the CPU in float32 and in training mode, initialised as PyTorch's are. Many threads may run a module
+   at once while none changes it. */
+#ifndef TENSOR_NN_H
+#define TENSOR_NN_H
+
+#include <tensor/base.h>
+#include <tensor/functional.h>
+
+typedef struct tn_module tn_module;
+
+/* ---- Running. A module runs in a scope of its own, so only its results remain. ---- */
+
+TN_API tn_list *tn_module_forward(tn_module *module, tn_list *inputs);
+/* For one input and one output. */
+TN_API tn_tensor *tn_forward(tn_module *module, tn_tensor *input);
+
+/* ---- Layers ---- */
+
+/* Runs its children in order. Add them with tn_module_append. */
+TN_API tn_module *tn_nn_sequential(void);
+TN_API tn_module *tn_nn_linear(int64_t in_features, int64_t out_features, bool bias);
+TN_API tn_module *tn_nn_conv2d(int64_t in_channels, int64_t out_channels, int64_t kernel_size, int64_t stride,
+                               int64_t padding, bool bias);
+TN_API tn_module *tn_nn_conv2d_with(int64_t in_channels, int64_t out_channels, tn_dims kernel_size, bool bias,
+                                    const tn_conv_options *options);
+TN_API tn_module *tn_nn_max_pool2d(int64_t kernel_size);
+TN_API tn_module *tn_nn_max_pool2d_with(tn_dims kernel_size, const tn_max_pool_options *options);
+/* The plain form flattens all but the first dimension. */
+TN_API tn_module *tn_nn_flatten(void);
+TN_API tn_module *tn_nn_flatten_with(int64_t start_dim, int64_t end_dim);
+TN_API tn_module *tn_nn_dropout(double p);
+
+TN_API tn_module *tn_nn_relu(void);
+TN_API tn_module *tn_nn_leaky_relu(double negative_slope);
+TN_API tn_module *tn_nn_elu(double alpha);
+TN_API tn_module *tn_nn_gelu(void);
+TN_API tn_module *tn_nn_gelu_with(tn_gelu_form approximate);
+TN_API tn_module *tn_nn_silu(void);
+TN_API tn_module *tn_nn_softplus(void);
+TN_API tn_module *tn_nn_tanh(void);
+TN_API tn_module *tn_nn_sigmoid(void);
+TN_API tn_module *tn_nn_softmax(int64_t dim);
+TN_API tn_module *tn_nn_log_softmax(int64_t dim);
+
+/* ---- Your own modules ----
+
+   The function fetches what it needs from `self` by name, and returns NULL once it has recorded an error. `data` must
+   not hold a handle to the module itself, which would never be freed. `destroy(data)` is called when the module goes,
+   or at once if it cannot be made. */
+
+typedef tn_tensor *(*tn_forward_function)(tn_module *self, tn_tensor *input, void *data);
+typedef tn_list *(*tn_list_forward_function)(tn_module *self, tn_list *inputs, void *data);
+
+/* `type` names the kind of module in messages, and is copied. */
+TN_API tn_module *tn_module_new(const char *type, tn_forward_function forward, void *data, tn_destructor destroy);
+TN_API tn_module *tn_module_new_with_lists(const char *type, tn_list_forward_function forward, void *data,
+                                           tn_destructor destroy);
+
+/* A name is not empty and has no dot. Registering it again replaces the entry, if that is of the same kind. A NULL
+   tensor reserves the name, as a layer without a bias does. A parameter is a leaf, and is set to require a gradient. */
+TN_API tn_status tn_module_register_parameter(tn_module *module, const char *name, tn_tensor *parameter);
+TN_API tn_status tn_module_register_buffer(tn_module *module, const char *name, tn_tensor *buffer);
+/* Modules nest at most 256 deep, and none may contain itself. */
+TN_API tn_status tn_module_add_module(tn_module *module, const char *name, tn_module *child);
+/* Adds a child, named by its position: "0", "1" and so on. */
+TN_API tn_status tn_module_append(tn_module *module, tn_module *child);
+
+/* ---- Looking inside. A path is names joined by dots, such as "0.weight". ---- */
+
+TN_API const char *tn_module_type(tn_module *module);
+/* NULL, with no error, for a name that is only reserved. */
+TN_API tn_tensor *tn_module_get_parameter(tn_module *module, const char *path);
+TN_API tn_tensor *tn_module_get_buffer(tn_module *module, const char *path);
+TN_API tn_module *tn_module_get_submodule(tn_module *module, const char *path);
+/* Those of the whole tree, named by path, in PyTorch's order. One that is shared appears once. */
+TN_API tn_list *tn_module_parameters(tn_module *module);
+TN_API tn_list *tn_module_buffers(tn_module *module);
+
+/* ---- Changing the whole tree ---- */
+
+TN_API tn_status tn_module_train(tn_module *module, bool training);
+TN_API tn_status tn_module_eval(tn_module *module);
+TN_API bool tn_module_is_training(tn_module *module);
+/* Drops every parameter's gradient. */
+TN_API tn_status tn_module_zero_grad(tn_module *module);
+
+/* Parameters and buffers keep their identity, so lists and optimizers follow them. All are converted before any is
+   replaced, so a failure changes nothing. */
+TN_API tn_status tn_module_to_device(tn_module *module, tn_device device);
+/* Converts those of a real or complex dtype. */
+TN_API tn_status tn_module_to_dtype(tn_module *module, tn_dtype dtype);
+/* Converts those of four dimensions. */
+TN_API tn_status tn_module_to_memory_format(tn_module *module, tn_memory_format format);
+
+#endif
