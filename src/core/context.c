@@ -1,0 +1,93 @@
+/* Contexts: each thread's own, and those that a program swaps in. */
+#include "core/context.h"
+#include "core/handle.h"
+#include "core/heap.h"
+
+#include <pthread.h>
+#include <string.h>
+
+_Static_assert(sizeof(struct modes) <= sizeof(tn_modes), "the public value holds the modes");
+
+_Thread_local struct context *current_context;
+static _Thread_local struct context own_context;
+static pthread_key_t thread_exit;
+
+static void context_clean(struct context *context) {
+    scopes_unwind(context, 0);
+    slots_give_back(context, context->free_slot_count);
+    free(context->scopes);
+    free(context->handles);
+}
+
+static void uninstall(struct context *context) {
+    if (context == &own_context)
+        return;
+    atomic_store(&context->installed, false);
+    object_release(context);
+}
+
+static void end_thread(void *unused) {
+    (void)unused;
+    struct context *last = current_context;
+    current_context = &own_context;
+    uninstall(last);
+    context_clean(&own_context);
+    memset(&own_context, 0, sizeof own_context);
+    current_context = NULL;
+}
+
+static void create_key(void) {
+    pthread_key_create(&thread_exit, end_thread);
+}
+
+struct context *context_start_thread(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_key);
+    pthread_setspecific(thread_exit, &own_context);
+    current_context = &own_context;
+    return current_context;
+}
+
+static void context_destroy(struct object *object) {
+    context_clean((struct context *)object);
+    free(object);
+}
+
+tn_context *tn_context_new(void) {
+    struct context *context = heap_zeroed(1, sizeof *context);
+    if (!context)
+        return NULL;
+    object_init(&context->object, KIND_CONTEXT, context_destroy);
+    return handle_new(context);
+}
+
+tn_context *tn_context_swap(tn_context *handle) {
+    struct context *before = context_get();
+    tn_context *before_as = before->installed_as;
+    struct context *next = handle ? handle_get(handle, KIND_CONTEXT, "context_swap") : &own_context;
+    if (!next || next == before)
+        return before_as;
+    if (handle) {
+        if (atomic_exchange(&next->installed, true)) {
+            tn_error_set(TN_ERROR_STATE, "context_swap: another thread is using this context");
+            return before_as;
+        }
+        object_retain(next);
+        next->installed_as = handle;
+    }
+    current_context = next;
+    uninstall(before);
+    return before_as;
+}
+
+void tn_get_modes(tn_modes *modes) {
+    if (!modes)
+        return;
+    memset(modes, 0, sizeof *modes);
+    memcpy(modes, &context_get()->modes, sizeof(struct modes));
+}
+
+void tn_set_modes(const tn_modes *modes) {
+    if (modes)
+        memcpy(&context_get()->modes, modes, sizeof(struct modes));
+}

@@ -1,0 +1,62 @@
+/* The state that belongs to one thread of control: its pending error, its scopes and its modes. */
+#ifndef CORE_CONTEXT_H
+#define CORE_CONTEXT_H
+
+#include "core/object.h"
+
+#include <tensor/device.h>
+#include <tensor/error.h>
+#include <tensor/scope.h>
+
+/* All zeros is the state of a new context. */
+struct modes {
+    uint64_t interceptors_on;        /* a bit for each level that is switched on, whatever its default */
+    uint64_t interceptors_off;       /* and for each that is switched off */
+    uint8_t streams[TN_MAX_DEVICES]; /* each GPU's current stream */
+};
+
+struct scope {
+    uint64_t token;
+    int64_t first_handle;
+    struct modes modes;
+};
+
+struct context {
+    struct object object;
+    struct modes modes;
+    struct capture *capture; /* the CUDA graph that is being recorded, or NULL */
+
+    struct scope *scopes;
+    int64_t scope_count, scope_capacity;
+    uint64_t next_scope_token;
+
+    /* The handles made inside the open scopes. Those that were freed or kept since are skipped at the end. */
+    uintptr_t *handles;
+    int64_t handle_count, handle_capacity;
+
+    /* Free slots of the handle table, which only this context hands out. */
+    struct slot *free_slots;
+    int64_t free_slot_count;
+
+    atomic_bool installed;
+    tn_context *installed_as;
+    tn_saved_error error;
+};
+
+extern _Thread_local struct context *current_context;
+struct context *context_start_thread(void);
+
+static inline struct context *context_get(void) {
+    return current_context ? current_context : context_start_thread();
+}
+
+static inline tn_status pending_error(void) {
+    return context_get()->error.code;
+}
+
+/* Ends scopes until `count` are left. */
+void scopes_unwind(struct context *context, int64_t count);
+/* Hands a new handle to the innermost scope. */
+bool scope_adopt(struct context *context, uintptr_t token);
+
+#endif

@@ -1,0 +1,20 @@
+/* The state of a Philox generator. The numbers themselves are made by kernels. */
+#ifndef CORE_GENERATOR_H
+#define CORE_GENERATOR_H
+
+#include "core/device.h"
+
+struct generator {
+    struct object object;
+    _Atomic uint64_t seed, offset;
+};
+
+extern struct generator default_generator;
+
+/* Takes counters for work that runs once. */
+tn_random_state generator_take(struct generator *generator, uint64_t counters);
+/* The same for a kernel on `device`, which may be under capture and then takes them on every replay. */
+tn_status generator_take_for(struct generator *generator, struct device *device, uint64_t counters,
+                             tn_random_state *state);
+
+#endif

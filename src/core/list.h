@@ -1,0 +1,22 @@
+/* The list behind a handle. */
+#ifndef CORE_LIST_H
+#define CORE_LIST_H
+
+#include "core/tensor.h"
+
+struct list_item {
+    struct tensor *tensor; /* or NULL */
+    char *name;            /* or NULL */
+};
+
+struct list {
+    struct object object;
+    struct list_item *items;
+    int64_t count, capacity;
+};
+
+struct list *list_new(void);
+/* Takes its own reference to the tensor and its own copy of the name. */
+bool list_append(struct list *list, const char *name, struct tensor *tensor);
+
+#endif

@@ -1,0 +1,14 @@
+/* Structs that start with their own size, so that a program built against older or newer headers still works. */
+#ifndef CORE_OPTIONS_H
+#define CORE_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Fills the `size` bytes of a caller's struct from ours, with zeros for members that we do not know. */
+void options_write(void *theirs, size_t size, const void *ours, size_t our_size);
+
+/* Overlays a caller's struct, which may be NULL, on ours, which holds the defaults. */
+bool options_read(void *ours, size_t our_size, const void *theirs, const char *caller);
+
+#endif

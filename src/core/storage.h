@@ -1,0 +1,54 @@
+/* A storage is the counted bytes that a tensor and its views share. */
+#ifndef CORE_STORAGE_H
+#define CORE_STORAGE_H
+
+#include "core/device.h"
+
+struct storage {
+    struct object object;
+    char *data; /* NULL if there are no bytes, and on the meta device */
+    int64_t bytes;
+    struct device *device;
+    _Atomic int64_t version; /* the number of writes */
+    bool pinned;
+    bool borrowed;
+    struct block *block; /* if the bytes came from the caching allocator */
+    union {
+        tn_complex128 number; /* a number's bytes lie here, and cost no block */
+        struct {
+            void *owner;
+            tn_destructor release;
+        };
+    };
+};
+
+/* For the context's current stream. */
+struct storage *storage_new(struct device *device, int64_t bytes);
+struct storage *storage_new_pinned(int64_t bytes, const char *caller);
+struct storage *storage_new_number(const void *value, size_t bytes);
+/* Takes over `owner` only if it succeeds. */
+struct storage *storage_borrow(struct device *device, void *data, int64_t bytes, void *owner, tn_destructor release);
+/* A block for the context's current stream, from the private pool if a graph is being captured. */
+struct block *device_take_block(struct device *device, size_t bytes);
+tn_status storage_record_stream(struct storage *storage, struct stream *stream);
+
+static inline int64_t storage_version(const struct storage *storage) {
+    return atomic_load_explicit(&storage->version, memory_order_relaxed);
+}
+
+/* Writers to one storage are not concurrent, so this need not be one atomic step. */
+static inline void storage_count_write(struct storage *storage) {
+    atomic_store_explicit(&storage->version, storage_version(storage) + 1, memory_order_relaxed);
+}
+
+/* One side of a transfer. `storage` is NULL for host memory that is not ours. */
+struct place {
+    void *data;
+    struct storage *storage;
+};
+
+/* Copies bytes between any two devices that have data, in order with the current streams of both. It waits for a copy
+   to or from the host, unless `non_blocking` is set and the host's side is pinned. */
+tn_status transfer(struct place to, struct place from, int64_t bytes, bool non_blocking, const char *caller);
+
+#endif
