@@ -62,7 +62,7 @@ TN_API tn_module *tn_module_new_with_lists(const char *type, tn_list_forward_fun
    tensor reserves the name, as a layer without a bias does. A parameter is a leaf, and is set to require a gradient. */
 TN_API tn_status tn_module_register_parameter(tn_module *module, const char *name, tn_tensor *parameter);
 TN_API tn_status tn_module_register_buffer(tn_module *module, const char *name, tn_tensor *buffer);
-/* Modules nest at most 256 deep, and none may contain itself. */
+/* No module may contain itself. It is an error to add, run or walk a tree that is more than 256 deep. */
 TN_API tn_status tn_module_add_module(tn_module *module, const char *name, tn_module *child);
 /* Adds a child, named by its position: "0", "1" and so on. */
 TN_API tn_status tn_module_append(tn_module *module, tn_module *child);
@@ -74,6 +74,10 @@ TN_API const char *tn_module_type(tn_module *module);
 TN_API tn_tensor *tn_module_get_parameter(tn_module *module, const char *path);
 TN_API tn_tensor *tn_module_get_buffer(tn_module *module, const char *path);
 TN_API tn_module *tn_module_get_submodule(tn_module *module, const char *path);
+/* The module's own children, in the order of registration. A name lasts as long as the module. */
+TN_API int64_t tn_module_child_count(tn_module *module);
+TN_API tn_module *tn_module_child(tn_module *module, int64_t index);
+TN_API const char *tn_module_child_name(tn_module *module, int64_t index);
 /* Those of the whole tree, named by path, in PyTorch's order. One that is shared appears once. */
 TN_API tn_list *tn_module_parameters(tn_module *module);
 TN_API tn_list *tn_module_buffers(tn_module *module);

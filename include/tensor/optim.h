@@ -56,7 +56,10 @@ TN_API tn_status tn_adamw_add_group(tn_optimizer *optimizer, tn_list *parameters
 /* ---- Using one ---- */
 
 /* Updates each parameter that has a gradient. It allocates all that it needs first, so running out of memory changes
-   no parameter. It refuses the gradients of a failed backward pass. It never waits for a GPU. */
+   no parameter. It refuses the gradients of a failed backward pass. It never waits for a GPU.
+
+   A parameter's state is made on its first update, and follows it to another device, dtype or memory format. Neither
+   can happen while a CUDA graph is being captured, so take one step before that. */
 TN_API tn_status tn_optimizer_step(tn_optimizer *optimizer);
 /* Drops the gradients. */
 TN_API tn_status tn_optimizer_zero_grad(tn_optimizer *optimizer);

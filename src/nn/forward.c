@@ -1,0 +1,86 @@
+/* Running a module. */
+#include "nn/module.h"
+
+#include <inttypes.h>
+
+/* What passes between modules: a tensor or a list. It changes form only for a module that takes the other, so a chain
+   of layers makes no lists. */
+struct flow {
+    void *handle;
+    bool is_list;
+};
+
+static tn_list *flow_list(struct flow flow) {
+    return flow.is_list ? flow.handle : TN_LIST(flow.handle);
+}
+
+/* `verb` says what the module does with one tensor, for the message. */
+static tn_tensor *flow_tensor(struct flow flow, const struct module *module, const char *verb) {
+    if (!flow.is_list)
+        return flow.handle;
+    int64_t count = tn_list_size(flow.handle);
+    if (count == 1)
+        return tn_list_get(flow.handle, 0);
+    tn_error_set(TN_ERROR_ARGUMENT, "forward: %s %s one tensor, not %" PRId64, module->type, verb, count);
+    return NULL;
+}
+
+static struct flow run(struct module *module, struct flow input, int depth);
+
+static struct flow run_children(const struct module *module, struct flow flow, int depth) {
+    const struct members *children = &module->members[MEMBER_CHILD];
+    for (int64_t i = 0; i < children->count && !pending_error(); i++) {
+        struct flow next = run(children->at[i].object, flow, depth + 1);
+        /* Without a tape to hold them, only two results are alive at a time. */
+        if (i > 0)
+            tn_free(flow.handle);
+        flow = next;
+    }
+    return flow;
+}
+
+static struct flow run_in_scope(struct module *module, struct flow input, int depth) {
+    /* This handle also keeps the module alive, should its function drop every other reference. */
+    tn_module *self = handle_share(module);
+    if (module->forward) {
+        tn_tensor *tensor = flow_tensor(input, module, "takes");
+        return (struct flow){pending_error() ? NULL : module->forward(self, tensor, module->data), false};
+    }
+    if (module->list_forward) {
+        tn_list *list = flow_list(input);
+        return (struct flow){pending_error() ? NULL : module->list_forward(self, list, module->data), true};
+    }
+    return run_children(module, input, depth);
+}
+
+/* The result is a new handle, or NULL with an error. */
+static struct flow run(struct module *module, struct flow input, int depth) {
+    if (!depth_is_allowed(depth, "forward"))
+        return (struct flow){0};
+    tn_scope scope = tn_scope_begin();
+    struct flow output = run_in_scope(module, input, depth);
+    bool valid = handle_use(output.handle, output.is_list ? KIND_LIST : KIND_TENSOR, module->type);
+    output.handle = tn_scope_end_with(scope, valid ? output.handle : NULL);
+    return output;
+}
+
+tn_list *tn_module_forward(tn_module *handle, tn_list *inputs) {
+    struct module *module = handle_use(handle, KIND_MODULE, "module_forward");
+    if (!module || !handle_use(inputs, KIND_LIST, "module_forward"))
+        return NULL;
+    tn_scope scope = tn_scope_begin();
+    return tn_scope_end_with(scope, flow_list(run(module, (struct flow){inputs, true}, 1)));
+}
+
+tn_tensor *tn_forward(tn_module *handle, tn_tensor *input) {
+    struct module *module = handle_use(handle, KIND_MODULE, "forward");
+    if (!module || !handle_use(input, KIND_TENSOR, "forward"))
+        return NULL;
+    object_retain(module);
+    struct flow output = run(module, (struct flow){input, false}, 1);
+    tn_tensor *result = flow_tensor(output, module, "must give");
+    if (output.is_list)
+        tn_free(output.handle);
+    object_release(module);
+    return result;
+}
