@@ -1,16 +1,17 @@
-# The plug-in's sources: .cu for files that hold kernels, .cpp for host code. The emulator builds this same list.
+# The plug-in's sources: .cu for files that see device code, .cpp for the rest. The emulator builds this same list.
 set(TN_CUDA_SOURCES
     backend.cpp
     conv.cu
-    conv_cudnn.cpp
+    conv_cudnn.cu
     copy.cu
     cross_entropy.cu
+    cudnn_graph.cpp
     device.cpp
     index.cu
     matmul.cu
     matmul_cublas.cpp
     optimizer.cu
-    pointwise.cpp
+    pointwise.cu
     pointwise_bfloat16.cu
     pointwise_complex.cu
     pointwise_float16.cu
@@ -19,6 +20,7 @@ set(TN_CUDA_SOURCES
     pointwise_integer.cu
     pool.cu
     random.cu
+    reduce.cu
     reduce_extreme.cu
     reduce_sum.cu
     softmax.cu)

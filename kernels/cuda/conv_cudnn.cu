@@ -1,0 +1,116 @@
+/* Describes a convolution, or one of its gradients, to cuDNN. */
+#include "cuda/conv.h"
+#include "cuda/cudnn_graph.h"
+#include "cuda/families.h"
+
+namespace tensor_cuda {
+namespace {
+
+struct OperationNames {
+    cudnnBackendDescriptorType_t kind;
+    cudnnBackendAttributeName_t arrays[Convolution::roles], geometry, alpha, beta;
+};
+
+/* In the order of the roles that they compute. */
+constexpr OperationNames operations[Convolution::roles] = {
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+     {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY},
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+     {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY},
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+     {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y},
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA},
+};
+
+cudnnDataType_t type_of(tn_dtype dtype) {
+    return dtype == TN_FLOAT32    ? CUDNN_DATA_FLOAT
+           : dtype == TN_BFLOAT16 ? CUDNN_DATA_BFLOAT16
+           : dtype == TN_FLOAT16  ? CUDNN_DATA_HALF
+                                  : CUDNN_DATA_DOUBLE;
+}
+
+/* Sizes come in the order N, C, H, W in either layout. cuDNN reads the number of groups from the channel counts. */
+Descriptor describe_array(const Convolution &convolution, Convolution::Role role) {
+    const tn_array *array = convolution.arrays[role];
+    Place strides = convolution.images(role).strides;
+    cudnnDataType_t type = type_of(array->dtype);
+    return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type)
+        .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, array->ndim, array->shape)
+        .set(CUDNN_ATTR_TENSOR_STRIDES, {strides.image, strides.channel, strides.row, strides.column})
+        .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {role})
+        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {cudnn_alignment(array)})
+        .finalize();
+}
+
+Descriptor describe_geometry(const Window &window, cudnnDataType_t compute) {
+    cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
+    return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+        .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &compute)
+        .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1, &mode)
+        .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
+        .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {window.down.padding, window.across.padding})
+        .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {window.down.padding, window.across.padding})
+        .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {window.down.dilation, window.across.dilation})
+        .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {window.down.stride.divisor, window.across.stride.divisor})
+        .finalize();
+}
+
+/* Alpha and beta have the type that the sums are computed in. */
+template <class C>
+Descriptor describe_operation(const Convolution &convolution) {
+    const OperationNames &names = operations[convolution.result];
+    Descriptor operation(names.kind);
+    for (Convolution::Role role : {Convolution::input, Convolution::weight, Convolution::output})
+        operation.set(names.arrays[role], describe_array(convolution, role));
+    C one = 1, zero = 0;
+    cudnnBackendAttributeType_t type = std::is_same_v<C, double> ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
+    return operation.set(names.geometry, describe_geometry(convolution.window, type_of(dtype_of<C>)))
+        .set(names.alpha, type, 1, &one)
+        .set(names.beta, type, 1, &zero)
+        .finalize();
+}
+
+std::vector<int64_t> key_of(const Convolution &convolution) {
+    std::vector<int64_t> key;
+    key.reserve(32);
+    key.insert(key.end(), {convolution.result, convolution.arrays[0]->dtype, convolution.channels_last});
+    for (const tn_array *array : convolution.arrays) {
+        key.insert(key.end(), array->shape, array->shape + array->ndim);
+        key.push_back(cudnn_alignment(array));
+    }
+    for (const Slide &slide : {convolution.window.down, convolution.window.across})
+        key.insert(key.end(), {slide.padding, slide.dilation, slide.stride.divisor});
+    return key;
+}
+
+tn_kernel_result add_bias(const tn_kernel_call *call, const tn_array *output, const tn_array *bias) {
+    int64_t shape[] = {bias->numel, 1, 1}, strides[] = {1, 0, 0};
+    tn_array planes = {bias->data, shape, strides, bias->numel, 3, bias->dtype, bias->device};
+    return add_to_array(call, output, &planes);
+}
+
+} // namespace
+
+tn_kernel_result convolve_with_cudnn(const tn_kernel_call *call, const Convolution &convolution) {
+    tn_dtype dtype = call->results[0].dtype;
+    auto describe = dtype == TN_FLOAT64 ? describe_operation<double> : describe_operation<float>;
+    tn_kernel_result outcome = run_graph(call, {key_of(convolution),
+                                                {std::begin(convolution.arrays), std::end(convolution.arrays)},
+                                                dtype != TN_FLOAT32 || is_on(TN_SETTING_CONV_TF32),
+                                                [&] { return describe(convolution); }});
+    return outcome == TN_KERNEL_DONE && convolution.bias ? add_bias(call, call->results, convolution.bias) : outcome;
+}
+
+} // namespace tensor_cuda

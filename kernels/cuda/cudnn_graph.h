@@ -1,0 +1,54 @@
+/* cuDNN's graph API: descriptors, the search for a graph's plan, and running it. */
+#ifndef KERNELS_CUDA_CUDNN_GRAPH_H
+#define KERNELS_CUDA_CUDNN_GRAPH_H
+
+#include "cuda/device.h"
+
+#include <cudnn.h>
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace tensor_cuda {
+
+/* A counted descriptor that keeps alive those it was given, since cuDNN does not promise to copy them.
+   The first failure sticks, and passes to any descriptor that is given this one. */
+class Descriptor {
+  public:
+    explicit Descriptor(cudnnBackendDescriptorType_t kind);
+
+    Descriptor &set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count,
+                    const void *values);
+    Descriptor &set(cudnnBackendAttributeName_t name, std::initializer_list<int64_t> values);
+    Descriptor &set(cudnnBackendAttributeName_t name, const Descriptor &child);
+    Descriptor &keep(const Descriptor &other);
+    Descriptor &finalize();
+
+    cudnnStatus_t status() const;
+    cudnnBackendDescriptor_t get() const;
+
+  private:
+    struct State;
+    std::shared_ptr<State> state_;
+};
+
+/* One run of a graph. Its tensors have the ids 0, 1 and so on, in the order of `arrays`. */
+struct GraphRun {
+    std::vector<int64_t> key; /* tells the graph from every other */
+    std::vector<const tn_array *> arrays;
+    bool tensor_cores;                     /* whether they may be used, which for float32 means TF32 */
+    std::function<Descriptor()> operation; /* called only when the key is new */
+};
+
+/* The alignment to state in a tensor's descriptor, and so in the key. */
+inline int64_t cudnn_alignment(const tn_array *array) {
+    return alignment_of(array->data, 16);
+}
+
+/* Finds or makes the graph's plan, under the benchmark and deterministic settings, and queues it on the call's stream.
+   Declines if cuDNN has none. Timing runs the graph several times, so its results must not be among its inputs. */
+tn_kernel_result run_graph(const tn_kernel_call *call, GraphRun run);
+
+} // namespace tensor_cuda
+
+#endif

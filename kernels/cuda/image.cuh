@@ -1,0 +1,91 @@
+/* The geometry that convolution and pooling share: 4-d arrays in one of two layouts, and sliding windows. */
+#ifndef KERNELS_CUDA_IMAGE_CUH
+#define KERNELS_CUDA_IMAGE_CUH
+
+#include "cuda/indexer.cuh"
+
+namespace tensor_cuda {
+
+/* Four sizes, strides or coordinates. For a weight, `image` is the output channel. */
+struct Place {
+    int64_t image, channel, row, column;
+};
+
+/* A dense array. The strides follow from the layout, since those given for sizes of 1 mean nothing. */
+struct Images {
+    int64_t count, numel;
+    Divider channels, rows, columns;
+    Place strides;
+    bool channels_last;
+
+    /* The coordinates of the element at an offset. */
+    DEVICE Place place(int64_t offset) const {
+        Place at = {};
+        if (channels_last)
+            at.channel = channels.peel(offset);
+        at.column = columns.peel(offset);
+        at.row = rows.peel(offset);
+        if (!channels_last)
+            at.channel = channels.peel(offset);
+        at.image = offset;
+        return at;
+    }
+
+    DEVICE int64_t offset(Place at) const {
+        return at.image * strides.image + at.channel * strides.channel + at.row * strides.row +
+               at.column * strides.column;
+    }
+
+    /* A divider takes a size of 0 as 1, so emptiness is asked for on its own. */
+    DEVICE bool contains(int64_t row, int64_t column) const {
+        return numel > 0 && row >= 0 && row < rows.divisor && column >= 0 && column < columns.divisor;
+    }
+};
+
+inline Images images_of(const tn_array *array, bool channels_last) {
+    int64_t channels = array->shape[1], rows = array->shape[2], columns = array->shape[3];
+    Images images = {};
+    images.count = array->shape[0];
+    images.numel = array->numel;
+    images.channels = divider(channels);
+    images.rows = divider(rows);
+    images.columns = divider(columns);
+    images.strides = channels_last ? Place{channels * rows * columns, 1, columns * channels, channels}
+                                   : Place{channels * rows * columns, rows * columns, columns, 1};
+    images.channels_last = channels_last;
+    return images;
+}
+
+/* How a window of `size` taps slides along one axis. */
+struct Slide {
+    int64_t size, padding, dilation;
+    Divider stride;
+
+    /* The input position under a tap of an output's window. It may lie in the padding. */
+    DEVICE int64_t input(int64_t output, int64_t tap) const {
+        return output * stride.divisor - padding + tap * dilation;
+    }
+
+    /* The output whose window has that tap over an input position. It is negative if there is none. */
+    DEVICE int64_t output(int64_t input, int64_t tap) const {
+        int64_t steps = input + padding - tap * dilation;
+        return steps >= 0 && stride.peel(steps) == 0 ? steps : -1;
+    }
+};
+
+struct Window {
+    Slide down, across;
+};
+
+/* `geometry` points to the stride, padding and dilation among a call's arguments. */
+inline Window window_of(const int64_t *size, const tn_kernel_arg *geometry) {
+    auto slide = [&](int axis) {
+        return Slide{size[axis], geometry[1].dims->at[axis], geometry[2].dims->at[axis],
+                     divider(geometry[0].dims->at[axis])};
+    };
+    return {slide(0), slide(1)};
+}
+
+} // namespace tensor_cuda
+
+#endif
