@@ -1,0 +1,87 @@
+/* The one place that calls BLAS.
+
+   OpenBLAS always runs on one thread here, and our own pool shares out the blocks of a product. So every variant of it
+   gives the same results, its threads never compete with ours, and concurrent callers do not queue for its workers. */
+#include <cblas.h>
+#include <limits.h>
+#include <omp.h>
+#include <pthread.h>
+
+#include "cpu/product.h"
+
+typedef struct blas_matrix {
+    enum CBLAS_TRANSPOSE order;
+    int64_t leading; /* 0 if BLAS cannot read the matrix */
+} blas_matrix;
+
+/* The variant without threads shares its buffers between callers, and takes no lock of its own. */
+static pthread_mutex_t serial_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t prepared = PTHREAD_ONCE_INIT;
+static bool needs_lock;
+
+static void lock(void) {
+    pthread_mutex_lock(&serial_lock);
+}
+
+static void unlock(void) {
+    pthread_mutex_unlock(&serial_lock);
+}
+
+static void prepare(void) {
+    needs_lock = openblas_get_parallel() == OPENBLAS_SEQUENTIAL;
+    if (needs_lock)
+        pthread_atfork(lock, unlock, unlock);
+    if (openblas_get_parallel() == OPENBLAS_THREAD)
+        openblas_set_num_threads(1);
+}
+
+static blas_matrix describe(const cpu_matrix *matrix, int64_t rows, int64_t columns) {
+    if (matrix->column_stride == 1 && (rows == 1 || matrix->row_stride >= columns))
+        return (blas_matrix){CblasNoTrans, rows == 1 ? columns : matrix->row_stride};
+    if (matrix->row_stride == 1 && (columns == 1 || matrix->column_stride >= rows))
+        return (blas_matrix){CblasTrans, columns == 1 ? rows : matrix->column_stride};
+    return (blas_matrix){CblasNoTrans, 0};
+}
+
+bool blas_accepts_matrix(const cpu_matrix *matrix, int64_t rows, int64_t columns) {
+    int64_t leading = describe(matrix, rows, columns).leading;
+    return leading > 0 && larger(leading, larger(rows, columns)) <= INT_MAX;
+}
+
+bool blas_accepts(const cpu_product *product) {
+    return product->dtype != TN_INT64 && blas_accepts_matrix(&product->a, product->rows, product->depth) &&
+           blas_accepts_matrix(&product->b, product->depth, product->columns) &&
+           blas_accepts_matrix(&product->c, product->rows, product->columns);
+}
+
+static void call_gemm(const cpu_product *product) {
+    blas_matrix a = describe(&product->a, product->rows, product->depth);
+    blas_matrix b = describe(&product->b, product->depth, product->columns);
+    blas_matrix c = describe(&product->c, product->rows, product->columns);
+    float beta = product->bias ? 1 : 0;
+#define GEMM(function, one, kept)                                                                                      \
+    function(CblasRowMajor, a.order, b.order, (blasint)product->rows, (blasint)product->columns,                       \
+             (blasint)product->depth, one, (const void *)product->a.data, (blasint)a.leading,                          \
+             (const void *)product->b.data, (blasint)b.leading, kept, (void *)product->c.data, (blasint)c.leading)
+    if (product->dtype == TN_FLOAT32)
+        GEMM(cblas_sgemm, 1, beta);
+    else if (product->dtype == TN_FLOAT64)
+        GEMM(cblas_dgemm, 1, beta);
+    else
+        GEMM(cblas_zgemm, (&(tn_complex128){1, 0}), (&(tn_complex128){beta, 0}));
+#undef GEMM
+}
+
+void blas_multiply(const cpu_product *product) {
+    pthread_once(&prepared, prepare);
+    if (product->bias)
+        product_start(product);
+    int threads = omp_get_max_threads(); /* which the OpenMP variant would use */
+    omp_set_num_threads(1);
+    if (needs_lock)
+        lock();
+    call_gemm(product);
+    if (needs_lock)
+        unlock();
+    omp_set_num_threads(threads);
+}

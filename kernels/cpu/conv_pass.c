@@ -1,0 +1,183 @@
+/* The forward convolution and the input's gradient. Both multiply patches, a row for each pixel, by packed weights.
+
+   The gradient is a convolution of the output's gradient with the flipped weights. With a stride, the input's pixels
+   fall into phases, each reached by its own subset of the taps, and each phase is a pass of its own: no zeros are
+   multiplied. */
+#include "cpu/conv.h"
+
+typedef struct conv_pass {
+    conv_plan plan;
+    const float *bias;
+    /* The weight of the first tap, and the steps from it. */
+    const float *weight;
+    int64_t tap_strides[2], input_stride, output_stride, group_stride;
+
+    int64_t depth, panel_floats;
+    bool is_consecutive;
+    int64_t *weight_offsets, *patch_offsets;
+    float *panels;
+    float *buffers; /* for each part, a staged box and then the results of one panel */
+    int64_t buffer_floats;
+} conv_pass;
+
+static void pack_panels(int64_t begin, int64_t end, void *data) {
+    const conv_pass *pass = data;
+    for (int64_t index = begin; index < end; index++) {
+        conv_panel panel = conv_panel_at(&pass->plan.columns, index);
+        int64_t column = panel.target_channel - panel.group * pass->plan.columns.outputs;
+        const float *weight = pass->weight + panel.group * pass->group_stride + column * pass->output_stride;
+        int64_t width = panel_width(panel.columns), block = cpu_active->product->panel_depth;
+        for (int64_t k = 0; k < pass->depth; k += block)
+            cpu_active->product->pack_panel(pass->panels + index * pass->panel_floats + k * width, weight,
+                                            pass->weight_offsets + k, smaller(block, pass->depth - k), panel.columns,
+                                            pass->output_stride, pass->is_consecutive);
+    }
+}
+
+/* `product` has the rows of a box. */
+static void multiply_panel(const conv_pass *pass, cpu_panel_product product, int64_t index, const conv_panel *panel) {
+    int64_t block = even_piece(pass->depth, cpu_active->product->panel_depth), k = 0;
+    product.a += panel->source_channel;
+    product.columns = panel->columns;
+    product.panel_stride = panel_width(panel->columns);
+    product.bias = pass->bias ? pass->bias + panel->target_channel : NULL;
+    do {
+        product.depth = smaller(block, pass->depth - k);
+        product.a_depth = pass->patch_offsets + k;
+        product.panel = pass->panels + index * pass->panel_floats + k * product.panel_stride;
+        product.accumulate = k > 0;
+        cpu_active->product->multiply_panel(&product);
+        k += block;
+    } while (k < pass->depth);
+}
+
+/* An item is one panel of one box. */
+static void run_items(int64_t part, int64_t begin, int64_t end, void *data) {
+    const conv_pass *pass = data;
+    const conv_plan *plan = &pass->plan;
+    int64_t panels = plan->columns.groups * plan->columns.panels;
+    int64_t a_rows[CONV_BOX_PIXELS], c_rows[CONV_BOX_PIXELS];
+    float *staged = pass->buffers + part * pass->buffer_floats, *results = staged + plan->staged_floats;
+    bool in_place = conv_has_adjacent_channels(&plan->target);
+    cpu_panel_product product = {.a = staged, .a_rows = a_rows, .c_rows = c_rows, .diagonal = plan->columns.depthwise};
+    while (begin < end) {
+        conv_box box = conv_box_at(plan, begin / panels);
+        conv_stage(plan, &box, staged);
+        product.rows = conv_staged_pixels(plan, &box, a_rows);
+        if (in_place)
+            conv_target_pixels(plan, &box, c_rows);
+        for (int64_t index = begin % panels; index < panels && begin < end; index++, begin++) {
+            conv_panel panel = conv_panel_at(&plan->columns, index);
+            for (int64_t row = 0; row < product.rows && !in_place; row++)
+                c_rows[row] = row * panel.columns;
+            product.c = in_place ? (float *)plan->target.data + panel.target_channel : results;
+            multiply_panel(pass, product, index, &panel);
+            if (!in_place)
+                conv_move_target(plan, &box, &panel, results, true);
+        }
+    }
+}
+
+/* One allocation serves every pass of a call, so it grows to the largest that they ask for. */
+typedef struct pass_memory {
+    char *data;
+    int64_t bytes;
+} pass_memory;
+
+static bool allocate(const tn_kernel_call *call, conv_pass *pass, int64_t parts, pass_memory *memory) {
+    const conv_plan *plan = &pass->plan;
+    int64_t widest = panel_width(conv_panel_at(&plan->columns, 0).columns);
+    pass->panel_floats = pass->depth * widest;
+    pass->buffer_floats = plan->staged_floats + CONV_BOX_PIXELS * widest;
+    int64_t packed_floats = round_up(plan->columns.groups * plan->columns.panels * pass->panel_floats, 16);
+    int64_t floats = packed_floats + parts * pass->buffer_floats;
+    int64_t bytes = floats * (int64_t)sizeof(float) + 2 * pass->depth * (int64_t)sizeof(int64_t);
+    if (bytes > memory->bytes)
+        *memory = (pass_memory){tn_kernel_scratch(call, (size_t)bytes), bytes};
+    if (!memory->data)
+        return false;
+    pass->panels = (float *)memory->data;
+    pass->buffers = pass->panels + packed_floats;
+    pass->weight_offsets = (int64_t *)(pass->panels + floats);
+    pass->patch_offsets = pass->weight_offsets + pass->depth;
+    return true;
+}
+
+static tn_kernel_result run_pass(const tn_kernel_call *call, conv_pass *pass, int64_t groups, pass_memory *memory) {
+    conv_plan *plan = &pass->plan;
+    if (!conv_plan_boxes(plan, groups))
+        return TN_KERNEL_DECLINED;
+    if (plan->columns.depthwise)
+        pass->output_stride = pass->group_stride;
+    pass->depth = conv_patch_size(plan);
+    int64_t panels = plan->columns.groups * plan->columns.panels;
+    int64_t parts = smaller(conv_part_count(plan), plan->boxes * panels);
+    if (!allocate(call, pass, parts, memory))
+        return TN_KERNEL_FAILED;
+    /* The depth follows the weight's own order, where that lets packing transpose whole blocks. */
+    bool channels_last = pass->input_stride == 1 || pass->tap_strides[CONV_X] != 1;
+    conv_patch_offsets(plan, pass->weight_offsets, pass->tap_strides, pass->input_stride, channels_last);
+    conv_staged_patch(plan, pass->patch_offsets, channels_last);
+    pass->is_consecutive = true;
+    for (int64_t k = 0; k < pass->depth; k++)
+        pass->is_consecutive &= pass->weight_offsets[k] == k;
+    tn_parallel_for(panels, grain_for(pass->panel_floats), pack_panels, pass);
+    cpu_run_parts(parts, plan->boxes * panels, run_items, pass);
+    return TN_KERNEL_DONE;
+}
+
+tn_kernel_result conv_forward(const tn_kernel_call *call, const conv_problem *problem) {
+    const conv_image *weight = &problem->weight;
+    conv_pass pass = {
+        .plan = {.source = problem->input,
+                 .target = problem->output,
+                 .axes = {conv_forward_axis(problem, CONV_Y), conv_forward_axis(problem, CONV_X)}},
+        .bias = problem->bias,
+        .weight = weight->data,
+        .tap_strides = {weight->stride[CONV_Y], weight->stride[CONV_X]},
+        .input_stride = weight->channel_stride,
+        .output_stride = weight->batch_stride,
+        .group_stride = weight->batch / problem->groups * weight->batch_stride,
+    };
+    return run_pass(call, &pass, problem->groups, &(pass_memory){0});
+}
+
+/* Narrows a pass to the input's positions phase, phase + stride and so on, along one axis. Tap t reaches those if
+   phase + padding - t * dilation is a multiple of the stride. The last such tap reads furthest back, so it is first. */
+static void select_phase(conv_pass *pass, const conv_problem *problem, int axis, int64_t phase) {
+    conv_image *target = &pass->plan.target;
+    int64_t stride = problem->stride[axis], dilation = problem->dilation[axis], shift = phase + problem->padding[axis];
+    int64_t divisor = common_divisor(stride, dilation), period = stride / divisor;
+    int64_t tap = problem->weight.size[axis] - 1;
+    while (tap >= 0 && (shift - tap * dilation) % stride != 0)
+        tap--;
+    pass->plan.axes[axis] = (conv_axis){.origin = (shift - tap * dilation) / stride,
+                                        .step = 1,
+                                        .taps = tap < 0 ? 0 : tap / period + 1,
+                                        .tap_step = dilation / divisor};
+    pass->weight += larger(tap, 0) * problem->weight.stride[axis];
+    pass->tap_strides[axis] = -period * problem->weight.stride[axis];
+    target->data = (float *)target->data + phase * target->stride[axis];
+    target->size[axis] = divide_up(target->size[axis] - phase, stride);
+    target->stride[axis] *= stride;
+}
+
+tn_kernel_result conv_backward_input(const tn_kernel_call *call, const conv_problem *problem) {
+    const conv_image *weight = &problem->weight;
+    pass_memory memory = {0};
+    for (int64_t y = 0; y < smaller(problem->stride[CONV_Y], problem->input.size[CONV_Y]); y++) {
+        for (int64_t x = 0; x < smaller(problem->stride[CONV_X], problem->input.size[CONV_X]); x++) {
+            conv_pass pass = {.plan = {.source = problem->output, .target = problem->input},
+                              .weight = weight->data,
+                              .input_stride = weight->batch_stride,
+                              .output_stride = weight->channel_stride,
+                              .group_stride = weight->batch / problem->groups * weight->batch_stride};
+            select_phase(&pass, problem, CONV_Y, y);
+            select_phase(&pass, problem, CONV_X, x);
+            tn_kernel_result outcome = run_pass(call, &pass, problem->groups, &memory);
+            if (outcome != TN_KERNEL_DONE)
+                return outcome;
+        }
+    }
+    return TN_KERNEL_DONE;
+}

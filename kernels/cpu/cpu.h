@@ -1,0 +1,125 @@
+/* What the files of the CPU back end share: their lists of kernels, and a few small helpers. */
+#ifndef KERNELS_CPU_CPU_H
+#define KERNELS_CPU_CPU_H
+
+#include <tensor/backend.h>
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* Fills in the table and registers every kernel. The core calls it once. */
+tn_status cpu_backend_open(tn_backend *backend);
+
+typedef struct cpu_kernel {
+    const char *op;
+    tn_kernel function;
+    const void *data;
+} cpu_kernel;
+
+/* Each list ends with a NULL op. */
+extern const cpu_kernel cpu_conv_kernels[];
+extern const cpu_kernel cpu_copy_kernels[];
+extern const cpu_kernel cpu_creation_kernels[];
+extern const cpu_kernel cpu_cross_entropy_kernels[];
+extern const cpu_kernel cpu_index_kernels[];
+extern const cpu_kernel cpu_matmul_kernels[];
+extern const cpu_kernel cpu_optimizer_kernels[];
+extern const cpu_kernel cpu_pointwise_kernels[];
+extern const cpu_kernel cpu_pool_kernels[];
+extern const cpu_kernel cpu_reduce_kernels[];
+extern const cpu_kernel cpu_softmax_kernels[];
+
+/* ---- Threads ---- */
+
+/* Waking the pool takes about as long as a simple loop over a few thousand elements. A thread gets at least this many.
+ */
+#define CPU_GRAIN 16384
+
+/* tn_parallel_for in two steps, for kernels that need scratch memory for each part. */
+typedef void (*cpu_part_function)(int64_t part, int64_t begin, int64_t end, void *data);
+int64_t cpu_part_count(int64_t count, int64_t grain);
+void cpu_run_parts(int64_t parts, int64_t count, cpu_part_function function, void *data);
+
+/* ---- Copies ---- */
+
+/* Fills `to` from `from`, broadcast and converted. */
+void cpu_copy(const tn_array *to, const tn_array *from);
+
+/* For a dense array: the same layout in the type that its dtype is computed in. That is the array itself, or scratch
+   memory, which is filled if `read`. False means that an error has been recorded. */
+bool cpu_widen(const tn_kernel_call *call, const tn_array *array, bool read, tn_array *wide);
+/* Writes a widened array back. */
+void cpu_narrow(const tn_array *array, const tn_array *wide);
+
+/* ---- Small helpers ---- */
+
+static inline int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t larger(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline int64_t divide_up(int64_t count, int64_t step) {
+    return (count + step - 1) / step;
+}
+
+static inline int64_t round_up(int64_t count, int64_t step) {
+    return divide_up(count, step) * step;
+}
+
+/* The size of the even pieces into which `count` splits, when they may hold `limit` at most. */
+static inline int64_t even_piece(int64_t count, int64_t limit) {
+    return count <= limit ? larger(count, 1) : divide_up(count, divide_up(count, limit));
+}
+
+static inline int64_t common_divisor(int64_t a, int64_t b) {
+    while (b != 0) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* The grain of a loop whose items each cost as much as `elements` simple ones. */
+static inline int64_t grain_for(int64_t elements) {
+    return divide_up(CPU_GRAIN, larger(elements, 1));
+}
+
+/* tn_dtype_size, where a call would show in the cost of a small op. */
+static inline int64_t element_size(tn_dtype dtype) {
+    static const uint8_t sizes[] = {
+        [TN_BOOL] = 1,    [TN_UINT8] = 1,   [TN_INT8] = 1,      [TN_INT16] = 2,
+        [TN_INT32] = 4,   [TN_INT64] = 8,   [TN_FLOAT16] = 2,   [TN_BFLOAT16] = 2,
+        [TN_FLOAT32] = 4, [TN_FLOAT64] = 8, [TN_COMPLEX64] = 8, [TN_COMPLEX128] = 16,
+    };
+    return sizes[dtype];
+}
+
+/* The dtype of one part of a complex number; any other dtype is its own. */
+static inline tn_dtype part_dtype(tn_dtype dtype) {
+    if (dtype == TN_COMPLEX64)
+        return TN_FLOAT32;
+    return dtype == TN_COMPLEX128 ? TN_FLOAT64 : dtype;
+}
+
+static inline bool tuned_kernels_allowed(void) {
+    return tn_get_setting(TN_SETTING_VENDOR_KERNELS) != 0;
+}
+
+/* An array as [outer, size, inner] around one of its dimensions. */
+typedef struct cpu_slices {
+    int64_t outer, size, inner;
+} cpu_slices;
+
+static inline cpu_slices slices_around(const tn_array *array, int64_t dim) {
+    cpu_slices slices = {1, array->ndim > 0 ? array->shape[dim] : 1, 1};
+    for (int64_t d = 0; d < dim; d++)
+        slices.outer *= array->shape[d];
+    for (int64_t d = dim + 1; d < array->ndim; d++)
+        slices.inner *= array->shape[d];
+    return slices;
+}
+
+#endif

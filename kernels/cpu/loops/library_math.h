@@ -1,0 +1,31 @@
+/* The functions that come from a library: SLEEF where a loop is vectorised, and libm elsewhere.
+
+   The `simd` attribute tells GCC that each has vector forms under the names of the x86-64 vector ABI, and
+   library_math.c defines those. So any formula that calls them can become vector code. */
+#ifndef KERNELS_CPU_LOOPS_LIBRARY_MATH_H
+#define KERNELS_CPU_LOOPS_LIBRARY_MATH_H
+
+#if defined(__x86_64__) && !defined(__clang__)
+#define VECTORISABLE __attribute__((simd("notinbranch"), const, nothrow))
+#else
+#define VECTORISABLE __attribute__((const, nothrow))
+#endif
+
+VECTORISABLE float cpu_cosf(float x);
+VECTORISABLE float cpu_expm1f(float x);
+VECTORISABLE float cpu_logf(float x);
+VECTORISABLE float cpu_log1pf(float x);
+VECTORISABLE float cpu_powf(float x, float y);
+VECTORISABLE float cpu_sinf(float x);
+
+VECTORISABLE double cpu_cos(double x);
+VECTORISABLE double cpu_erf(double x);
+VECTORISABLE double cpu_exp(double x);
+VECTORISABLE double cpu_expm1(double x);
+VECTORISABLE double cpu_log(double x);
+VECTORISABLE double cpu_log1p(double x);
+VECTORISABLE double cpu_pow(double x, double y);
+VECTORISABLE double cpu_sin(double x);
+VECTORISABLE double cpu_tanh(double x);
+
+#endif

@@ -1,0 +1,89 @@
+/* The loops for float and for double, and their TABLE. Besides what scalar.inc and the formulas need, the includer
+   defines unit_interval(words, i), the uniform number of element i. */
+
+#define NAME(formula) formula_##formula
+#define LOWEST (-(SCALAR)INFINITY)
+#define HIGHEST ((SCALAR)INFINITY)
+#define FOR_ALL SERVED
+#define FOR_ORDERED SERVED
+#define FOR_INEXACT SERVED
+#define FOR_REAL SERVED
+#define FOR_COMPLEX SKIPPED
+
+#include "math/ordered.inc"
+#include "math/real.inc"
+
+#include "math/optimizer.inc"
+
+#include "cpu/loops/scalar.inc"
+#include "cpu/loops/softmax.inc"
+
+static void sgd(const cpu_optimizer *optimizer, int64_t step, void *const *arrays, int64_t count) {
+    (void)step;
+    NAME(sgd_constants)
+    c = {.lr = (SCALAR)optimizer->lr,
+         .momentum = (SCALAR)optimizer->momentum,
+         .dampening = (SCALAR)optimizer->dampening,
+         .weight_decay = (SCALAR)optimizer->weight_decay,
+         .sign = optimizer->maximize ? -1 : 1,
+         .nesterov = optimizer->nesterov,
+         .first_step = optimizer->first_step};
+    SCALAR *parameter = arrays[0], *velocity = arrays[2];
+    const SCALAR *grad = arrays[1];
+    if (c.momentum == 0) {
+        VECTOR_LOOP for (int64_t i = 0; i < count; i++) parameter[i] = NAME(sgd_update)(c, parameter[i], grad[i], NULL);
+        return;
+    }
+    VECTOR_LOOP for (int64_t i = 0; i < count; i++) {
+        parameter[i] = NAME(sgd_update)(c, parameter[i], grad[i], &velocity[i]);
+    }
+}
+
+static void adamw(const cpu_optimizer *optimizer, int64_t step, void *const *arrays, int64_t count) {
+    NAME(adamw_constants)
+    c = NAME(adamw_prepare)(optimizer->lr, optimizer->beta1, optimizer->beta2, optimizer->eps, optimizer->weight_decay,
+                            optimizer->amsgrad, optimizer->maximize, step);
+    SCALAR *parameter = arrays[0], *mean = arrays[2], *square = arrays[3], *largest = arrays[4];
+    const SCALAR *grad = arrays[1];
+    VECTOR_LOOP for (int64_t i = 0; i < count; i++) {
+        parameter[i] =
+            NAME(adamw_update)(c, parameter[i], grad[i], &mean[i], &square[i], c.amsgrad ? &largest[i] : NULL);
+    }
+}
+
+static void uniform(void *out, const uint32_t *words, int64_t count, double from, double to) {
+    SCALAR *values = out, low = (SCALAR)from, high = (SCALAR)to;
+    VECTOR_LOOP for (int64_t i = 0; i < count; i++) {
+        SCALAR value = low + unit_interval(words, i) * (high - low);
+        values[i] = value >= high ? low : value;
+    }
+}
+
+static void normal(void *out, const uint32_t *words, int64_t count, double mean, double std) {
+    SCALAR *values = out, centre = (SCALAR)mean, spread = (SCALAR)std;
+    VECTOR_LOOP for (int64_t pair = 0; pair < ((count / 2) & -LANES); pair++) {
+        SCALAR first, second;
+        NAME(normal_pair)(unit_interval(words, 2 * pair), unit_interval(words, 2 * pair + 1), &first, &second);
+        values[2 * pair] = centre + spread * first;
+        values[2 * pair + 1] = centre + spread * second;
+    }
+}
+
+const cpu_loops TABLE = {
+    .dtype = DTYPE,
+    .size = sizeof(SCALAR),
+    .lanes = LANES,
+    .load = load,
+    .store = store,
+    .fill = fill,
+    .apply = apply,
+    .plain_product = plain_product,
+    .spans = spans,
+    .folds = folds,
+    .softmax = &softmax,
+    .sgd = sgd,
+    .adamw = adamw,
+    .max_pool = max_pool,
+    .uniform = uniform,
+    .normal = normal,
+};

@@ -1,0 +1,176 @@
+/* All that the inner loops know of an instruction set. The build defines CPU_ISA_AVX2, CPU_ISA_AVX512 or neither.
+   Arithmetic uses the compiler's vector types, so the baseline is SSE2 on x86-64 and NEON on Arm. */
+#ifndef KERNELS_CPU_LOOPS_VECTOR_H
+#define KERNELS_CPU_LOOPS_VECTOR_H
+
+#include <string.h>
+
+#include "cpu/loops.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+/* ISA(name) keeps apart the names that each build of this folder exports. */
+#if defined(CPU_ISA_AVX512)
+#define ISA(name) name##_avx512
+#define ISA_NAME "avx512"
+#define VECTOR_BYTES 64
+#define VECTOR_REGISTERS 32
+#elif defined(CPU_ISA_AVX2)
+#define ISA(name) name##_avx2
+#define ISA_NAME "avx2"
+#define VECTOR_BYTES 32
+#define VECTOR_REGISTERS 16
+#else
+#define ISA(name) name##_baseline
+#define ISA_NAME "baseline"
+#define VECTOR_BYTES 16
+#define VECTOR_REGISTERS 16
+#endif
+
+extern const cpu_loops ISA(cpu_integer_loops), ISA(cpu_float_loops), ISA(cpu_double_loops), cpu_complex_loops;
+extern const cpu_product_loops ISA(cpu_product_loops);
+
+#define FLOAT_LANES ((int64_t)(VECTOR_BYTES / sizeof(float)))
+typedef float float_vector __attribute__((vector_size(VECTOR_BYTES)));
+
+/* The loop that follows has no dependence between its iterations, and runs one vector at a time. */
+#ifdef __clang__
+#define VECTOR_LOOP _Pragma("clang loop vectorize(assume_safety) interleave_count(1)")
+#else
+#define VECTOR_LOOP _Pragma("GCC ivdep")
+#endif
+/* The loop that follows has a small constant count, and unrolling it keeps its arrays in registers. */
+#define UNROLLED _Pragma("GCC unroll 16")
+
+static ALWAYS_INLINE float_vector load_floats(const float *from) {
+    float_vector values;
+    memcpy(&values, from, sizeof values);
+    return values;
+}
+
+static ALWAYS_INLINE void store_floats(float *to, float_vector values) {
+    memcpy(to, &values, sizeof values);
+}
+
+#if defined(CPU_ISA_AVX2)
+static ALWAYS_INLINE __m256i first_lanes(int64_t count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+#endif
+
+/* Reads at most a vector, and touches nothing past `count` floats. The other lanes are 0. */
+static ALWAYS_INLINE float_vector load_some_floats(const float *from, int64_t count) {
+    if (count >= FLOAT_LANES)
+        return load_floats(from);
+#if defined(CPU_ISA_AVX512)
+    return _mm512_maskz_loadu_ps((__mmask16)((1u << count) - 1), from);
+#elif defined(CPU_ISA_AVX2)
+    return _mm256_maskload_ps(from, first_lanes(count));
+#else
+    float words[FLOAT_LANES] = {0};
+    for (int64_t i = 0; i < count; i++)
+        memcpy(words + i, from + i, sizeof *from);
+    return load_floats(words);
+#endif
+}
+
+static ALWAYS_INLINE void store_some_floats(float *to, float_vector values, int64_t count) {
+    if (count >= FLOAT_LANES) {
+        store_floats(to, values);
+        return;
+    }
+#if defined(CPU_ISA_AVX512)
+    _mm512_mask_storeu_ps(to, (__mmask16)((1u << count) - 1), values);
+#elif defined(CPU_ISA_AVX2)
+    _mm256_maskstore_ps(to, first_lanes(count), values);
+#else
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i, (const float *)&values + i, sizeof *to);
+#endif
+}
+
+/* Copies one vector to an aligned address, without first reading that line into the cache. */
+static ALWAYS_INLINE void stream_vector(void *to, const void *from) {
+#if defined(CPU_ISA_AVX512)
+    _mm512_stream_si512(to, _mm512_loadu_si512(from));
+#elif defined(CPU_ISA_AVX2)
+    _mm256_stream_si256(to, _mm256_loadu_si256(from));
+#elif defined(__x86_64__)
+    _mm_stream_si128(to, _mm_loadu_si128(from));
+#else
+    memcpy(to, from, VECTOR_BYTES);
+#endif
+}
+
+static ALWAYS_INLINE void stream_fence(void) {
+#ifdef __x86_64__
+    _mm_sfence();
+#endif
+}
+
+/* These two convert a leading part of a run of float16, as much as the chip has instructions for, and return its
+   length. */
+static ALWAYS_INLINE int64_t widen_halves(float *to, const void *from, int64_t count) {
+    int64_t done = 0;
+#if VECTOR_BYTES > 16
+    for (; done + 8 <= count; done += 8)
+        _mm256_storeu_ps(to + done, _mm256_cvtph_ps(_mm_loadu_si128((const void *)((const uint16_t *)from + done))));
+#else
+    (void)to, (void)from, (void)count;
+#endif
+    return done;
+}
+
+static ALWAYS_INLINE int64_t narrow_to_halves(void *to, const float *from, int64_t count) {
+    int64_t done = 0;
+#if VECTOR_BYTES > 16
+    for (; done + 8 <= count; done += 8) {
+        __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(from + done), _MM_FROUND_TO_NEAREST_INT);
+        _mm_storeu_si128((void *)((uint16_t *)to + done), halves);
+    }
+#else
+    (void)to, (void)from, (void)count;
+#endif
+    return done;
+}
+
+/* Transposes an 8 x 8 block of 4-byte elements. Strides are in bytes. */
+static ALWAYS_INLINE void transpose_block(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
+#if VECTOR_BYTES > 16
+    /* Loading rows i and i + 4 into the halves of one register leaves only shuffles within a half. */
+    UNROLLED for (int64_t half = 0; half < 2; half++) {
+        __m256 rows[4];
+        UNROLLED for (int64_t i = 0; i < 4; i++) {
+            const char *low = from + i * from_stride + half * 16;
+            rows[i] = _mm256_loadu2_m128((const float *)(low + 4 * from_stride), (const float *)low);
+        }
+        __m256 a = _mm256_shuffle_ps(rows[0], rows[1], 0x44), b = _mm256_shuffle_ps(rows[0], rows[1], 0xee);
+        __m256 c = _mm256_shuffle_ps(rows[2], rows[3], 0x44), d = _mm256_shuffle_ps(rows[2], rows[3], 0xee);
+        char *first = to + half * 4 * to_stride;
+        _mm256_storeu_ps((float *)first, _mm256_shuffle_ps(a, c, 0x88));
+        _mm256_storeu_ps((float *)(first + to_stride), _mm256_shuffle_ps(a, c, 0xdd));
+        _mm256_storeu_ps((float *)(first + 2 * to_stride), _mm256_shuffle_ps(b, d, 0x88));
+        _mm256_storeu_ps((float *)(first + 3 * to_stride), _mm256_shuffle_ps(b, d, 0xdd));
+    }
+#else
+    for (int64_t i = 0; i < 8; i++)
+        for (int64_t j = 0; j < 8; j++)
+            memcpy(to + i * to_stride + j * 4, from + j * from_stride + i * 4, 4);
+#endif
+}
+
+/* Transposes `from`, of `rows` x `columns` 4-byte elements. Strides are in bytes. */
+static inline void transpose_words(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows,
+                                   int64_t columns) {
+    int64_t whole_rows = rows & ~7, whole_columns = columns & ~7;
+    for (int64_t i = 0; i < whole_rows; i += 8)
+        for (int64_t j = 0; j < whole_columns; j += 8)
+            transpose_block(to + j * to_stride + i * 4, to_stride, from + i * from_stride + j * 4, from_stride);
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; j++)
+            memcpy(to + j * to_stride + i * 4, from + i * from_stride + j * 4, 4);
+}
+
+#endif

@@ -1,0 +1,177 @@
+/* Batched matrix products: the choice of method, and the blocks that threads take. */
+#include <string.h>
+
+#include "cpu/product.h"
+
+/* The multiplications that are worth a thread. */
+#define PRODUCT_GRAIN (1 << 18)
+/* Blocks start at a multiple of this many columns, so that threads share no cache line. */
+#define COLUMN_ALIGNMENT 16
+
+typedef struct matmul_job {
+    cpu_product product; /* of the first matrices of the batch */
+    int64_t batch, a_step, b_step;
+    void (*multiply)(const cpu_product *product);
+    int64_t row_blocks, column_blocks;
+} matmul_job;
+
+/* A row-major copy of an array of two or three dimensions. */
+typedef struct packed_array {
+    tn_array array;
+    int64_t shape[3], strides[3];
+} packed_array;
+
+void product_start(const cpu_product *product) {
+    int64_t size = element_size(product->dtype);
+    for (int64_t i = 0; i < product->rows; i++) {
+        char *row = product->c.data + i * product->c.row_stride * size;
+        if (product->bias)
+            memcpy(row, product->bias, (size_t)(product->columns * size));
+        else
+            memset(row, 0, (size_t)(product->columns * size));
+    }
+}
+
+static void plain_multiply(const cpu_product *product) {
+    const cpu_loops *loops = loops_for(product->dtype);
+    int64_t size = loops->size;
+    cpu_patch a = {product->a.data, product->depth, 1, product->a.column_stride * size, 0, product->dtype};
+    cpu_patch b = {product->b.data,
+                   product->columns,
+                   product->depth,
+                   product->b.column_stride * size,
+                   product->b.row_stride * size,
+                   product->dtype};
+    product_start(product);
+    for (int64_t i = 0; i < product->rows; i++) {
+        a.data = product->a.data + i * product->a.row_stride * size;
+        loops->plain_product(product->c.data + i * product->c.row_stride * size, &a, &b);
+    }
+}
+
+static int64_t block_start(int64_t block, int64_t blocks, int64_t count, int64_t alignment) {
+    if (block == 0 || block == blocks)
+        return block == 0 ? 0 : count;
+    return smaller(count, round_up(count / blocks * block, alignment));
+}
+
+static void multiply_blocks(int64_t begin, int64_t end, void *data) {
+    const matmul_job *job = data;
+    const cpu_product *whole = &job->product;
+    int64_t size = element_size(whole->dtype);
+    for (int64_t index = begin; index < end; index++) {
+        int64_t across = index % job->column_blocks, down = index / job->column_blocks % job->row_blocks;
+        int64_t matrix = index / job->column_blocks / job->row_blocks;
+        int64_t row = block_start(down, job->row_blocks, whole->rows, 1);
+        int64_t column = block_start(across, job->column_blocks, whole->columns, COLUMN_ALIGNMENT);
+        cpu_product block = *whole;
+        block.rows = block_start(down + 1, job->row_blocks, whole->rows, 1) - row;
+        block.columns = block_start(across + 1, job->column_blocks, whole->columns, COLUMN_ALIGNMENT) - column;
+        block.a.data += (matrix * job->a_step + row * block.a.row_stride) * size;
+        block.b.data += (matrix * job->b_step + column * block.b.column_stride) * size;
+        block.c.data += ((matrix * whole->rows + row) * whole->columns + column) * size;
+        block.bias = block.bias ? block.bias + column * size : NULL;
+        if (block.rows > 0 && block.columns > 0)
+            job->multiply(&block);
+    }
+}
+
+/* Cuts each matrix into enough blocks to go round evenly. Square blocks read the least of A and B. */
+static void run(matmul_job *job) {
+    const cpu_product *product = &job->product;
+    int64_t elements = job->batch * product->rows * product->columns;
+    int64_t parts = cpu_part_count(elements, divide_up(PRODUCT_GRAIN, product->depth));
+    int64_t blocks = parts == 1 || job->batch >= 8 * parts ? 1 : parts / common_divisor(parts, job->batch);
+    int64_t least_edge = INT64_MAX;
+    job->row_blocks = job->column_blocks = 1;
+    for (int64_t down = 1; down <= blocks && blocks > 1; down++) {
+        int64_t edge = divide_up(product->rows, down) + divide_up(product->columns, blocks / down);
+        if (blocks % down == 0 && edge < least_edge) {
+            least_edge = edge;
+            job->row_blocks = down;
+            job->column_blocks = blocks / down;
+        }
+    }
+    tn_parallel_for(job->batch * blocks, parts == 1 ? job->batch : job->batch * blocks / parts, multiply_blocks, job);
+}
+
+static cpu_matrix matrix_of(const tn_array *array, bool transposed) {
+    int row = array->ndim - 2 + transposed, column = array->ndim - 1 - transposed;
+    return (cpu_matrix){array->data, array->shape[row] == 1 ? 1 : array->strides[row],
+                        array->shape[column] == 1 ? 1 : array->strides[column]};
+}
+
+static int64_t batch_step(const tn_array *array) {
+    return array->ndim == 3 ? array->strides[0] : 0;
+}
+
+/* The array itself if it has this dtype and lies in rows or columns, and otherwise a copy. NULL after an error. */
+static const tn_array *readable(const tn_kernel_call *call, const tn_array *array, tn_dtype dtype, packed_array *copy) {
+    int ndim = array->ndim;
+    cpu_matrix matrix = matrix_of(array, false);
+    if (array->dtype == dtype && blas_accepts_matrix(&matrix, array->shape[ndim - 2], array->shape[ndim - 1]))
+        return array;
+    tn_array source = *array;
+    source.shape = copy->shape;
+    source.numel = 1;
+    for (int d = ndim - 1; d >= 0; d--) {
+        bool is_repeated = d == ndim - 3 && array->strides[d] == 0; /* then one matrix serves the whole batch */
+        copy->shape[d] = is_repeated ? 1 : array->shape[d];
+        copy->strides[d] = is_repeated ? 0 : source.numel;
+        source.numel *= copy->shape[d];
+    }
+    copy->array = source;
+    copy->array.strides = copy->strides;
+    copy->array.dtype = dtype;
+    size_t bytes;
+    if (__builtin_mul_overflow(source.numel, element_size(dtype), &bytes))
+        bytes = SIZE_MAX;
+    copy->array.data = tn_kernel_scratch(call, bytes);
+    if (!copy->array.data)
+        return NULL;
+    cpu_copy(&copy->array, &source);
+    return &copy->array;
+}
+
+/* OpenBLAS packs both operands, which pays only if each element is used many times. */
+static bool suits_our_tile(const cpu_product *product) {
+    return product->dtype == TN_FLOAT32 && smaller(smaller(product->rows, product->columns), product->depth) <= 256;
+}
+
+static tn_kernel_result matmul(const tn_kernel_call *call) {
+    const tn_kernel_arg *args = call->args;
+    const tn_array *result = &call->results[0];
+    bool transpose_a = args[3].integer, transpose_b = args[4].integer, tuned = tuned_kernels_allowed();
+    int ndim = result->ndim;
+    int64_t depth = args[0].array->shape[ndim - 1 - transpose_a];
+    if (depth == 0) {
+        int64_t zero = 0;
+        cpu_copy(result, args[2].array ? args[2].array : &(tn_array){.data = &zero, .numel = 1, .dtype = TN_INT64});
+        return TN_KERNEL_DONE;
+    }
+    tn_array c, bias = {0};
+    packed_array a_copy, b_copy;
+    if (!cpu_widen(call, result, false, &c) || (args[2].array && !cpu_widen(call, args[2].array, true, &bias)))
+        return TN_KERNEL_FAILED;
+    const tn_array *a = readable(call, args[0].array, c.dtype, &a_copy);
+    const tn_array *b = a ? readable(call, args[1].array, c.dtype, &b_copy) : NULL;
+    if (!b)
+        return TN_KERNEL_FAILED;
+    matmul_job job = {
+        .product = {matrix_of(a, transpose_a), matrix_of(b, transpose_b), matrix_of(&c, false), bias.data,
+                    c.shape[ndim - 2], c.shape[ndim - 1], depth, c.dtype},
+        .batch = ndim == 3 ? c.shape[0] : 1,
+        .a_step = batch_step(a),
+        .b_step = batch_step(b),
+        .multiply = plain_multiply,
+    };
+    if (tuned && suits_our_tile(&job.product))
+        job.multiply = tiled_multiply;
+    else if (tuned && blas_accepts(&job.product))
+        job.multiply = blas_multiply;
+    run(&job);
+    cpu_narrow(result, &c);
+    return TN_KERNEL_DONE;
+}
+
+const cpu_kernel cpu_matmul_kernels[] = {{"_matmul", matmul, NULL}, {0}};

@@ -1,0 +1,31 @@
+/* The ways to multiply two matrices. Each runs on the calling thread; matmul.c chooses one and shares out the work. */
+#ifndef KERNELS_CPU_PRODUCT_H
+#define KERNELS_CPU_PRODUCT_H
+
+#include "cpu/loops.h"
+
+typedef struct cpu_matrix {
+    char *data;
+    int64_t row_stride, column_stride; /* in elements; 1 along a dimension of size 1 */
+} cpu_matrix;
+
+/* c = a @ b + bias. No size is 0, the columns of `c` are adjacent, and the dtype is one of the compute types. */
+typedef struct cpu_product {
+    cpu_matrix a, b, c;
+    const char *bias; /* may be NULL */
+    int64_t rows, columns, depth;
+    tn_dtype dtype;
+} cpu_product;
+
+/* Sets each row of `c` to the bias, or to zeros. */
+void product_start(const cpu_product *product);
+
+/* Whether BLAS takes this dtype, and these sizes and strides. */
+bool blas_accepts(const cpu_product *product);
+bool blas_accepts_matrix(const cpu_matrix *matrix, int64_t rows, int64_t columns);
+void blas_multiply(const cpu_product *product);
+
+/* For float32, with any strides. */
+void tiled_multiply(const cpu_product *product);
+
+#endif

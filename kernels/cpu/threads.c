@@ -1,0 +1,74 @@
+/* The thread pool, which is OpenMP's. */
+#include <omp.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "cpu/cpu.h"
+
+/* OpenMP ends the process if it cannot start a thread, so a count that no machine could use is refused. */
+#define MAX_THREADS 1024
+
+static atomic_int thread_count;
+static bool is_forked_child;
+
+/* The pool's threads do not exist in the child, and OpenMP would wait for them forever. */
+static void enter_child(void) {
+    is_forked_child = true;
+}
+
+__attribute__((constructor)) static void start_threads(void) {
+    atomic_store(&thread_count, (int)smaller(omp_get_max_threads(), MAX_THREADS));
+    pthread_atfork(NULL, NULL, enter_child);
+}
+
+tn_status tn_set_num_threads(int count) {
+    if (tn_error())
+        return tn_error_code();
+    if (count < 1 || count > MAX_THREADS)
+        return tn_error_set(TN_ERROR_ARGUMENT, "set_num_threads: the count must be from 1 to %d, not %d", MAX_THREADS,
+                            count);
+    atomic_store(&thread_count, count);
+    return TN_OK;
+}
+
+int tn_get_num_threads(void) {
+    return is_forked_child ? 1 : atomic_load_explicit(&thread_count, memory_order_relaxed);
+}
+
+int64_t cpu_part_count(int64_t count, int64_t grain) {
+    if (count / 2 < grain || omp_in_parallel())
+        return 1;
+    return smaller(tn_get_num_threads(), count / grain);
+}
+
+void cpu_run_parts(int64_t parts, int64_t count, cpu_part_function function, void *data) {
+    if (parts == 1) {
+        function(0, 0, count, data);
+        return;
+    }
+    int64_t share = count / parts, extra = count % parts;
+    /* Always the whole team, since OpenMP ends the threads that a smaller one leaves out. */
+#pragma omp parallel for schedule(static, 1) num_threads(tn_get_num_threads())
+    for (int64_t part = 0; part < parts; part++) {
+        int64_t begin = part * share + smaller(part, extra);
+        function(part, begin, begin + share + (part < extra), data);
+    }
+}
+
+typedef struct range_call {
+    tn_range_function function;
+    void *data;
+} range_call;
+
+static void run_range(int64_t part, int64_t begin, int64_t end, void *data) {
+    (void)part;
+    const range_call *call = data;
+    call->function(begin, end, call->data);
+}
+
+void tn_parallel_for(int64_t count, int64_t grain, tn_range_function function, void *data) {
+    if (!function)
+        tn_error_set(TN_ERROR_ARGUMENT, "parallel_for: the function is NULL");
+    else if (count > 0)
+        cpu_run_parts(cpu_part_count(count, larger(grain, 1)), count, run_range, &(range_call){function, data});
+}

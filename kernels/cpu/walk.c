@@ -1,0 +1,101 @@
+/* The tiles of a loop over several arrays. */
+#include "cpu/walk.h"
+
+/* A result this large would be out of the cache before anything read it. */
+#define STREAM_BYTES ((int64_t)32 << 20)
+/* The side of a transposed tile, on which each array uses whole cache lines. */
+#define TRANSPOSE_COLUMNS 32
+
+/* A dimension along which an input has smaller steps than along the innermost, or 0. */
+static int crossing_dimension(const tn_loop *loop) {
+    for (int i = 1; i < loop->operand_count; i++) {
+        int best = 0;
+        for (int d = 1; d < loop->ndim; d++) {
+            if (loop->strides[d][i] != 0 && loop->strides[d][i] < loop->strides[best][i])
+                best = d;
+        }
+        if (best != 0)
+            return best;
+    }
+    return 0;
+}
+
+static void swap(int64_t *a, int64_t *b) {
+    int64_t first = *a;
+    *a = *b;
+    *b = first;
+}
+
+static bool should_stream(const cpu_walk *walk) {
+    const tn_loop *loop = &walk->loop;
+    int64_t size = element_size(walk->dtypes[0]);
+    bool streams = loop->numel >= STREAM_BYTES / size && loop->strides[0][0] == size;
+    for (int i = 1; i < loop->operand_count; i++)
+        streams = streams && loop->data[i] != loop->data[0];
+    return streams;
+}
+
+void walk_plan(cpu_walk *walk, const tn_array *const *operands, int count, int64_t capacity) {
+    tn_loop *loop = &walk->loop;
+    tn_loop_plan(loop, operands, count);
+    for (int i = 0; i < count; i++)
+        walk->dtypes[i] = operands[i]->dtype;
+    int crossing = crossing_dimension(loop);
+    if (loop->ndim == 1) {
+        loop->ndim = 2;
+        loop->shape[1] = 1;
+        for (int i = 0; i < count; i++)
+            loop->strides[1][i] = 0;
+    } else if (crossing > 1) {
+        swap(&loop->shape[1], &loop->shape[crossing]);
+        for (int i = 0; i < count; i++)
+            swap(&loop->strides[1][i], &loop->strides[crossing][i]);
+    }
+    walk->transposes = crossing != 0;
+    walk->streams = should_stream(walk);
+    int64_t widest = walk->transposes ? larger(TRANSPOSE_COLUMNS, capacity / loop->shape[1] & -16) : capacity;
+    walk->columns = smaller(loop->shape[0], widest);
+    walk->rows = smaller(loop->shape[1], capacity / walk->columns);
+    walk->tiles = divide_up(loop->shape[0], walk->columns) * divide_up(loop->shape[1], walk->rows);
+    for (int d = 2; d < loop->ndim; d++)
+        walk->tiles *= loop->shape[d];
+}
+
+static int64_t step_along(const cpu_walk *walk, int dimension) {
+    if (dimension > 1)
+        return 1;
+    return dimension == 0 ? walk->columns : walk->rows;
+}
+
+static void find_patches(const cpu_walk *walk, cpu_cursor *cursor) {
+    const tn_loop *loop = &walk->loop;
+    int64_t columns = smaller(walk->columns, loop->shape[0] - cursor->at[0]);
+    int64_t rows = smaller(walk->rows, loop->shape[1] - cursor->at[1]);
+    for (int i = 0; i < loop->operand_count; i++) {
+        char *data = loop->data[i] + cursor->at[0] * loop->strides[0][i] + cursor->at[1] * loop->strides[1][i];
+        for (int d = 2; d < loop->ndim; d++)
+            data += cursor->at[d] * loop->strides[d][i];
+        cursor->patches[i] =
+            (cpu_patch){data, columns, rows, loop->strides[0][i], loop->strides[1][i], walk->dtypes[i]};
+    }
+}
+
+void walk_seek(const cpu_walk *walk, cpu_cursor *cursor, int64_t tile) {
+    *cursor = (cpu_cursor){0};
+    for (int d = 0; tile > 0; d++) {
+        int64_t step = step_along(walk, d), steps = divide_up(walk->loop.shape[d], step);
+        cursor->at[d] = tile % steps * step;
+        tile /= steps;
+    }
+    find_patches(walk, cursor);
+}
+
+void walk_advance(const cpu_walk *walk, cpu_cursor *cursor) {
+    for (int d = 0; d < walk->loop.ndim; d++) {
+        cursor->at[d] += step_along(walk, d);
+        if (cursor->at[d] < walk->loop.shape[d])
+            break;
+        cursor->at[d] = 0;
+    }
+    find_patches(walk, cursor);
+}
