@@ -22,10 +22,11 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   return()
 endif()
 
-# -O1 gives the least time for compiling and running together. Kernels read elements as wider packs, as nvcc allows.
+# -O1 gives the least time for compiling and running together. Kernels read elements as wider packs and let
+# integers wrap, as nvcc allows.
 add_library(emulator-runtime OBJECT access.cpp capture.cpp convolution.cpp cublas.cpp cudnn.cpp fiber.cpp memory.cpp
                                     real_cudnn.cpp runtime.cpp streams.cpp threads.cpp)
-target_compile_options(emulator-runtime PUBLIC -O1 -fno-strict-aliasing -Wno-unknown-pragmas)
+target_compile_options(emulator-runtime PUBLIC -O1 -fno-strict-aliasing -fwrapv -Wno-unknown-pragmas)
 target_include_directories(emulator-runtime PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_include_directories(emulator-runtime SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 target_link_libraries(emulator-runtime PUBLIC tensor::tensor Threads::Threads ${CMAKE_DL_LIBS})

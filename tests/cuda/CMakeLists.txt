@@ -1,0 +1,78 @@
+# The tests of the CUDA back end, under the label `cuda`. They use a real GPU if there is one, and otherwise the
+# emulator. Those that always use the emulator have the label `emulator` too.
+if(TARGET tensor_cuda)
+  set(plugin $<TARGET_FILE:tensor_cuda>)
+endif()
+if(TARGET tensor_cuda_emulator)
+  set(emulator $<TARGET_FILE:tensor_cuda_emulator>)
+endif()
+set(paths PLUGIN_PATH="${plugin}" EMULATOR_PATH="${emulator}")
+
+tn_add_test(cuda-missing SOURCES missing.c LABELS cuda ENVIRONMENT CK_FORK=yes)
+target_compile_definitions(test-cuda-missing PRIVATE ${paths})
+if(NOT TARGET tensor_cuda AND NOT TARGET tensor_cuda_emulator)
+  return()
+endif()
+
+add_executable(with-gpu with_gpu.c)
+target_compile_definitions(with-gpu PRIVATE ${paths})
+target_link_libraries(with-gpu PRIVATE tensor::tensor)
+
+add_library(test-gpu OBJECT gpu.c)
+target_link_libraries(test-gpu PUBLIC test-support ${CMAKE_DL_LIBS})
+
+tn_add_test(cuda-kernels UNREGISTERED LIBRARIES test-gpu
+            SOURCES convolution.c copies.c indexing.c optimizers.c pointwise.c pooling.c products.c random.c
+                    reductions.c softmax.c)
+tn_add_test(cuda-large UNREGISTERED LIBRARIES test-gpu SOURCES large.c)
+tn_add_test(cuda-runtime UNREGISTERED LIBRARIES test-gpu
+            SOURCES allocator.c graphs.c streams.c trainer.c training.c transfers.c)
+tn_add_test(cuda-vendors UNREGISTERED LIBRARIES test-gpu SOURCES spies.c vendors.c)
+find_package(CUDAToolkit REQUIRED QUIET)
+target_include_directories(test-cuda-vendors SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
+set_target_properties(test-cuda-vendors PROPERTIES ENABLE_EXPORTS ON)
+
+# add_gpu_test(NAME PROGRAM [name=value...])
+function(add_gpu_test name program)
+  add_test(NAME ${name} COMMAND with-gpu $<TARGET_FILE:${program}>)
+  set_tests_properties(${name} PROPERTIES LABELS cuda ENVIRONMENT "${ARGN}" SKIP_RETURN_CODE 77)
+endfunction()
+
+function(add_emulator_test name program)
+  add_gpu_test(${name} ${program} TN_CUDA_PLUGIN=${emulator} ${ARGN})
+  set_property(TEST ${name} APPEND PROPERTY LABELS emulator)
+endfunction()
+
+foreach(part kernels large runtime vendors)
+  add_gpu_test(cuda-${part} test-cuda-${part})
+endforeach()
+foreach(part ops traps)
+  if(TARGET test-${part})
+    add_gpu_test(cuda-${part} test-${part})
+    add_gpu_test(cuda-${part}-plain test-${part} TN_TEST_PLAIN=1)
+  endif()
+endforeach()
+foreach(suite products convolution)
+  add_gpu_test(cuda-${suite}-plain test-cuda-kernels TN_TEST_PLAIN=1 CK_RUN_SUITE=${suite})
+endforeach()
+foreach(suite training graphs)
+  add_gpu_test(cuda-${suite}-plain test-cuda-runtime TN_TEST_PLAIN=1 CK_RUN_SUITE=${suite})
+endforeach()
+
+if(NOT TARGET tensor_cuda_emulator)
+  return()
+endif()
+
+# A missing barrier may show in only one of the two orders of threads.
+add_emulator_test(cuda-kernels-reversed test-cuda-kernels TN_EMULATOR_ORDER=reverse TN_TEST_PLAIN=1)
+
+# The real cuDNN lists engines without a GPU, if the toolkit's stub stands in for the driver.
+find_library(CUDA_DRIVER_STUB cuda HINTS ${CUDAToolkit_LIBRARY_DIR}/stubs NO_DEFAULT_PATH)
+mark_as_advanced(CUDA_DRIVER_STUB)
+if(CUDA_DRIVER_STUB)
+  set(stubs ${CMAKE_CURRENT_BINARY_DIR}/stubs)
+  file(MAKE_DIRECTORY ${stubs})
+  file(CREATE_LINK ${CUDA_DRIVER_STUB} ${stubs}/libcuda.so.1 SYMBOLIC)
+  add_emulator_test(cuda-real-cudnn test-cuda-kernels TN_EMULATOR_CUDNN=${CUDNN_LIBRARY} CK_RUN_SUITE=convolution)
+  set_tests_properties(cuda-real-cudnn PROPERTIES ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${stubs})
+endif()

@@ -1,0 +1,93 @@
+/* Gathers and scatters, and how a bad index comes back to the host. */
+#include "cuda/gpu.h"
+
+static const struct {
+    tn_dims shape;
+    int64_t dim, count;
+} cases[] = {
+    {{1, {50}}, 0, 3001},   {{2, {50, 64}}, 0, 130},  {{2, {7, 1031}}, 0, 20},
+    {{2, {33, 40}}, 1, 77}, {{3, {5, 9, 6}}, 1, 300}, {{2, {3000, 3}}, 0, 5},
+};
+
+static tn_tensor *random_indices(int64_t size, int64_t count) {
+    return tn_to_device(tn_randint(0, size, TN_DIMS(count), TN_INT64, tn_cpu()), test_device());
+}
+
+TEST_LOOP(index_select, COUNT_OF(cases)) {
+    int64_t dim = cases[_i].dim;
+    tn_tensor *index = random_indices(cases[_i].shape.at[dim], cases[_i].count);
+    for (int i = 0; i < DTYPE_COUNT; i++) {
+        tn_tensor *x = whole_numbers(dtypes[i], cases[_i].shape, 100);
+        tn_tensor *expected = tn_index_select(on_cpu(x), dim, on_cpu(index));
+        EXPECT_SAME_AS_CPU(tn_index_select(x, dim, index), expected);
+        EXPECT_SAME_AS_CPU(tn_index_select(misaligned(x), dim, index), expected);
+        EXPECT_SAME_AS_CPU(tn_index_select(with_gaps(x), dim, index), expected);
+    }
+}
+
+TEST_LOOP(index_add_with_repeats, COUNT_OF(cases)) {
+    int64_t dim = cases[_i].dim;
+    tn_dims source_shape = cases[_i].shape;
+    source_shape.at[dim] = cases[_i].count;
+    tn_tensor *index = random_indices(cases[_i].shape.at[dim], cases[_i].count);
+    for (int i = 0; i < 2 * DTYPE_COUNT; i++) {
+        tn_set_setting(TN_SETTING_DETERMINISTIC, i % 2);
+        tn_tensor *x = whole_numbers(dtypes[i / 2], cases[_i].shape, 2), *shifted = misaligned(x);
+        tn_tensor *source = whole_numbers(dtypes[i / 2], source_shape, 2);
+        tn_tensor *expected = tn_index_add(on_cpu(x), dim, on_cpu(index), on_cpu(source));
+        EXPECT_SAME_AS_CPU(tn_index_add(x, dim, index, source), expected);
+        tn_index_add_(shifted, dim, index, source);
+        EXPECT_SAME_AS_CPU(shifted, expected);
+    }
+}
+
+TEST(deterministic_index_add_repeats_bit_for_bit) {
+    tn_set_setting(TN_SETTING_DETERMINISTIC, 1);
+    tn_tensor *x = test_uniform(TN_FLOAT32, TN_DIMS(4, 33), -1, 1), *index = random_indices(4, 2000);
+    tn_tensor *source = test_uniform(TN_FLOAT32, TN_DIMS(2000, 33), -1, 1);
+    EXPECT_EQUAL(tn_index_add(x, 0, index, source), tn_index_add(x, 0, index, source));
+}
+
+TEST(a_bad_index_is_reported_once_by_the_next_wait) {
+    tn_tensor *x = VECTOR(10, 20, 30), *index = VECTOR_OF(TN_INT64, 2, 3, 0);
+    tn_tensor *selected = tn_index_select(x, 0, index);
+    EXPECT(!tn_error());
+    EXPECT_ERROR(tn_synchronize(test_device()), TN_ERROR_INDEX, "index_select: index 3 is out of range for size 3");
+    EXPECT_OK(tn_synchronize(test_device()));
+    EXPECT_EQUAL(selected, VECTOR(30, 0, 10));
+}
+
+TEST(every_kind_of_wait_reports_a_bad_index) {
+    tn_tensor *x = VECTOR(10, 20, 30), *index = VECTOR_OF(TN_INT64, -1);
+    tn_event *event = tn_event_new(test_device(), false);
+    EXPECT_ERROR(tn_item(tn_index_select(x, 0, index)), TN_ERROR_INDEX, "index -1");
+    tn_index_select(x, 0, index);
+    EXPECT_ERROR(tn_stream_synchronize(tn_current_stream(test_device())), TN_ERROR_INDEX, "index -1");
+    tn_index_select(x, 0, index);
+    tn_event_record(event, NULL);
+    EXPECT_ERROR(tn_event_synchronize(event), TN_ERROR_INDEX, "index -1");
+}
+
+TEST_LOOP(index_add_skips_a_bad_index, 2) {
+    tn_set_setting(TN_SETTING_DETERMINISTIC, _i);
+    tn_tensor *x = VECTOR(10, 20, 30);
+    tn_index_add_(x, 0, VECTOR_OF(TN_INT64, 1, 1e15, 1), VECTOR(1, 2, 4));
+    EXPECT_ERROR(tn_synchronize(test_device()), TN_ERROR_INDEX, "index_add: index 1000000000000000");
+    EXPECT_EQUAL(x, VECTOR(10, 25, 30));
+}
+
+TEST(cross_entropy_skips_a_bad_target) {
+    tn_tensor *logits = test_leaf(MATRIX(2, 2, 0)), *target = VECTOR_OF(TN_INT64, 2, 0);
+    tn_tensor *losses = tn_cross_entropy(logits, target, TN_REDUCE_NONE);
+    tn_backward(tn_sum(losses));
+    EXPECT_ERROR(tn_synchronize(test_device()), TN_ERROR_INDEX, "cross_entropy: index 2");
+    EXPECT_CLOSE(losses, VECTOR(0, M_LN2));
+    EXPECT_CLOSE(tn_grad(logits), MATRIX(2, 2, 0, 0, -0.5, 0.5));
+}
+
+TEST(many_bad_indices_make_one_report) {
+    tn_tensor *index = tn_full(TN_DIMS(5000), tn_int(9), TN_INT64, test_device());
+    tn_tensor *selected = tn_index_select(MATRIX(2, 4, 1), 0, index);
+    EXPECT_ERROR(tn_synchronize(test_device()), TN_ERROR_INDEX, "index 9 is out of range for size 2");
+    EXPECT_EQUAL(selected, MATRIX(5000, 4, 0));
+}
