@@ -109,8 +109,8 @@ static tn_kernel_result run(const tn_kernel_call *call, Convolution convolution)
     convolution.groups = call->args[6].integer;
     convolution.channels_last = call->args[7].integer != 0;
     bool has_terms = call->args[0].array->numel > 0 && call->args[1].array->numel > 0;
-    tn_kernel_result outcome = TN_KERNEL_DECLINED;
-    if (has_terms && is_on(TN_SETTING_VENDOR_KERNELS))
+    tn_kernel_result outcome = has_terms ? convolve_if_shallow(call, convolution) : TN_KERNEL_DECLINED;
+    if (outcome == TN_KERNEL_DECLINED && has_terms && is_on(TN_SETTING_VENDOR_KERNELS))
         outcome = convolve_with_cudnn(call, convolution);
     if (outcome != TN_KERNEL_DECLINED)
         return outcome;

@@ -23,7 +23,8 @@ struct Convolution {
     }
 };
 
-/* Declines if cuDNN has no engine for it. No array may be empty. */
+/* These two decline what they cannot do. No array may be empty. */
+tn_kernel_result convolve_if_shallow(const tn_kernel_call *call, const Convolution &convolution);
 tn_kernel_result convolve_with_cudnn(const tn_kernel_call *call, const Convolution &convolution);
 
 } // namespace tensor_cuda

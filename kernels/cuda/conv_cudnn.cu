@@ -49,7 +49,7 @@ Descriptor describe_array(const Convolution &convolution, Convolution::Role role
         .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type)
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, array->ndim, array->shape)
         .set(CUDNN_ATTR_TENSOR_STRIDES, {strides.image, strides.channel, strides.row, strides.column})
-        .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {role})
+        .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {role + 1})
         .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {cudnn_alignment(array)})
         .finalize();
 }

@@ -194,7 +194,7 @@ std::vector<Plan> find_plans(cudnnHandle_t handle, const GraphRun &run, bool det
 cudnnStatus_t execute(cudnnHandle_t handle, const Plan &plan, const GraphRun &run, void *workspace) {
     std::vector<int64_t> ids(run.arrays.size());
     std::vector<void *> pointers(ids.size());
-    std::iota(ids.begin(), ids.end(), 0);
+    std::iota(ids.begin(), ids.end(), 1);
     std::transform(run.arrays.begin(), run.arrays.end(), pointers.begin(), [](auto *array) { return array->data; });
     int64_t count = static_cast<int64_t>(ids.size());
     Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);

@@ -32,7 +32,7 @@ class Descriptor {
     std::shared_ptr<State> state_;
 };
 
-/* One run of a graph. Its tensors have the ids 0, 1 and so on, in the order of `arrays`. */
+/* One run of a graph. Its tensors have the ids 1, 2 and so on, in the order of `arrays`. */
 struct GraphRun {
     std::vector<int64_t> key; /* tells the graph from every other */
     std::vector<const tn_array *> arrays;

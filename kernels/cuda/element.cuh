@@ -37,11 +37,13 @@ constexpr tn_dtype dtype_of = std::is_same_v<C, int64_t>  ? TN_INT64
 
 /* The with_ functions call `body` with a zero of the C++ type that serves a dtype, which must be of their set. */
 template <class Body>
+auto with_narrow_real(tn_dtype dtype, Body body) {
+    return dtype == TN_FLOAT32 ? body(float{}) : dtype == TN_BFLOAT16 ? body(__nv_bfloat16{}) : body(__half{});
+}
+
+template <class Body>
 auto with_real(tn_dtype dtype, Body body) {
-    return dtype == TN_FLOAT32    ? body(float{})
-           : dtype == TN_BFLOAT16 ? body(__nv_bfloat16{})
-           : dtype == TN_FLOAT16  ? body(__half{})
-                                  : body(double{});
+    return dtype == TN_FLOAT64 ? body(double{}) : with_narrow_real(dtype, body);
 }
 
 template <class Body>

@@ -64,16 +64,16 @@ tn_kernel_result fail(const tn_kernel_call *call, cublasStatus_t status) {
 
 /* ---- Layouts ---- */
 
-/* Describes the transposes of `batch` matrices of [rows, columns], if one stride is 1 and the other clears a line. */
-bool find_layout(const Matrices &matrices, int64_t batch, int64_t rows, int64_t columns, Layout *layout) {
+/* Describes the transposes of `batch` matrices of [rows, columns], if one stride is 1 and the other clears a line.
+   The alignment holds for every matrix of the batch. */
+bool find_layout(const tn_kernel_call *call, const Matrices &matrices, int64_t batch, int64_t rows, int64_t columns,
+                 Layout *layout) {
+    int64_t batch_stride = batch == 1 ? 0 : matrices.batch_stride;
+    const char *second = static_cast<const char *>(matrices.data) + batch_stride * element_bytes(call->results);
+    uint32_t alignment = alignment_of(second, alignment_of(matrices.data, best_alignment));
     auto fits = [&](bool transposed, int64_t length, int64_t stride, int64_t lines, int64_t line_stride) {
         int64_t leading = lines == 1 ? length : line_stride;
-        *layout = {transposed,
-                   length,
-                   lines,
-                   leading,
-                   batch == 1 ? 0 : matrices.batch_stride,
-                   alignment_of(matrices.data, best_alignment)};
+        *layout = {transposed, length, lines, leading, batch_stride, alignment};
         return (stride == 1 || length == 1) && leading >= length && leading <= INT32_MAX;
     };
     return fits(false, columns, matrices.column_stride, rows, matrices.row_stride) ||
@@ -83,7 +83,7 @@ bool find_layout(const Matrices &matrices, int64_t batch, int64_t rows, int64_t 
 /* Matrices that have no layout are replaced by a contiguous copy. */
 tn_kernel_result lay_out(const tn_kernel_call *call, Matrices *matrices, int64_t batch, int64_t rows, int64_t columns,
                          Layout *layout) {
-    if (find_layout(*matrices, batch, rows, columns, layout))
+    if (find_layout(call, *matrices, batch, rows, columns, layout))
         return TN_KERNEL_DONE;
     int64_t distinct = matrices->batch_stride == 0 ? 1 : batch;
     int64_t shape[] = {distinct, rows, columns}, packed[] = {rows * columns, columns, 1};
@@ -95,7 +95,7 @@ tn_kernel_result lay_out(const tn_kernel_call *call, Matrices *matrices, int64_t
     if (!(to.data = scratch<char>(call, to.numel * element_bytes(&to))))
         return TN_KERNEL_FAILED;
     *matrices = {to.data, distinct == 1 ? 0 : packed[0], columns, 1};
-    find_layout(*matrices, batch, rows, columns, layout);
+    find_layout(call, *matrices, batch, rows, columns, layout);
     return copy_array(call, &to, &from);
 }
 
@@ -172,7 +172,7 @@ Plan make_plan(cublasLtHandle_t handle, const Problem &problem, const void *bias
         describe_wishes(wishes, problem) &&
         cublasLtMatmulAlgoGetHeuristic(handle, plan.product.get(), plan.a.get(), plan.b.get(), plan.d.get(),
                                        plan.d.get(), wishes.get(), 1, &plan.choice, &count) == CUBLAS_STATUS_SUCCESS &&
-        count > 0;
+        count > 0 && plan.choice.state == CUBLAS_STATUS_SUCCESS;
     return plan;
 }
 
@@ -234,15 +234,16 @@ tn_kernel_result multiply_with_cublas(const tn_kernel_call *call, Product produc
     problem.dtype = call->results[0].dtype;
     problem.tf32 = problem.dtype == TN_FLOAT32 && is_on(TN_SETTING_MATMUL_TF32);
     Matrices results = {product.result, product.rows * product.columns, product.columns, 1};
-    find_layout(results, product.batch, product.rows, product.columns, &problem.d);
+    find_layout(call, results, product.batch, product.rows, product.columns, &problem.d);
     if (lay_out(call, &product.b, product.batch, product.depth, product.columns, &problem.a) != TN_KERNEL_DONE ||
         lay_out(call, &product.a, product.batch, product.rows, product.depth, &problem.b) != TN_KERNEL_DONE)
         return TN_KERNEL_FAILED;
 
-    tn_kernel_result outcome = run(call, problem, product);
+    /* The epilogue loads the bias in packs, and not every layout has an algorithm with one. */
+    tn_kernel_result outcome = is_aligned(product.bias, 16) ? run(call, problem, product) : TN_KERNEL_DECLINED;
     if (outcome != TN_KERNEL_DECLINED || !product.bias)
         return outcome;
-    product.bias = nullptr; /* not every layout has an algorithm with the epilogue */
+    product.bias = nullptr;
     outcome = run(call, problem, product);
     return outcome == TN_KERNEL_DONE ? add_to_array(call, call->results, call->args[2].array) : outcome;
 }

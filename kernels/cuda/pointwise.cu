@@ -1,6 +1,6 @@
 /* Plans a pointwise op: the packed kernel where the operands' dtypes and layouts allow, and otherwise the strided. */
-#include "cuda/pointwise.h"
 #include "cuda/families.h"
+#include "cuda/pointwise.h"
 
 namespace tensor_cuda {
 namespace {

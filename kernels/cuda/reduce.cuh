@@ -123,9 +123,7 @@ auto reduction_kernel(const Reduction &plan) {
             return reduce_terms<Op, T, pack_width<T>, 1>;
         };
         if (plan.packing != Packing::none)
-            return plan.input.dtype == TN_FLOAT32   ? packed(float{})
-                   : plan.input.dtype == TN_FLOAT16 ? packed(__half{})
-                                                    : packed(__nv_bfloat16{});
+            return with_narrow_real(plan.input.dtype, packed);
     }
     return reduce_terms<Op, typename Op::Input, 1, 1>;
 }

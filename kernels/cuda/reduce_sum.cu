@@ -34,22 +34,24 @@ struct Sum {
     }
 };
 
-static tn_kernel_result sum_and_divide(const tn_kernel_call *call, int64_t divisor) {
-    const tn_array *input = call->args[0].array;
-    return with_compute(input->dtype, [&](auto zero) {
-        Sum<decltype(zero)> op = {};
-        op.result = elements_of(&call->results[0]);
-        op.divisor = divisor;
-        return reduce(call, op, input, bits_of(call->args[1].dims));
+static tn_kernel_result sum_and_divide(const tn_kernel_call *call, const tn_array *to, const tn_array *from,
+                                       uint32_t dims, int64_t divisor) {
+    return with_compute(from->dtype, [&](auto zero) {
+        return reduce(call, Sum<decltype(zero)>{elements_of(to), divisor}, from, dims);
     });
 }
 
+tn_kernel_result sum_first_dim(const tn_kernel_call *call, const tn_array *to, const tn_array *from) {
+    return sum_and_divide(call, to, from, 1, 1);
+}
+
 static tn_kernel_result sum(const tn_kernel_call *call) {
-    return sum_and_divide(call, 1);
+    return sum_and_divide(call, call->results, call->args[0].array, bits_of(call->args[1].dims), 1);
 }
 
 static tn_kernel_result mean(const tn_kernel_call *call) {
-    return sum_and_divide(call, call->args[0].array->numel / call->results[0].numel);
+    const tn_array *input = call->args[0].array;
+    return sum_and_divide(call, call->results, input, bits_of(call->args[1].dims), input->numel / call->results->numel);
 }
 
 tn_status register_sums() {

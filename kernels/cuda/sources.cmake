@@ -3,6 +3,7 @@ set(TN_CUDA_SOURCES
     backend.cpp
     conv.cu
     conv_cudnn.cu
+    conv_shallow.cu
     copy.cu
     cross_entropy.cu
     cudnn_graph.cpp
