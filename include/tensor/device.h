@@ -83,6 +83,8 @@ TN_API tn_cuda_graph *tn_cuda_graph_begin(tn_device device);
 /* Ends the capture, even if an error is pending; the graph can then only be freed. Call it on the same thread.
    Any other stream that joined the capture must have been waited for. */
 TN_API tn_status tn_cuda_graph_end(tn_cuda_graph *graph);
+/* Whether this context is between those two calls. */
+TN_API bool tn_is_capturing(void);
 /* Queues the recorded work on the current stream. */
 TN_API tn_status tn_cuda_graph_replay(tn_cuda_graph *graph);
 

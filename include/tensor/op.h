@@ -23,7 +23,8 @@ typedef enum tn_op_tag {
     TN_OP_RANDOM = 1 << 2,
     TN_OP_NO_GRADIENT = 1 << 3,   /* results never require a gradient */
     TN_OP_MIXES_DEVICES = 1 << 4, /* arguments on different devices go to `compose`, instead of being an error */
-    TN_OP_VIEW = 1 << 5           /* the result is a view of argument 0 */
+    TN_OP_VIEW = 1 << 5,          /* the result is a view of argument 0 */
+    TN_OP_LIKE_SELF = 1 << 6      /* argument 0 gives its shape, dtype and device; its elements are not read */
 } tn_op_tag;
 
 /* For `saves`. */
@@ -69,6 +70,7 @@ TN_API tn_list *tn_arg_list(const tn_op_call *call, int index);
 TN_API const tn_array_list *tn_arg_arrays(const tn_op_call *call, int index);
 /* Also a bool, a ScalarType or a MemoryFormat. None gives TN_NONE, TN_DTYPE_AUTO or TN_PRESERVE_FORMAT. */
 TN_API int64_t tn_arg_int(const tn_op_call *call, int index);
+/* None gives NaN. */
 TN_API double tn_arg_float(const tn_op_call *call, int index);
 /* None gives an empty list. */
 TN_API tn_dims tn_arg_dims(const tn_op_call *call, int index);
@@ -129,6 +131,7 @@ TN_API tn_tensor *tn_saved_result(tn_backward_step *step, int index);
 TN_API const tn_array *tn_saved_array(const tn_backward_step *step, int arg);
 TN_API int64_t tn_saved_storage_offset(const tn_backward_step *step, int arg);
 TN_API int64_t tn_saved_int(const tn_backward_step *step, int arg);
+/* Also a Scalar. None, and a complex Scalar, give NaN. */
 TN_API double tn_saved_float(const tn_backward_step *step, int arg);
 TN_API tn_dims tn_saved_dims(const tn_backward_step *step, int arg);
 TN_API const char *tn_saved_string(const tn_backward_step *step, int arg);

@@ -80,7 +80,7 @@ static struct block *segment_new(struct pool *pool, size_t size) {
     struct block *block = calloc(1, sizeof *block);
     void *memory;
     if (!block || (allocator->pinned ? backend->allocate_pinned : backend->allocate)(allocator->device->id.index, size,
-                                                                                      &memory) != TN_OK) {
+                                                                                     &memory) != TN_OK) {
         free(block);
         return NULL;
     }

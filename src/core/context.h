@@ -56,6 +56,31 @@ static inline tn_status pending_error(void) {
 
 /* Ends scopes until `count` are left. */
 void scopes_unwind(struct context *context, int64_t count);
+/* Makes room for one more scope, and a token for it. */
+bool scope_prepare(struct context *context);
+
+/* A context draws its scope tokens from a range of its own, so a scope of another context is never mistaken. */
+enum { TOKENS_IN_RANGE = 1 << 20 };
+
+static inline bool scope_push(struct context *context) {
+    if ((context->scope_count == context->scope_capacity || context->next_scope_token % TOKENS_IN_RANGE == 0) &&
+        !scope_prepare(context))
+        return false;
+    context->scopes[context->scope_count++] =
+        (struct scope){context->next_scope_token++, context->handle_count, context->modes};
+    return true;
+}
+
+/* scopes_unwind, with a short cut for scopes that own no handle. */
+static inline void scope_pop(struct context *context, int64_t count) {
+    if (context->scope_count > count && context->scopes[count].first_handle == context->handle_count) {
+        context->modes = context->scopes[count].modes;
+        context->scope_count = count;
+    } else {
+        scopes_unwind(context, count);
+    }
+}
+
 /* Hands a new handle to the innermost scope. */
 bool scope_adopt(struct context *context, uintptr_t token);
 

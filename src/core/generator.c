@@ -24,7 +24,8 @@ tn_status generator_take_for(struct generator *generator, struct device *device,
     while (index < capture->generator_count && capture->generators[index] != generator)
         index++;
     if (index == MAX_CAPTURED_GENERATORS)
-        return tn_error_set(TN_ERROR_STATE, "a CUDA graph can draw from at most %d generators", MAX_CAPTURED_GENERATORS);
+        return tn_error_set(TN_ERROR_STATE, "a CUDA graph can draw from at most %d generators",
+                            MAX_CAPTURED_GENERATORS);
     if (index == capture->generator_count)
         capture->generators[capture->generator_count++] = object_retain(generator);
     *state = (tn_random_state){0, capture->counters[index], capture->random_words + 2 * index};

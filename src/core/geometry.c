@@ -164,6 +164,15 @@ void layout_follow(struct layout *layout, const tn_array *const *operands, int c
     set_order(layout, order);
 }
 
+void layout_like(struct layout *layout, const tn_array *like) {
+    if (!array_is_dense(like)) {
+        layout_follow(layout, &like, 1);
+        return;
+    }
+    for (int d = 0; d < like->ndim; d++)
+        layout->strides[d] = like->strides[d];
+}
+
 int64_t array_span(const tn_array *array) {
     if (array->numel == 0)
         return 0;

@@ -21,6 +21,8 @@ void layout_set_format(struct layout *layout, tn_memory_format format);
 /* Dense, with the dimensions in the order that the operands, broadcast to this shape, have them in memory. Where they
    disagree, the first that has an opinion wins. */
 void layout_follow(struct layout *layout, const tn_array *const *operands, int count);
+/* The same for one array of this shape, whose very strides are kept if it is dense. */
+void layout_like(struct layout *layout, const tn_array *like);
 
 bool dims_check(const tn_dims *dims, const char *caller);
 tn_dims array_strides(const tn_array *array);

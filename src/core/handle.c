@@ -16,11 +16,10 @@ static uint32_t chunk_count;
 static struct slot *spare_slots;
 
 static const char *const kind_names[KIND_COUNT] = {
-    [KIND_TENSOR] = "a tensor",        [KIND_LIST] = "a list",
-    [KIND_GENERATOR] = "a generator",  [KIND_CONTEXT] = "a context",
-    [KIND_STREAM] = "a stream",        [KIND_EVENT] = "an event",
-    [KIND_CUDA_GRAPH] = "a CUDA graph", [KIND_MODULE] = "a module",
-    [KIND_OPTIMIZER] = "an optimizer", [KIND_SCHEDULER] = "a scheduler",
+    [KIND_TENSOR] = "a tensor",         [KIND_LIST] = "a list",     [KIND_GENERATOR] = "a generator",
+    [KIND_CONTEXT] = "a context",       [KIND_STREAM] = "a stream", [KIND_EVENT] = "an event",
+    [KIND_CUDA_GRAPH] = "a CUDA graph", [KIND_MODULE] = "a module", [KIND_OPTIMIZER] = "an optimizer",
+    [KIND_SCHEDULER] = "a scheduler",
 };
 
 static void lock_table(void) {

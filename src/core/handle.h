@@ -47,7 +47,8 @@ static inline void *handle_use(const void *handle, enum object_kind kind, const 
     return pending_error() ? NULL : handle_get(handle, kind, caller);
 }
 
-/* Wraps an object in a handle of the innermost scope, and takes over one reference, even on failure. NULL gives NULL. */
+/* Wraps an object in a handle of the innermost scope, and takes over one reference, even on failure. NULL gives NULL.
+ */
 void *handle_new(void *object);
 
 static inline void *handle_share(void *object) {

@@ -3,6 +3,7 @@
 #define CORE_OBJECT_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -45,11 +46,16 @@ static inline int object_references(const void *pointer) {
     return atomic_load_explicit(&((const struct object *)pointer)->references, memory_order_acquire);
 }
 
+/* Gives up a reference. If that was the last one, it returns true, and the caller destroys the object. */
+static inline bool object_drop(struct object *object) {
+    /* A sole owner races with nobody, which spares most temporaries the atomic write. */
+    return object_references(object) == 1 ||
+           atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) == 1;
+}
+
 static inline void object_release(void *pointer) {
     struct object *object = pointer;
-    /* A sole owner races with nobody, which spares most temporaries the atomic write. */
-    if (object && (object_references(object) == 1 ||
-                   atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) == 1))
+    if (object && object_drop(object))
         object->destroy(object);
 }
 

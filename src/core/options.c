@@ -23,7 +23,8 @@ bool options_read(void *ours, size_t our_size, const void *theirs, const char *c
         return true;
     size_t size = *(const size_t *)theirs;
     if (size < sizeof size || size > LARGEST_STRUCT) {
-        tn_error_set(TN_ERROR_ARGUMENT, "%s: the struct's size is %zu; start from its _defaults function", caller, size);
+        tn_error_set(TN_ERROR_ARGUMENT, "%s: the struct's size is %zu; start from its _defaults function", caller,
+                     size);
         return false;
     }
     for (size_t i = our_size; i < size; i++) {

@@ -2,9 +2,6 @@
 #include "core/handle.h"
 #include "core/heap.h"
 
-/* A context draws its scope tokens from a range of its own, so a scope of another context is never mistaken. */
-enum { TOKENS_IN_RANGE = 1 << 20 };
-
 static struct slot *slot_if_scoped(uintptr_t token) {
     struct slot *slot = slot_find(token);
     return slot && atomic_load_explicit(&slot->scoped, memory_order_relaxed) ? slot : NULL;
@@ -35,21 +32,21 @@ bool scope_adopt(struct context *context, uintptr_t token) {
     return true;
 }
 
-tn_scope tn_scope_begin(void) {
+bool scope_prepare(struct context *context) {
     static _Atomic uint64_t ranges_used;
-    struct context *context = context_get();
-    if (context->scope_count == context->scope_capacity) {
-        struct scope *scopes =
-            heap_reserve(context->scopes, &context->scope_capacity, context->scope_count + 1, sizeof *scopes);
-        if (!scopes)
-            return (tn_scope){0};
-        context->scopes = scopes;
-    }
+    struct scope *scopes =
+        heap_reserve(context->scopes, &context->scope_capacity, context->scope_count + 1, sizeof *scopes);
+    if (!scopes)
+        return false;
+    context->scopes = scopes;
     if (context->next_scope_token % TOKENS_IN_RANGE == 0)
         context->next_scope_token = (atomic_fetch_add(&ranges_used, 1) + 1) * TOKENS_IN_RANGE;
-    uint64_t token = context->next_scope_token++;
-    context->scopes[context->scope_count++] = (struct scope){token, context->handle_count, context->modes};
-    return (tn_scope){token};
+    return true;
+}
+
+tn_scope tn_scope_begin(void) {
+    struct context *context = context_get();
+    return (tn_scope){scope_push(context) ? context->scopes[context->scope_count - 1].token : 0};
 }
 
 void scopes_unwind(struct context *context, int64_t count) {

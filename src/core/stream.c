@@ -77,6 +77,10 @@ tn_status host_may_wait(const struct device *device, bool implicit, const char *
     return TN_OK;
 }
 
+bool tn_is_capturing(void) {
+    return context_get()->capture != NULL;
+}
+
 tn_status tn_synchronize(tn_device id) {
     struct device *device = pending_error() ? NULL : device_get(id, "synchronize");
     if (device && device_is_async(id) && host_may_wait(device, false, "synchronize") == TN_OK)

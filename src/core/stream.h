@@ -28,11 +28,16 @@ static inline struct stream *stream_in_effect(const struct context *context, str
     return context->capture && context->capture->replaced == stream ? context->capture->stream : stream;
 }
 
+/* The stream of a GPU that these modes select, capture aside. */
+static inline struct stream *stream_chosen(const struct modes *modes, struct device *device) {
+    int index = modes->streams[device->id.index];
+    return &device->streams[index < device->stream_count ? index : 0];
+}
+
 static inline struct stream *stream_current(const struct context *context, struct device *device) {
     if (!device_is_async(device->id))
         return &device->streams[0];
-    int index = context->modes.streams[device->id.index];
-    return stream_in_effect(context, &device->streams[index < device->stream_count ? index : 0]);
+    return stream_in_effect(context, stream_chosen(&context->modes, device));
 }
 
 void stream_make_current(struct context *context, struct stream *stream);

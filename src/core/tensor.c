@@ -122,7 +122,8 @@ tn_tensor *tn_from_data(const void *data, tn_dims shape, tn_dtype dtype, tn_devi
     struct device *device = describe(&layout, data, &shape, dtype, id, "from_data");
     struct tensor *tensor = device ? tensor_empty(&layout.array, device) : NULL;
     if (tensor && id.type != TN_DEVICE_META &&
-        transfer(tensor_place(tensor), (struct place){(void *)data, NULL}, tensor->storage->bytes, false, "from_data")) {
+        transfer(tensor_place(tensor), (struct place){(void *)data, NULL}, tensor->storage->bytes, false,
+                 "from_data")) {
         object_release(tensor);
         return NULL;
     }

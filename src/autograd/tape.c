@@ -1,0 +1,141 @@
+/* The interceptor that records ops. Grad mode is whether it is enabled. */
+#include "autograd/node.h"
+
+#include <tensor/autograd.h>
+
+static bool args_require_grad(const tn_op_call *call, uint32_t which) {
+    FOR_EACH_BIT (i, which & call->entry->schema.tensors)
+        if (tensor_requires_grad(call->args[i].tensor))
+            return true;
+    FOR_EACH_BIT (i, which & call->lists)
+        for (int64_t item = 0; item < call->args[i].list->count; item++)
+            if (tensor_requires_grad(call->args[i].list->items[item].tensor))
+                return true;
+    return false;
+}
+
+static bool outputs_require_grad(const tn_op_call *call) {
+    for (int i = 0; call->has_outputs && i < call->entry->schema.result_count; i++) {
+        struct tensor *output = call->outputs[i];
+        if (tensor_requires_grad(output) || (output->tracked && tensor_requires_grad(output->base)))
+            return true;
+    }
+    return false;
+}
+
+static bool overlaps_output(const tn_op_call *call, const struct tensor *tensor) {
+    for (int i = 0; i < call->entry->schema.result_count; i++)
+        if (tensors_may_overlap(tensor, call->outputs[i]))
+            return true;
+    return false;
+}
+
+/* An argument that a gradient will read, and that the op is about to overwrite, gives way to a copy. */
+static bool protect_args(tn_op_call *call, uint32_t which) {
+    FOR_EACH_BIT (i, which & call->entry->schema.tensors) {
+        struct tensor *tensor = call->args[i].tensor;
+        if (!tensor || !overlaps_output(call, tensor))
+            continue;
+        struct tensor *copy = tensor_clone(tensor, tensor->array.dtype, TN_PRESERVE_FORMAT);
+        if (copy)
+            tensor_set_edge(copy, tensor_edge(tensor));
+        if (!call_replace_arg(call, (int)i, copy))
+            return false;
+    }
+    return true;
+}
+
+static bool outputs_check(const tn_op_call *call) {
+    for (int i = 0; i < call->entry->schema.result_count; i++)
+        if (!write_check(call, call->outputs[i]))
+            return false;
+    return true;
+}
+
+static tn_status run_unrecorded(tn_op_call *call) {
+    struct modes *modes = &call->context->modes;
+    set_interceptor(modes, TN_LEVEL_TAPE, false);
+    tn_status status = tn_call_next(call);
+    set_interceptor(modes, TN_LEVEL_TAPE, true);
+    return status;
+}
+
+/* A composed op may give back a tensor that exists already, or a view. The node needs one of its own. */
+static bool own_result(tn_op_call *call, int index) {
+    struct tensor *result = call->results[index];
+    if (object_references(result) == 1 && (!result->base || (call->entry->op.tags & TN_OP_VIEW)))
+        return true;
+    call->results[index] = tensor_alias(result);
+    if (call->results[index] && (call->entry->op.tags & TN_OP_VIEW))
+        call->results[index]->base = object_retain(result->base);
+    object_release(result);
+    return call->results[index] != NULL;
+}
+
+static void record(tn_op_call *call) {
+    if (call->has_outputs && !(outputs_check(call) && protect_args(call, call_saves(call))))
+        return;
+    struct node *node = run_unrecorded(call) == TN_OK ? node_new(call) : NULL;
+    for (int i = 0; node && i < node->result_count && !call_failed(call); i++) {
+        if (!dtype_is_inexact(call->results[i]->array.dtype))
+            continue;
+        if (call->has_outputs)
+            write_record(call->outputs[i], (struct edge){node, i});
+        else if (own_result(call, i))
+            tensor_set_edge(call->results[i], (struct edge){node, i});
+    }
+    object_release(node);
+}
+
+/* Lets the ops inside a composed one be recorded. */
+static void record_inside(tn_op_call *call) {
+    const struct op_entry *entry = call->entry;
+    uint32_t read = entry->op.tags & TN_OP_LIKE_SELF ? ~UINT32_C(1) : UINT32_MAX;
+    if (call->has_outputs && !(outputs_check(call) && protect_args(call, read)))
+        return;
+    call->must_compose = true;
+    tn_call_next(call);
+}
+
+/* A view that is made in grad mode follows its base's history from then on, whether or not it has any yet. */
+static void track_view(const tn_op_call *call) {
+    struct tensor *view = call->results[0];
+    const struct tensor *source = call->args[0].tensor;
+    if (view && view != source && view->base && !view->tracked && (!source->base || source->tracked)) {
+        view->tracked = true;
+        view->rewrites = view->base->rewrites;
+    }
+}
+
+static void intercept(tn_op_call *call, void *unused) {
+    (void)unused;
+    const tn_op *op = &call->entry->op;
+    bool no_gradient = op->tags & TN_OP_NO_GRADIENT, opaque = no_gradient || op->derivative || !op->compose;
+    uint32_t written = call->entry->schema.written;
+    if (written && opaque && args_require_grad(call, no_gradient || op->derivative ? written : UINT32_MAX))
+        tn_call_fail(call, TN_ERROR_AUTOGRAD, "the tape cannot record this op's writes; call it under tn_no_grad");
+    else if ((no_gradient || !args_require_grad(call, UINT32_MAX)) && !outputs_require_grad(call))
+        no_gradient ? run_unrecorded(call) : tn_call_next(call);
+    else if (opaque)
+        record(call);
+    else
+        record_inside(call);
+    if ((op->tags & TN_OP_VIEW) && !call_failed(call))
+        track_view(call);
+}
+
+void tape_open(void) {
+    tn_register_interceptor(TN_LEVEL_TAPE, true, intercept, NULL, NULL);
+}
+
+bool tn_is_grad_enabled(void) {
+    return active_interceptors(&context_get()->modes) >> TN_LEVEL_TAPE & 1;
+}
+
+void tn_set_grad_enabled(bool enabled) {
+    set_interceptor(&context_get()->modes, TN_LEVEL_TAPE, enabled);
+}
+
+void tn_no_grad(void) {
+    tn_set_grad_enabled(false);
+}

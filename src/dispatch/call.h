@@ -1,0 +1,102 @@
+/* One call of an op, from its checked arguments to its results. It lives on the caller's stack. */
+#ifndef DISPATCH_CALL_H
+#define DISPATCH_CALL_H
+
+#include "core/list.h"
+#include "dispatch/registry.h"
+
+struct arg {
+    tn_value value; /* with any default filled in */
+    union {
+        struct tensor *tensor; /* NULL for None, and for a literal number, whose array points into `value` */
+        struct list *list;
+        struct generator *generator;
+    };
+    union {
+        tn_array array;
+        tn_array_list arrays;
+        tn_dims dims;
+    };
+    /* What tn_require_arg asked for. */
+    tn_dtype required_dtype;
+    tn_memory_format required_format;
+};
+
+struct tn_op_call {
+    const struct op_entry *entry;
+    struct context *context;
+    int64_t outer_scopes; /* the scopes that were open before the call's own */
+    struct device *device;
+    tn_dtype dtype;
+    int level;         /* the lowest interceptor that has yet to see the call */
+    bool must_compose; /* kernels will not do: the devices are mixed, or the tape needs the ops inside */
+    uint32_t lists;    /* a bit for each list argument whose arrays are to be freed */
+    uint32_t replaced; /* for each argument whose tensor the call owns, in place of the one in `value` */
+    uint32_t required; /* for each argument named in tn_require_arg */
+    uint32_t defined;  /* for each result that the shape rule has defined */
+    int64_t view_offset;
+
+    bool has_outputs;
+    tn_tensor *const *output_handles;
+    struct tensor *outputs[TN_MAX_RESULTS];
+    struct tensor *results[TN_MAX_RESULTS]; /* owned, as is `list_result` */
+    struct list *list_result;
+
+    tn_kernel_arg kernel_args[TN_MAX_ARGS];
+    struct arg args[TN_MAX_ARGS];
+    struct layout layouts[TN_MAX_RESULTS];
+};
+
+/* Opens the call's scope, checks its arguments and finds its device. `outputs` is NULL, or has one for each result.
+   Whether or not it succeeds, call_end follows. */
+bool call_begin(tn_op_call *call, const struct op_entry *entry, const tn_value *args, int arg_count,
+                tn_tensor *const *outputs);
+/* Ends the scope. On failure it also drops the results; otherwise they are the caller's to take or drop. */
+tn_status call_end(tn_op_call *call);
+void call_drop_results(tn_op_call *call);
+/* Puts another tensor in an argument's place, and takes over one reference to it. NULL means failure. */
+bool call_replace_arg(tn_op_call *call, int index, struct tensor *tensor);
+/* The tensor of an argument that is not None; one is made for a literal. NULL means failure. */
+struct tensor *call_arg_tensor(tn_op_call *call, int index);
+
+/* Runs the op itself, after the last interceptor. */
+void call_execute(tn_op_call *call);
+/* Tries the kernels in turn, on results that have been allocated. */
+tn_kernel_result call_run_kernels(tn_op_call *call);
+/* Checks that every result was set, and copies to its output any that lies elsewhere. */
+void call_settle(tn_op_call *call);
+
+/* The op `copy`, out of sight of the interceptors. */
+tn_status tensor_copy(struct tensor *to, struct tensor *from);
+/* A dense copy, made in the same way. */
+struct tensor *tensor_clone(struct tensor *source, tn_dtype dtype, tn_memory_format format);
+
+/* The dtype of a bool, int or float that stands for a number. */
+static inline tn_dtype literal_dtype(tn_value_kind kind) {
+    return kind == TN_VALUE_FLOAT ? TN_FLOAT64 : kind == TN_VALUE_INT ? TN_INT64 : TN_BOOL;
+}
+
+static inline const char *call_label(const tn_op_call *call) {
+    return call->entry->schema.label;
+}
+
+static inline bool call_failed(const tn_op_call *call) {
+    return call->context->error.code != TN_OK;
+}
+
+/* ---- Interceptors ---- */
+
+extern _Atomic uint64_t registered_interceptors, default_interceptors;
+
+static inline uint64_t active_interceptors(const struct modes *modes) {
+    uint64_t wanted = atomic_load_explicit(&default_interceptors, memory_order_relaxed) | modes->interceptors_on;
+    return wanted & ~modes->interceptors_off & atomic_load_explicit(&registered_interceptors, memory_order_acquire);
+}
+
+static inline void set_interceptor(struct modes *modes, int level, bool enabled) {
+    uint64_t bit = UINT64_C(1) << level;
+    modes->interceptors_on = enabled ? modes->interceptors_on | bit : modes->interceptors_on & ~bit;
+    modes->interceptors_off = enabled ? modes->interceptors_off & ~bit : modes->interceptors_off | bit;
+}
+
+#endif

@@ -1,0 +1,29 @@
+/* The registered ops and their kernels. Entries are never removed, so readers take no lock. */
+#ifndef DISPATCH_REGISTRY_H
+#define DISPATCH_REGISTRY_H
+
+#include "core/device.h"
+#include "dispatch/schema.h"
+
+#include <tensor/op.h>
+
+struct kernel {
+    tn_kernel function;
+    const void *data;
+    bool built_in; /* a back end's own, which is tried after all of the users' */
+    struct kernel *_Atomic next;
+};
+
+struct op_entry {
+    const tn_op *descriptor;
+    tn_op op; /* the descriptor, with zeros for the members that an older one lacks */
+    struct kernel *_Atomic kernels[DEVICE_TYPES];
+    struct schema schema;
+};
+
+/* The entry of a descriptor; or NULL, with an error. */
+const struct op_entry *op_entry_get(const tn_op *op, const char *caller);
+/* By any of its names; or NULL, with no error. */
+const struct op_entry *op_entry_named(const char *name);
+
+#endif

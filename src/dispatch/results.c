@@ -1,0 +1,136 @@
+/* Defining results in a shape rule, and setting them in a composed op. */
+#include "dispatch/call.h"
+
+static bool has_result(const tn_op_call *call, int index) {
+    const struct schema *schema = &call->entry->schema;
+    if (index >= 0 && index < schema->result_count && !schema->returns_list)
+        return true;
+    tn_call_fail(call, TN_ERROR_ARGUMENT, "has no tensor as result %d", index);
+    return false;
+}
+
+/* Starts a result's layout, which then needs its strides. */
+static struct layout *define(tn_op_call *call, int index, tn_dtype dtype, int64_t ndim, const int64_t *shape) {
+    if (call_failed(call) || !has_result(call, index) ||
+        !layout_init(&call->layouts[index], ndim, shape, dtype, call->device->id, call_label(call)))
+        return NULL;
+    call->defined |= UINT32_C(1) << index;
+    return &call->layouts[index];
+}
+
+static bool format_check(const tn_op_call *call, tn_memory_format format, const tn_array *array) {
+    if (format == TN_CHANNELS_LAST && array->ndim != 4)
+        tn_call_fail(call, TN_ERROR_SHAPE, "channels-last needs 4 dimensions, but the shape is %s",
+                     array_shape_text(array).text);
+    return !call_failed(call);
+}
+
+void tn_define_result(tn_op_call *call, int index, tn_dtype dtype, tn_dims shape, tn_memory_format format) {
+    struct layout *layout = define(call, index, dtype, shape.count, shape.at);
+    if (layout && format_check(call, format, &layout->array))
+        layout_set_format(layout, format);
+}
+
+void tn_define_result_like(tn_op_call *call, int index, tn_dtype dtype, int arg) {
+    const tn_array *like = tn_arg_array(call, arg);
+    if (!like)
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "a result cannot be like argument %d, which is None", arg);
+    struct layout *layout = like ? define(call, index, dtype, like->ndim, like->shape) : NULL;
+    if (layout)
+        layout_like(layout, like);
+}
+
+void tn_define_result_strided(tn_op_call *call, int index, tn_dtype dtype, tn_dims shape, tn_dims strides) {
+    struct layout *layout = define(call, index, dtype, shape.count, shape.at);
+    if (layout)
+        layout_set_strides(layout, &strides, call_label(call));
+}
+
+/* Widens `shape` to hold an operand. The two are aligned at their ends, which for `shape` is TN_MAX_DIMS. */
+static bool broadcast(int64_t *shape, int *ndim, const tn_array *operand) {
+    int64_t *sizes = shape + TN_MAX_DIMS - operand->ndim;
+    int unset = operand->ndim - *ndim;
+    for (int d = unset > 0 ? unset : 0; d < operand->ndim; d++)
+        if (sizes[d] != operand->shape[d] && sizes[d] != 1 && operand->shape[d] != 1)
+            return false;
+    for (int d = 0; d < operand->ndim; d++)
+        if (d < unset || sizes[d] == 1)
+            sizes[d] = operand->shape[d];
+    *ndim = unset > 0 ? operand->ndim : *ndim;
+    return true;
+}
+
+void tn_define_pointwise_result(tn_op_call *call, tn_dtype dtype, int count) {
+    const tn_array *operands[TN_MAX_ARGS];
+    int64_t shape[TN_MAX_DIMS];
+    int used = 0, ndim = 0;
+    bool contiguous = true;
+    for (int i = 0; i < count && !call_failed(call); i++) {
+        const tn_array *operand = tn_arg_array(call, i);
+        if (!operand || operand->ndim == 0)
+            continue;
+        if (!broadcast(shape, &ndim, operand))
+            tn_call_fail(call, TN_ERROR_SHAPE, "cannot broadcast %s with %s",
+                         tn_dims_text(tn_dims_from(shape + TN_MAX_DIMS - ndim, ndim)).text,
+                         array_shape_text(operand).text);
+        operands[used++] = operand;
+        contiguous = contiguous && tn_array_is_contiguous(operand);
+    }
+    struct layout *layout = define(call, 0, dtype, ndim, shape + TN_MAX_DIMS - ndim);
+    if (layout && contiguous)
+        layout_set_format(layout, TN_CONTIGUOUS_FORMAT);
+    else if (layout)
+        layout_follow(layout, operands, used);
+}
+
+void tn_define_view(tn_op_call *call, tn_dims shape, tn_dims strides, int64_t offset) {
+    if (!(call->entry->op.tags & TN_OP_VIEW)) {
+        tn_call_fail(call, TN_ERROR_STATE, "defines a view, but lacks the tag TN_OP_VIEW");
+        return;
+    }
+    tn_define_result_strided(call, 0, call->args[0].array.dtype, shape, strides);
+    call->view_offset = offset;
+}
+
+void tn_set_call_dtype(tn_op_call *call, tn_dtype dtype) {
+    if (dtype_is_valid(dtype) || dtype_check(dtype, call_label(call)))
+        call->dtype = dtype;
+}
+
+void tn_require_arg(tn_op_call *call, int index, tn_dtype dtype, tn_memory_format format) {
+    const tn_array *array = tn_arg_array(call, index);
+    if (!array || !dtype_check(dtype, call_label(call)) || !format_check(call, format, array))
+        return;
+    call->args[index].required_dtype = dtype;
+    call->args[index].required_format = format;
+    call->required |= UINT32_C(1) << index;
+}
+
+void tn_set_result(tn_op_call *call, int index, tn_tensor *result) {
+    struct tensor *tensor = has_result(call, index) ? tensor_use(result, call_label(call)) : NULL;
+    if (!tensor)
+        return;
+    object_retain(tensor);
+    object_release(call->results[index]);
+    call->results[index] = tensor;
+}
+
+void tn_set_list_result(tn_op_call *call, tn_list *result) {
+    if (!call->entry->schema.returns_list)
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "does not return a list");
+    struct list *list = handle_use(result, KIND_LIST, call_label(call));
+    if (!list)
+        return;
+    object_retain(list);
+    object_release(call->list_result);
+    call->list_result = list;
+}
+
+tn_tensor *tn_call_output(const tn_op_call *call, int index) {
+    return call->has_outputs && has_result(call, index) ? call->output_handles[index] : NULL;
+}
+
+const tn_array *tn_result_array(const tn_op_call *call, int index) {
+    bool exists = index >= 0 && index < call->entry->schema.result_count && call->results[index];
+    return exists ? &call->results[index]->array : NULL;
+}
