@@ -35,6 +35,7 @@ include(${PROJECT_SOURCE_DIR}/kernels/cuda/sources.cmake)
 set_source_files_properties(${TN_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
 add_library(tensor_cuda_emulator MODULE ${TN_CUDA_SOURCES})
 target_compile_definitions(tensor_cuda_emulator PRIVATE TN_CUDA_EMULATOR)
+target_compile_options(tensor_cuda_emulator PRIVATE -Wno-unused-variable) # some serve only nvcc's pragmas
 target_include_directories(tensor_cuda_emulator PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 target_link_libraries(tensor_cuda_emulator PRIVATE emulator-runtime)
 target_link_options(tensor_cuda_emulator PRIVATE LINKER:--no-undefined)
