@@ -98,7 +98,7 @@ static tn_kernel_result convolve_plainly(const tn_kernel_call *call, const Convo
         return launch(call, convolution.result == Convolution::output ? convolve<T> : convolve_to_input<T>,
                       divide_up(call->results[0].numel, block_threads), block_threads, c);
     int64_t pixels = c.output.numel / weight->shape[0];
-    Groups groups = groups_along(power_of_two_above(pixels / pixels_per_lane, max_block_threads));
+    Groups groups = groups_along(pixels / pixels_per_lane);
     return launch(call, convolve_to_weight<T>, divide_up(weight->numel, groups.per_block()), groups.threads, c, groups,
                   pixels);
 }

@@ -30,17 +30,22 @@ struct Groups {
     }
 };
 
-inline Groups groups_along(int lanes) {
+/* These two give a group the lanes that are wanted, rounded up, as far as a block has room. */
+inline Groups groups_along(int64_t wanted_lanes) {
+    int lanes = power_of_two_above(wanted_lanes, max_block_threads);
     return {std::max(lanes, block_threads), lanes, 1};
+}
+
+inline Groups groups_across(int64_t wanted_lanes, int64_t side_by_side) {
+    int least_groups = power_of_two_above(side_by_side, warp_threads);
+    int lanes = power_of_two_above(wanted_lanes, max_block_threads / least_groups);
+    int threads = std::max(lanes * least_groups, block_threads);
+    return {threads, lanes, threads / lanes};
 }
 
 /* For combining over a whole block. */
 static DEVICE Groups one_group() {
     return {static_cast<int>(blockDim.x), static_cast<int>(blockDim.x), 1};
-}
-
-inline Groups groups_across(int lanes, int threads) {
-    return {threads, lanes, threads / lanes};
 }
 
 template <class Value>

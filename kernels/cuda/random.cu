@@ -96,7 +96,7 @@ struct Uniform {
 #pragma unroll
         for (int e = 0; e < width; e++) {
             T value = convert<T>(from + unit_uniform<C>(words, e) * (to - from));
-            values.at[e] = widen(value) == widen(convert<T>(to)) ? convert<T>(from) : value;
+            values.at[e] = widen(value) >= to ? convert<T>(from) : value;
         }
         store_some(result + first, values, count);
     }

@@ -68,14 +68,10 @@ bool reads_across(const Reduction &plan) {
 /* Gives a group as many lanes as have a round of loads to make, but no more than it takes to fill the device.
    Side by side, the lanes of a group or the groups of a block cover at least a cache line. */
 Groups choose_groups(const Reduction &plan, int64_t group_count, int64_t load_bytes, int64_t device_threads) {
-    int line = static_cast<int>(line_bytes / load_bytes);
     int64_t useful = std::min(divide_up(plan.steps, loads_per_round), divide_up(device_threads, group_count));
-    if (!reads_across(plan))
-        return groups_along(
-            power_of_two_above(std::max(useful, std::min<int64_t>(plan.steps, warp_threads)), max_block_threads));
-    int side_by_side = power_of_two_above(group_count, std::min(line, warp_threads));
-    int lanes = power_of_two_above(useful, max_block_threads / side_by_side);
-    return groups_across(lanes, std::max(lanes * side_by_side, block_threads));
+    if (reads_across(plan))
+        return groups_across(useful, std::min(group_count, line_bytes / load_bytes));
+    return groups_along(std::max(useful, std::min<int64_t>(plan.steps, warp_threads)));
 }
 
 int64_t choose_splits(const Reduction &plan, int64_t threads, int64_t device_threads) {

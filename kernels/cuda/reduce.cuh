@@ -140,7 +140,7 @@ tn_kernel_result reduce(const tn_kernel_call *call, const Op &op, const tn_array
                                       plan.groups.threads, op, plan, partials);
     if (outcome != TN_KERNEL_DONE || !partials)
         return outcome;
-    Groups groups = groups_along(power_of_two_above(divide_up(plan.splits, loads_per_round), max_block_threads));
+    Groups groups = groups_along(divide_up(plan.splits, loads_per_round));
     return launch(call, reduce_partials<Op>, divide_up(plan.results, groups.per_block()), groups.threads, op, groups,
                   partials, plan.results, plan.splits);
 }

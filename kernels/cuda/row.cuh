@@ -25,15 +25,8 @@ struct Rows {
 
 inline Rows plan_rows(Around sizes, int width) {
     int64_t holders = divide_up(sizes.length / width, held_packs);
-    Rows rows = {{}, sizes.outer * sizes.inner, sizes.length, divider(sizes.inner)};
-    if (sizes.inner == 1) {
-        rows.groups = groups_along(power_of_two_above(holders, max_block_threads));
-    } else {
-        int side_by_side = power_of_two_above(sizes.inner, warp_threads);
-        int lanes = power_of_two_above(holders, max_block_threads / side_by_side);
-        rows.groups = groups_across(lanes, std::max(lanes * side_by_side, block_threads));
-    }
-    return rows;
+    Groups groups = sizes.inner == 1 ? groups_along(holders) : groups_across(holders, sizes.inner);
+    return {groups, sizes.outer * sizes.inner, sizes.length, divider(sizes.inner)};
 }
 
 /* A thread's share of its group's row, in COUNT arrays of one shape. A group beyond the last row gets an empty one. */
