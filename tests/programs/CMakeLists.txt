@@ -1,0 +1,5 @@
+if(TN_BUILD_PROGRAMS)
+  foreach(program fashion_mnist tensor-bench)
+    add_test(NAME ${program} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${program}.sh $<TARGET_FILE:${program}>)
+  endforeach()
+endif()
