@@ -10,8 +10,8 @@ static tn_tensor *single(tn_dtype dtype) {
 }
 
 static void expect_product(tn_tensor *a, tn_tensor *b, tn_dtype dtype) {
-    EXPECT_OK(ck_assert_str_eq(tn_dtype_name(tn_tensor_dtype(tn_mul(a, b))), tn_dtype_name(dtype)));
-    EXPECT_OK(ck_assert_str_eq(tn_dtype_name(tn_tensor_dtype(tn_mul(b, a))), tn_dtype_name(dtype)));
+    ck_assert_str_eq(tn_dtype_name(tn_tensor_dtype(tn_mul(a, b))), tn_dtype_name(dtype));
+    ck_assert_str_eq(tn_dtype_name(tn_tensor_dtype(tn_mul(b, a))), tn_dtype_name(dtype));
 }
 
 TEST_LOOP(every_pair_of_dtypes_promotes, TN_COMPLEX128) {

@@ -13,7 +13,7 @@ static double mean_of(tn_tensor *draws) {
 }
 
 static void expect_mean(tn_tensor *draws, double mean, double deviation) {
-    EXPECT_OK(ck_assert_double_eq_tol(mean_of(draws), mean, 5 * deviation / sqrt((double)tn_numel(draws))));
+    ck_assert_double_eq_tol(mean_of(draws), mean, 5 * deviation / sqrt((double)tn_numel(draws)));
 }
 
 static void expect_chance(tn_tensor *events, double p) {

@@ -60,6 +60,12 @@ tn_tensor *test_leaf(tn_tensor *tensor);
 #define MATRIX(rows, columns, ...) TENSOR(TN_FLOAT32, TN_DIMS(rows, columns), __VA_ARGS__)
 #endif
 
+/* A destructor that adds 1 to an int. */
+void test_count_call(void *counter);
+/* Runs `function` on `count` threads at once, at most 8, and waits for them. Each gives NULL or a problem's text, which
+   must outlive the thread; one that leaves an error pending has a problem too. */
+const char *test_on_threads(int count, const char *(*function)(int thread, void *data), void *data);
+
 /* ---- Checks. Each gives NULL, or text about the first thing that is wrong; a pending error is one. ---- */
 
 /* Values match if |actual - expected| <= tolerance * (1 + |expected|), or both are NaN or the same infinity.
@@ -93,6 +99,9 @@ const char *test_take_error(tn_status code, const char *fragment);
 #define EXPECT_EQUAL(actual, expected) EXPECT_NO_PROBLEM(test_compare(actual, expected, 0))
 #define EXPECT_CLOSE(actual, expected) EXPECT_NO_PROBLEM(test_compare(actual, expected, -1))
 #define EXPECT_WITHIN(actual, expected, tolerance) EXPECT_NO_PROBLEM(test_compare(actual, expected, tolerance))
+/* For a call that must also give `failure`, such as NULL or -1. */
+#define EXPECT_FAILURE(call, failure, code, fragment)                                                                  \
+    EXPECT_NO_PROBLEM((call) == (failure) ? test_take_error(code, fragment) : "expected " #call " to give " #failure)
 #define EXPECT_DIMS(actual, expected) EXPECT_NO_PROBLEM(test_compare_dims(actual, expected))
 
 #ifdef __cplusplus

@@ -87,7 +87,9 @@ static tn_list *gradients_of(tn_list *outputs, tn_list *weights, tn_list *leaves
     tn_backward_options options = tn_backward_defaults();
     options.create_graph = create_graph;
     options.allow_unused = true;
+    forbid_waiting(true);
     tn_list *found = tn_list_size(roots) > 0 ? tn_autograd_grad(roots, wanted, seeds, &options) : NULL;
+    forbid_waiting(false);
     for (int64_t i = 0, next = 0; i < tn_list_size(leaves); i++) {
         tn_tensor *leaf = tn_list_get(leaves, i);
         tn_tensor *gradient = found && tn_requires_grad(leaf) ? tn_list_get(found, next++) : NULL;

@@ -67,6 +67,13 @@ tn_list *trial_widen(const struct trial *trial, tn_list *inputs) {
 
 /* ---- Calls ---- */
 
+void forbid_waiting(bool forbidden) {
+    tn_saved_error error;
+    tn_error_take(&error);
+    tn_set_setting(TN_SETTING_SYNC_DEBUG, forbidden ? TN_SYNC_DEBUG_ERROR : TN_SYNC_DEBUG_OFF);
+    tn_error_restore(&error);
+}
+
 bool trial_writes_arg(const struct trial *trial, int arg) {
     const char *start = strchr(trial->op->schema, '('), *end = strstr(start, "->");
     int position = 0;
@@ -101,7 +108,10 @@ tn_list *trial_call(const struct trial *trial, tn_list *inputs, tn_dtype dtype, 
     tn_value args[TN_MAX_ARGS], results[TN_MAX_RESULTS];
     int count = tn_op_result_count(trial->op);
     trial_values(trial, inputs, dtype, device, args);
-    if (tn_call(trial->op, args, trial->sample.count, results, count) != TN_OK)
+    forbid_waiting(true);
+    tn_call(trial->op, args, trial->sample.count, results, count);
+    forbid_waiting(false);
+    if (tn_error())
         return NULL;
     tn_list *tensors = tn_list_new();
     for (int i = 0; i < count; i++)

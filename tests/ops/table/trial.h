@@ -36,6 +36,9 @@ tn_list *trial_inputs(const struct trial *trial, tn_device device);
 tn_list *trial_widen(const struct trial *trial, tn_list *inputs);
 tn_dtype trial_wide_dtype(const struct trial *trial);
 
+/* While this is on, waiting for a GPU is an error, so an op cannot pass by running on a copy on the CPU. */
+void forbid_waiting(bool forbidden);
+
 bool trial_writes_arg(const struct trial *trial, int arg);
 bool trial_writes(const struct trial *trial);
 /* Fills all TN_MAX_ARGS values, and restarts the random numbers. */
