@@ -1,0 +1,1 @@
+tn_add_test(dispatch SOURCES calls.c custom.c interceptors.c)
