@@ -12,7 +12,8 @@
 /* ---- Numbers ----
 
    A number is a 0-d tensor that promotes as a Python number does in PyTorch, and works beside tensors on any device:
-   tn_mul(x, tn_float(0.5)) keeps a float16 x in float16, and makes an integer x float32. */
+   tn_mul(x, tn_float(0.5)) keeps a float16 x in float16, and makes an integer x float32. Arithmetic on numbers alone
+   gives a number, in double precision. */
 TN_API tn_tensor *tn_bool(bool value);
 TN_API tn_tensor *tn_int(int64_t value);
 TN_API tn_tensor *tn_float(double value);

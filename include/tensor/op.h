@@ -23,7 +23,7 @@ typedef enum tn_op_tag {
     TN_OP_RANDOM = 1 << 2,
     TN_OP_NO_GRADIENT = 1 << 3,   /* results never require a gradient */
     TN_OP_MIXES_DEVICES = 1 << 4, /* arguments on different devices go to `compose`, instead of being an error */
-    TN_OP_VIEW = 1 << 5,          /* the result is a view of argument 0 */
+    TN_OP_VIEW = 1 << 5,          /* the result, or each item of it, is a view of argument 0 */
     TN_OP_LIKE_SELF = 1 << 6      /* argument 0 gives its shape, dtype and device; its elements are not read */
 } tn_op_tag;
 
@@ -90,7 +90,8 @@ TN_API void tn_define_result(tn_op_call *call, int index, tn_dtype dtype, tn_dim
 /* With the shape and order in memory of an argument. */
 TN_API void tn_define_result_like(tn_op_call *call, int index, tn_dtype dtype, int arg);
 TN_API void tn_define_result_strided(tn_op_call *call, int index, tn_dtype dtype, tn_dims shape, tn_dims strides);
-/* Result 0, as the broadcast of the first `count` arguments, in their order in memory. */
+/* Result 0, as the broadcast of the first `count` arguments, in their order in memory. If they are all numbers, so
+   is the result, and every dtype of the call widens to a number's. */
 TN_API void tn_define_pointwise_result(tn_op_call *call, tn_dtype dtype, int count);
 /* Result 0, as a view that starts `offset` elements after the first one of argument 0. */
 TN_API void tn_define_view(tn_op_call *call, tn_dims shape, tn_dims strides, int64_t offset);
@@ -102,6 +103,8 @@ TN_API void tn_set_call_dtype(tn_op_call *call, tn_dtype dtype);
 /* Kernels get this Tensor argument in `dtype` and dense in `format`, through a copy if need be. With
    TN_PRESERVE_FORMAT, any dense order serves. It does nothing for None. */
 TN_API void tn_require_arg(tn_op_call *call, int index, tn_dtype dtype, tn_memory_format format);
+/* Sends this call to `compose`, for arguments that the kernels are not meant to take. */
+TN_API void tn_skip_kernels(tn_op_call *call);
 /* Channels-last if the strides look that way, and otherwise contiguous. */
 TN_API tn_memory_format tn_array_memory_format(const tn_array *array);
 
@@ -117,6 +120,8 @@ TN_API const tn_array *tn_result_array(const tn_op_call *call, int index);
 
 /* ---- In `derivative`. Write it with ops, so that it can be differentiated in turn. ---- */
 
+/* The number of results, or of items if the op returns a list. */
+TN_API int tn_result_grad_count(const tn_backward_step *step);
 /* NULL if nothing used that result. At least one is not NULL. */
 TN_API tn_tensor *tn_result_grad(tn_backward_step *step, int index);
 TN_API bool tn_needs_grad(const tn_backward_step *step, int arg);

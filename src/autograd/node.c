@@ -3,8 +3,6 @@
 #include "core/heap.h"
 #include "core/stream.h"
 
-enum { SAVED_RESULTS = (1 << TN_MAX_RESULTS) - 1 };
-
 static _Thread_local uint64_t next_sequence;
 
 void node_drop_saved(struct node *node) {
@@ -66,7 +64,7 @@ static size_t string_bytes(const char *text) {
 
 static struct node_size measure(const tn_op_call *call, uint32_t saves) {
     const struct schema *schema = &call->entry->schema;
-    struct node_size size = {0, saves >> TN_MAX_ARGS & SAVED_RESULTS ? schema->result_count : 0, 0};
+    struct node_size size = {0, saves >> TN_MAX_ARGS && !schema->returns_list ? schema->result_count : 0, 0};
     for (int i = 0; i < schema->arg_count; i++) {
         const struct arg *arg = &call->args[i];
         if (arg->value.kind == TN_VALUE_TENSOR) {
@@ -146,8 +144,8 @@ struct node *node_new(const tn_op_call *call) {
     uint32_t saves = call_saves(call);
     struct node_size size = measure(call, saves);
     int64_t memo_count = size.inputs + size.results;
-    if (memo_count > INT32_MAX) {
-        tn_call_fail(call, TN_ERROR_AUTOGRAD, "cannot record %lld inputs", (long long)size.inputs);
+    if (memo_count > INT32_MAX || call_result_count(call) > INT32_MAX) {
+        tn_call_fail(call, TN_ERROR_AUTOGRAD, "cannot record a list of 2^31 tensors");
         return NULL;
     }
     struct node *node = heap_alloc(sizeof *node + (size_t)memo_count * sizeof(struct memo) +
@@ -158,7 +156,7 @@ struct node *node_new(const tn_op_call *call) {
     *node = (struct node){.entry = call->entry,
                           .sequence = next_sequence++,
                           .enabled = true,
-                          .result_count = schema->result_count,
+                          .result_count = (int32_t)call_result_count(call),
                           .inputs = memos,
                           .results = size.results ? memos + size.inputs : NULL,
                           .memo_count = (int32_t)memo_count,

@@ -55,6 +55,10 @@ static bool has_result(const tn_backward_step *step, int index) {
 
 /* ---- Gradients ---- */
 
+int tn_result_grad_count(const tn_backward_step *step) {
+    return step->node->result_count;
+}
+
 tn_tensor *tn_result_grad(tn_backward_step *step, int index) {
     return has_result(step, index) ? handle_share(step->result_grads[index]) : NULL;
 }

@@ -61,15 +61,16 @@ static tn_status run_unrecorded(tn_op_call *call) {
 }
 
 /* A composed op may give back a tensor that exists already, or a view. The node needs one of its own. */
-static bool own_result(tn_op_call *call, int index) {
-    struct tensor *result = call->results[index];
-    if (object_references(result) == 1 && (!result->base || (call->entry->op.tags & TN_OP_VIEW)))
+static bool own_result(const tn_op_call *call, struct tensor **slot) {
+    struct tensor *result = *slot;
+    bool view = call->entry->op.tags & TN_OP_VIEW;
+    if (object_references(result) == 1 && (view || !result->base))
         return true;
-    call->results[index] = tensor_alias(result);
-    if (call->results[index] && (call->entry->op.tags & TN_OP_VIEW))
-        call->results[index]->base = object_retain(result->base);
+    *slot = tensor_alias(result);
+    if (*slot && view)
+        (*slot)->base = object_retain(result->base ? result->base : result);
     object_release(result);
-    return call->results[index] != NULL;
+    return *slot != NULL;
 }
 
 static void record(tn_op_call *call) {
@@ -77,12 +78,13 @@ static void record(tn_op_call *call) {
         return;
     struct node *node = run_unrecorded(call) == TN_OK ? node_new(call) : NULL;
     for (int i = 0; node && i < node->result_count && !call_failed(call); i++) {
-        if (!dtype_is_inexact(call->results[i]->array.dtype))
+        struct tensor **result = call_result(call, i);
+        if (!*result || !dtype_is_inexact((*result)->array.dtype))
             continue;
         if (call->has_outputs)
-            write_record(call->outputs[i], (struct edge){node, i});
-        else if (own_result(call, i))
-            tensor_set_edge(call->results[i], (struct edge){node, i});
+            write_record(*result, (struct edge){node, i});
+        else if (own_result(call, result))
+            tensor_set_edge(*result, (struct edge){node, i});
     }
     object_release(node);
 }
@@ -98,12 +100,14 @@ static void record_inside(tn_op_call *call) {
 }
 
 /* A view that is made in grad mode follows its base's history from then on, whether or not it has any yet. */
-static void track_view(const tn_op_call *call) {
-    struct tensor *view = call->results[0];
+static void track_views(tn_op_call *call) {
     const struct tensor *source = call->args[0].tensor;
-    if (view && view != source && view->base && !view->tracked && (!source->base || source->tracked)) {
-        view->tracked = true;
-        view->rewrites = view->base->rewrites;
+    for (int64_t i = 0; i < call_result_count(call) && (!source->base || source->tracked); i++) {
+        struct tensor *view = *call_result(call, i);
+        if (view && view->base && !view->tracked) {
+            view->tracked = true;
+            view->rewrites = view->base->rewrites;
+        }
     }
 }
 
@@ -121,7 +125,7 @@ static void intercept(tn_op_call *call, void *unused) {
     else
         record_inside(call);
     if ((op->tags & TN_OP_VIEW) && !call_failed(call))
-        track_view(call);
+        track_views(call);
 }
 
 void tape_open(void) {

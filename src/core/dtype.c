@@ -51,6 +51,11 @@ tn_dtype dtype_default(enum dtype_category category) {
     return defaults[category];
 }
 
+tn_dtype dtype_widest(tn_dtype dtype) {
+    static const tn_dtype widest[] = {TN_BOOL, TN_INT64, TN_FLOAT64, TN_COMPLEX128};
+    return widest[dtype_category(dtype)];
+}
+
 tn_dtype dtype_real(tn_dtype dtype) {
     return dtype == TN_COMPLEX64 ? TN_FLOAT32 : dtype == TN_COMPLEX128 ? TN_FLOAT64 : dtype;
 }

@@ -36,6 +36,8 @@ static inline bool dtype_is_inexact(tn_dtype dtype) {
 
 /* What a Python number of this category becomes: bool, int64, float32 or complex64. */
 tn_dtype dtype_default(enum dtype_category category);
+/* The dtype that a number of the same category has. */
+tn_dtype dtype_widest(tn_dtype dtype);
 /* The dtype of a complex one's parts; any other is returned as it is. */
 tn_dtype dtype_real(tn_dtype dtype);
 bool dtype_check(tn_dtype dtype, const char *caller);

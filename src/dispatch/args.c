@@ -41,12 +41,8 @@ const tn_array *tn_arg_array(const tn_op_call *call, int index) {
     return has_arg(call, index, ARG_TENSOR, ARG_SCALAR) ? call->kernel_args[index].array : NULL;
 }
 
-static bool is_number(const struct arg *arg) {
-    return !arg->tensor || arg->tensor->is_number;
-}
-
 bool tn_arg_is_number(const tn_op_call *call, int index) {
-    return tn_arg_array(call, index) && is_number(&call->args[index]);
+    return tn_arg_array(call, index) && arg_is_number(&call->args[index]);
 }
 
 tn_list *tn_arg_list(const tn_op_call *call, int index) {
@@ -127,7 +123,7 @@ tn_dtype tn_promote_args(const tn_op_call *call, int first, int count) {
                 tensors = promote(tensors, arg->arrays.at[item].dtype);
         else if (arg->value.kind == TN_VALUE_NONE)
             continue;
-        else if (is_number(arg))
+        else if (arg_is_number(arg))
             numbers = promote(numbers, dtype_default(dtype_category(arg->array.dtype)));
         else if (arg->array.ndim == 0)
             zero_dim = promote(zero_dim, arg->array.dtype);

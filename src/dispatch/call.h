@@ -30,6 +30,7 @@ struct tn_op_call {
     tn_dtype dtype;
     int level;         /* the lowest interceptor that has yet to see the call */
     bool must_compose; /* kernels will not do: the devices are mixed, or the tape needs the ops inside */
+    bool gives_number;
     uint32_t lists;    /* a bit for each list argument whose arrays are to be freed */
     uint32_t replaced; /* for each argument whose tensor the call owns, in place of the one in `value` */
     uint32_t required; /* for each argument named in tn_require_arg */
@@ -63,6 +64,8 @@ struct tensor *call_arg_tensor(tn_op_call *call, int index);
 void call_execute(tn_op_call *call);
 /* Tries the kernels in turn, on results that have been allocated. */
 tn_kernel_result call_run_kernels(tn_op_call *call);
+/* Records that none of them took the call. */
+void call_lacks_kernel(const tn_op_call *call);
 /* Checks that every result was set, and copies to its output any that lies elsewhere. */
 void call_settle(tn_op_call *call);
 
@@ -71,9 +74,22 @@ tn_status tensor_copy(struct tensor *to, struct tensor *from);
 /* A dense copy, made in the same way. */
 struct tensor *tensor_clone(struct tensor *source, tn_dtype dtype, tn_memory_format format);
 
+static inline bool arg_is_number(const struct arg *arg) {
+    return !arg->tensor || arg->tensor->is_number;
+}
+
 /* The dtype of a bool, int or float that stands for a number. */
 static inline tn_dtype literal_dtype(tn_value_kind kind) {
     return kind == TN_VALUE_FLOAT ? TN_FLOAT64 : kind == TN_VALUE_INT ? TN_INT64 : TN_BOOL;
+}
+
+/* These two see a finished call's results, or the items of its list, as one sequence. An item may be NULL. */
+static inline int64_t call_result_count(const tn_op_call *call) {
+    return call->list_result ? call->list_result->count : call->entry->schema.result_count;
+}
+
+static inline struct tensor **call_result(tn_op_call *call, int64_t index) {
+    return call->list_result ? &call->list_result->items[index].tensor : &call->results[index];
 }
 
 static inline const char *call_label(const tn_op_call *call) {

@@ -99,6 +99,7 @@ static bool allocate_results(tn_op_call *call) {
                                                                           : tensor_empty(result, call->device);
         if (!call->results[i])
             return false;
+        call->results[i]->is_number |= call->gives_number && i == 0;
     }
     return true;
 }
@@ -195,6 +196,7 @@ static bool apply_shape_rule(tn_op_call *call) {
     call->dtype = TN_DTYPE_AUTO;
     call->defined = call->required = 0;
     call->view_offset = 0;
+    call->gives_number = false;
     call->entry->op.shape(call);
     if (!call_failed(call) && call->defined != (UINT32_C(1) << count) - 1)
         tn_call_fail(call, TN_ERROR_STATE, "its shape rule did not define result %d", __builtin_ctz(~call->defined));
@@ -202,6 +204,8 @@ static bool apply_shape_rule(tn_op_call *call) {
         return false;
     if (call->dtype == TN_DTYPE_AUTO && count > 0)
         call->dtype = call->layouts[0].array.dtype;
+    if (call->gives_number)
+        call->dtype = dtype_widest(call->dtype);
     return true;
 }
 
@@ -222,7 +226,5 @@ void call_execute(tn_op_call *call) {
     if (op->compose)
         compose(call);
     else
-        tn_call_fail(call, TN_ERROR_UNSUPPORTED, "no kernel on %s takes these arguments%s%s",
-                     tn_device_text(call->device->id).text, call->dtype ? " in " : "",
-                     call->dtype ? tn_dtype_name(call->dtype) : "");
+        call_lacks_kernel(call);
 }

@@ -51,6 +51,12 @@ tn_kernel_result call_run_kernels(tn_op_call *call) {
     return TN_KERNEL_DECLINED;
 }
 
+void call_lacks_kernel(const tn_op_call *call) {
+    tn_call_fail(call, TN_ERROR_UNSUPPORTED, "no kernel on %s takes these arguments%s%s",
+                 tn_device_text(call->device->id).text, call->dtype ? " in " : "",
+                 call->dtype ? tn_dtype_name(call->dtype) : "");
+}
+
 tn_kernel_result tn_kernel_fail(const tn_kernel_call *call, tn_status code, const char *format, ...) {
     va_list values;
     va_start(values, format);

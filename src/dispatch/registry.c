@@ -82,7 +82,7 @@ static struct op_entry *require_named(const char *name, const char *caller) {
 static const char *form_fault(const tn_op *op, const struct schema *schema) {
     if (!op->shape && !op->compose)
         return "has neither `shape` nor `compose`";
-    if (schema->returns_list && (op->shape || op->derivative))
+    if (schema->returns_list && op->shape)
         return "returns a list, so it can only be composed";
     if ((op->tags & TN_OP_MIXES_DEVICES) && !op->compose)
         return "mixes devices, so it needs `compose`";

@@ -64,9 +64,10 @@ void tn_define_pointwise_result(tn_op_call *call, tn_dtype dtype, int count) {
     const tn_array *operands[TN_MAX_ARGS];
     int64_t shape[TN_MAX_DIMS];
     int used = 0, ndim = 0;
-    bool contiguous = true;
+    bool contiguous = true, numbers = !call->has_outputs;
     for (int i = 0; i < count && !call_failed(call); i++) {
         const tn_array *operand = tn_arg_array(call, i);
+        numbers = numbers && (!operand || arg_is_number(&call->args[i]));
         if (!operand || operand->ndim == 0)
             continue;
         if (!broadcast(shape, &ndim, operand))
@@ -76,7 +77,8 @@ void tn_define_pointwise_result(tn_op_call *call, tn_dtype dtype, int count) {
         operands[used++] = operand;
         contiguous = contiguous && tn_array_is_contiguous(operand);
     }
-    struct layout *layout = define(call, 0, dtype, ndim, shape + TN_MAX_DIMS - ndim);
+    call->gives_number = numbers && dtype_is_valid(dtype);
+    struct layout *layout = define(call, 0, call->gives_number ? dtype_widest(dtype) : dtype, ndim, shape + TN_MAX_DIMS - ndim);
     if (layout && contiguous)
         layout_set_format(layout, TN_CONTIGUOUS_FORMAT);
     else if (layout)
@@ -104,6 +106,10 @@ void tn_require_arg(tn_op_call *call, int index, tn_dtype dtype, tn_memory_forma
     call->args[index].required_dtype = dtype;
     call->args[index].required_format = format;
     call->required |= UINT32_C(1) << index;
+}
+
+void tn_skip_kernels(tn_op_call *call) {
+    call->must_compose = true;
 }
 
 void tn_set_result(tn_op_call *call, int index, tn_tensor *result) {

@@ -1,0 +1,233 @@
+/* New tensors: empty, constant, and ranges. */
+#include "core/tensor.h"
+#include "ops/ops.h"
+
+#include <math.h>
+
+/* ---- Allocating ---- */
+
+static const char *label_of(const tn_op_call *call) {
+    return op_label(tn_call_op(call));
+}
+
+static tn_tensor *allocate(const tn_op_call *call, const struct layout *layout) {
+    struct device *device = device_get(layout->array.device, label_of(call));
+    return device ? handle_new(tensor_empty(&layout->array, device)) : NULL;
+}
+
+static bool set_format(const tn_op_call *call, struct layout *layout, tn_memory_format format) {
+    if (format == TN_CHANNELS_LAST && layout->array.ndim != 4) {
+        tn_call_fail(call, TN_ERROR_SHAPE, "channels-last needs 4 dimensions, but the shape is %s",
+                     array_shape_text(&layout->array).text);
+        return false;
+    }
+    layout_set_format(layout, format);
+    return true;
+}
+
+tn_dtype arg_dtype(const tn_op_call *call, int arg, tn_dtype otherwise) {
+    tn_dtype dtype = (tn_dtype)tn_arg_int(call, arg);
+    return dtype == TN_DTYPE_AUTO ? otherwise : dtype;
+}
+
+tn_tensor *new_sized(const tn_op_call *call, int size_arg, tn_dtype dtype, tn_memory_format format) {
+    tn_dims shape = tn_arg_dims(call, size_arg);
+    struct layout layout;
+    bool valid = layout_init(&layout, shape.count, shape.at, dtype, tn_call_device(call), label_of(call));
+    return valid && set_format(call, &layout, format) ? allocate(call, &layout) : NULL;
+}
+
+tn_tensor *new_like(const tn_op_call *call, tn_dtype dtype, tn_device device, tn_memory_format format) {
+    const tn_array *like = tn_arg_array(call, 0);
+    struct layout layout;
+    if (!layout_init(&layout, like->ndim, like->shape, dtype ? dtype : like->dtype, device, label_of(call)))
+        return NULL;
+    if (format == TN_PRESERVE_FORMAT)
+        layout_like(&layout, like);
+    else if (!set_format(call, &layout, format))
+        return NULL;
+    return allocate(call, &layout);
+}
+
+tn_tensor *new_like_with_options(const tn_op_call *call, int first) {
+    return new_like(call, (tn_dtype)tn_arg_int(call, first), tn_arg_device(call, first + 1, tn_call_device(call)),
+                    (tn_memory_format)tn_arg_int(call, first + 2));
+}
+
+static void empty_compose(tn_op_call *call) {
+    tn_set_result(call, 0, new_sized(call, 0, arg_dtype(call, 1, TN_FLOAT32), (tn_memory_format)tn_arg_int(call, 3)));
+}
+
+const tn_op empty_op = {
+    SCHEMA("empty.memory_format(int[] size, " LIKE_OPTIONS ") -> Tensor"),
+    .aliases = "empty",
+    .compose = empty_compose,
+};
+
+tn_tensor *tn_empty(tn_dims shape, tn_dtype dtype, tn_device device) {
+    return CALL(empty_op, DIMS(&shape), INT(dtype), DEVICE(device));
+}
+
+static void empty_strided_compose(tn_op_call *call) {
+    tn_dims shape = tn_arg_dims(call, 0), strides = tn_arg_dims(call, 1);
+    struct layout layout;
+    if (layout_init(&layout, shape.count, shape.at, arg_dtype(call, 2, TN_FLOAT32), tn_call_device(call), label_of(call)) &&
+        layout_set_strides(&layout, &strides, label_of(call)))
+        tn_set_result(call, 0, allocate(call, &layout));
+}
+
+const tn_op empty_strided_op = {
+    SCHEMA("empty_strided(int[] size, int[] stride, " OPTIONS ") -> Tensor"),
+    .compose = empty_strided_compose,
+};
+
+tn_tensor *tn_empty_strided(tn_dims shape, tn_dims strides, tn_dtype dtype, tn_device device) {
+    return CALL(empty_strided_op, DIMS(&shape), DIMS(&strides), INT(dtype), DEVICE(device));
+}
+
+static void empty_like_compose(tn_op_call *call) {
+    tn_set_result(call, 0, new_like_with_options(call, 1));
+}
+
+const tn_op empty_like_op = {
+    SCHEMA("empty_like(Tensor self, " LIKE_OPTIONS ") -> Tensor"),
+    .tags = TN_OP_NO_GRADIENT | TN_OP_LIKE_SELF,
+    .compose = empty_like_compose,
+};
+
+tn_tensor *tn_empty_like(tn_tensor *like) {
+    return CALL(empty_like_op, TENSOR(like));
+}
+
+/* ---- Constants ---- */
+
+static void set_filled(tn_op_call *call, tn_tensor *result, tn_value value) {
+    CALL_IN_PLACE(copy_op, TENSOR(result), value);
+    tn_set_result(call, 0, result);
+}
+
+static void full_compose(tn_op_call *call) {
+    const tn_array *value = tn_arg_array(call, 1);
+    tn_dtype dtype = arg_dtype(call, 2, dtype_default(dtype_category(value->dtype)));
+    if (check_number_fits(call, value, dtype))
+        set_filled(call, new_sized(call, 0, dtype, TN_CONTIGUOUS_FORMAT), tn_arg_value(call, 1));
+}
+
+const tn_op full_op = {
+    SCHEMA("full(int[] size, Scalar fill_value, " OPTIONS ") -> Tensor"),
+    .compose = full_compose,
+};
+
+tn_tensor *tn_full(tn_dims shape, tn_tensor *value, tn_dtype dtype, tn_device device) {
+    return CALL(full_op, DIMS(&shape), TENSOR(value), INT(dtype), DEVICE(device));
+}
+
+static void full_like_compose(tn_op_call *call) {
+    if (check_number_fits(call, tn_arg_array(call, 1), arg_dtype(call, 2, tn_arg_array(call, 0)->dtype)))
+        set_filled(call, new_like_with_options(call, 2), tn_arg_value(call, 1));
+}
+
+const tn_op full_like_op = {
+    SCHEMA("full_like(Tensor self, Scalar fill_value, " LIKE_OPTIONS ") -> Tensor"),
+    .tags = TN_OP_NO_GRADIENT | TN_OP_LIKE_SELF,
+    .compose = full_like_compose,
+};
+
+tn_tensor *tn_full_like(tn_tensor *like, tn_tensor *value) {
+    return CALL(full_like_op, TENSOR(like), TENSOR(value));
+}
+
+static void zeros_compose(tn_op_call *call) {
+    set_filled(call, new_sized(call, 0, arg_dtype(call, 1, TN_FLOAT32), TN_CONTIGUOUS_FORMAT), INT(0));
+}
+
+const tn_op zeros_op = {
+    SCHEMA("zeros(int[] size, " OPTIONS ") -> Tensor"),
+    .compose = zeros_compose,
+};
+
+tn_tensor *tn_zeros(tn_dims shape, tn_dtype dtype, tn_device device) {
+    return CALL(zeros_op, DIMS(&shape), INT(dtype), DEVICE(device));
+}
+
+static void zeros_like_compose(tn_op_call *call) {
+    set_filled(call, new_like_with_options(call, 1), INT(0));
+}
+
+const tn_op zeros_like_op = {
+    SCHEMA("zeros_like(Tensor self, " LIKE_OPTIONS ") -> Tensor"),
+    .tags = TN_OP_NO_GRADIENT | TN_OP_LIKE_SELF,
+    .compose = zeros_like_compose,
+};
+
+tn_tensor *tn_zeros_like(tn_tensor *like) {
+    return CALL(zeros_like_op, TENSOR(like));
+}
+
+static void ones_compose(tn_op_call *call) {
+    set_filled(call, new_sized(call, 0, arg_dtype(call, 1, TN_FLOAT32), TN_CONTIGUOUS_FORMAT), INT(1));
+}
+
+const tn_op ones_op = {
+    SCHEMA("ones(int[] size, " OPTIONS ") -> Tensor"),
+    .compose = ones_compose,
+};
+
+tn_tensor *tn_ones(tn_dims shape, tn_dtype dtype, tn_device device) {
+    return CALL(ones_op, DIMS(&shape), INT(dtype), DEVICE(device));
+}
+
+static void ones_like_compose(tn_op_call *call) {
+    set_filled(call, new_like_with_options(call, 1), INT(1));
+}
+
+const tn_op ones_like_op = {
+    SCHEMA("ones_like(Tensor self, " LIKE_OPTIONS ") -> Tensor"),
+    .tags = TN_OP_NO_GRADIENT | TN_OP_LIKE_SELF,
+    .compose = ones_like_compose,
+};
+
+tn_tensor *tn_ones_like(tn_tensor *like) {
+    return CALL(ones_like_op, TENSOR(like));
+}
+
+/* ---- arange ---- */
+
+static int64_t count_integers(int64_t start, int64_t end, int64_t step) {
+    uint64_t distance = step > 0 ? (uint64_t)end - (uint64_t)start : (uint64_t)start - (uint64_t)end;
+    uint64_t stride = step > 0 ? (uint64_t)step : -(uint64_t)step;
+    uint64_t count = distance / stride + (distance % stride != 0);
+    return count > INT64_MAX ? INT64_MAX : (int64_t)count;
+}
+
+static void arange_shape(tn_op_call *call) {
+    tn_dtype natural = tn_promote_args(call, 0, 3);
+    tn_dtype dtype = arg_dtype(call, 3, natural == TN_BOOL ? TN_INT64 : natural);
+    if (!check_dtype(call, natural, ORDERED) || !check_dtype(call, dtype, SIGNED_ORDERED))
+        return;
+    const tn_array *bounds[] = {tn_arg_array(call, 0), tn_arg_array(call, 1), tn_arg_array(call, 2)};
+    double start = tn_array_float(bounds[0]), end = tn_array_float(bounds[1]), step = tn_array_float(bounds[2]);
+    bool whole = !dtype_is_inexact(natural);
+    int64_t first = tn_array_int(bounds[0]), last = tn_array_int(bounds[1]);
+    bool backwards = whole ? (step > 0 ? last < first : last > first) : (step > 0 ? end < start : end > start);
+    if (!isfinite(start) || !isfinite(end) || isnan(step) || step == 0 || backwards) {
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "cannot go from %g to %g in steps of %g", start, end, step);
+        return;
+    }
+    double steps = ceil((end - start) / step);
+    int64_t count = whole ? count_integers(first, last, tn_array_int(bounds[2])) : steps < 0x1p63 ? (int64_t)steps : INT64_MAX;
+    tn_define_result(call, 0, dtype, TN_DIMS(count), TN_CONTIGUOUS_FORMAT);
+}
+
+const tn_op arange_op = {
+    SCHEMA("arange.start_step(Scalar start, Scalar end, Scalar step=1, " OPTIONS ") -> Tensor"),
+    .shape = arange_shape,
+};
+
+tn_tensor *tn_arange(int64_t start, int64_t end, int64_t step, tn_dtype dtype, tn_device device) {
+    return CALL(arange_op, INT(start), INT(end), INT(step), INT(dtype), DEVICE(device));
+}
+
+tn_tensor *tn_arange_with(tn_tensor *start, tn_tensor *end, tn_tensor *step, tn_dtype dtype, tn_device device) {
+    return CALL(arange_op, TENSOR(start), TENSOR(end), TENSOR(step), INT(dtype), DEVICE(device));
+}

@@ -1,0 +1,132 @@
+/* What the files of built-in ops share: the descriptors, shorthand for calling them, and common rules. */
+#ifndef OPS_OPS_H
+#define OPS_OPS_H
+
+#include "core/dtype.h"
+#include "core/geometry.h"
+
+#include <tensor.h>
+#include <tensor/op.h>
+
+#define OP(descriptor) extern const tn_op descriptor;
+#include "ops/op_list.h"
+#undef OP
+
+/* Registers every op in the list. */
+void ops_open(void);
+
+/* The first members of a descriptor. */
+#define SCHEMA(text) .size = sizeof(tn_op), .schema = (text)
+
+/* ---- Calling ---- */
+
+#define TENSOR tn_value_tensor
+#define LIST tn_value_list
+#define BOOL tn_value_bool
+#define INT tn_value_int
+#define FLOAT tn_value_float
+#define DIMS tn_value_dims
+#define DEVICE tn_value_device
+#define GENERATOR tn_value_generator
+#define NONE ((tn_value){TN_VALUE_NONE, {0}})
+
+#define CALL(op, ...) tn_call_tensor(&(op), TN_ARGS(__VA_ARGS__))
+/* Calls an op into its first argument. */
+#define CALL_IN_PLACE(op, ...) call_in_place(&(op), TN_ARGS(__VA_ARGS__))
+/* In `compose`: the result of this other op is ours, and is written straight to any output. */
+#define FORWARD(call, op, ...) forward_call(call, &(op), TN_ARGS(__VA_ARGS__))
+
+static inline tn_status call_in_place(const tn_op *op, const tn_value *args, int count) {
+    return tn_call_into(op, args, count, &args[0].as.tensor, 1);
+}
+
+void forward_call(tn_op_call *call, const tn_op *op, const tn_value *args, int count);
+/* For an op with two results. Either pointer may be NULL. */
+tn_status call_for_pair(const tn_op *op, const tn_value *args, int count, tn_tensor **first, tn_tensor **second);
+tn_list *call_for_list(const tn_op *op, const tn_value *args, int count);
+
+/* A tensor's metadata, for a function that computes; or NULL, if an error is pending or has just been recorded. */
+const tn_array *array_of(tn_tensor *tensor, const char *caller);
+/* An op's name as messages give it. */
+const char *op_label(const tn_op *op);
+
+/* ---- New tensors, in creation.c ---- */
+
+/* The last arguments of an op that makes a tensor, and of one that makes it like another. */
+#define OPTIONS "*, ScalarType? dtype=None, Device? device=None"
+#define LIKE_OPTIONS OPTIONS ", MemoryFormat? memory_format=None"
+
+tn_dtype arg_dtype(const tn_op_call *call, int arg, tn_dtype otherwise);
+/* Uninitialised, on the call's device, with the shape that an int[] argument gives. */
+tn_tensor *new_sized(const tn_op_call *call, int size_arg, tn_dtype dtype, tn_memory_format format);
+/* Uninitialised, with the shape of argument 0, and by default its dtype. */
+tn_tensor *new_like(const tn_op_call *call, tn_dtype dtype, tn_device device, tn_memory_format format);
+/* The same, by the LIKE_OPTIONS that start at argument `first`. */
+tn_tensor *new_like_with_options(const tn_op_call *call, int first);
+
+/* ---- Checks. Each records an error in the op's name when it gives false. ---- */
+
+enum dtype_set {
+    BOOLS = 1 << CATEGORY_BOOL,
+    INTEGERS = 1 << CATEGORY_INTEGER,
+    REALS = 1 << CATEGORY_REAL,
+    COMPLEXES = 1 << CATEGORY_COMPLEX,
+    INEXACT = REALS | COMPLEXES,
+    SIGNED_ORDERED = INTEGERS | REALS,
+    ORDERED = BOOLS | INTEGERS | REALS,
+    NUMERIC = INTEGERS | INEXACT,
+    ANY_DTYPE = BOOLS | NUMERIC
+};
+
+bool check_dtype(const tn_op_call *call, tn_dtype dtype, enum dtype_set allowed);
+/* Whether argument `other` is None or has the dtype of argument `first`. */
+bool check_same_dtype(const tn_op_call *call, int first, int other);
+/* Whether an argument is None or has this shape. `name` is for the message. */
+bool check_shape(const tn_op_call *call, int arg, const char *name, tn_dims shape);
+/* Whether `dtype` can hold the value of a number. */
+bool check_number_fits(const tn_op_call *call, const tn_array *number, tn_dtype dtype);
+bool check_probability(const tn_op_call *call, int arg);
+/* For a `compose` that serves some arguments only, and has been reached because no kernel took the others. */
+bool check_composable(const tn_op_call *call, bool composable);
+/* Makes a list of dimensions non-negative, and checks that none repeats. */
+bool wrap_dims(const tn_op_call *call, tn_dims *dims, int64_t ndim);
+
+/* ---- Pointwise shape rules ---- */
+
+/* The first `count` arguments broadcast and promote. Returns the dtype, or TN_DTYPE_AUTO after an error. */
+tn_dtype define_promoted(tn_op_call *call, int count, enum dtype_set allowed);
+/* The same, where bool and integers give float32. */
+void define_inexact(tn_op_call *call, int count, enum dtype_set allowed);
+
+/* ---- Derivatives ---- */
+
+/* The gradient of argument 0 is the result's, once it has been summed and converted to fit. */
+void pass_gradient(tn_backward_step *step);
+/* The gradient of argument 0 is zero. */
+void zero_gradient(tn_backward_step *step);
+/* Zeros with the shape, dtype and device of argument 0. */
+tn_tensor *zeros_for_self(const tn_backward_step *step);
+
+/* ---- Reductions ---- */
+
+/* Reads (self, dim, keepdim) from arguments 0 to 2, and makes `dim` the sorted list of all that are reduced. */
+bool reduced_dims(tn_op_call *call, tn_dims *dims);
+tn_dims reduced_shape(const tn_array *self, const tn_dims *dims, bool keepdim);
+/* Gives a reduction's result, or its gradient, a size of 1 wherever a dimension was reduced. */
+tn_tensor *keep_dims(const tn_backward_step *step, tn_tensor *reduced, tn_dims dims);
+
+/* ---- Shapes ---- */
+
+void dims_insert(tn_dims *dims, int64_t at, int64_t value);
+void dims_remove(tn_dims *dims, int64_t at);
+/* The product of the sizes from `first` up to and without `end`. */
+int64_t dims_product(const tn_dims *dims, int64_t first, int64_t end);
+/* The size along a dimension, where a 0-d array counts as having one of size 1. */
+static inline int64_t size_along(const tn_array *array, int64_t dim) {
+    return array->ndim > 0 ? array->shape[dim] : 1;
+}
+
+/* 0, 1 ... count - 1, along `dim` of `ndim` dimensions whose other sizes are 1. */
+tn_tensor *positions_along(int64_t count, int64_t dim, int64_t ndim, tn_device device);
+
+#endif
