@@ -27,6 +27,11 @@ endif()
 add_library(emulator-runtime OBJECT access.cpp capture.cpp convolution.cpp cublas.cpp cudnn.cpp fiber.cpp memory.cpp
                                     real_cudnn.cpp runtime.cpp streams.cpp threads.cpp)
 target_compile_options(emulator-runtime PUBLIC -O1 -fno-strict-aliasing -fwrapv -Wno-unknown-pragmas)
+if(TN_SANITIZE)
+  # These checks would double the time to compile. Those of bounds, alignment, shifts and leaks stay.
+  target_compile_options(emulator-runtime PUBLIC -fno-sanitize=null,object-size,pointer-overflow,vptr
+                                                 -fno-sanitize-address-use-after-scope)
+endif()
 target_include_directories(emulator-runtime PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_include_directories(emulator-runtime SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 target_link_libraries(emulator-runtime PUBLIC tensor::tensor Threads::Threads ${CMAKE_DL_LIBS})
