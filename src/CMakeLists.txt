@@ -1,0 +1,14 @@
+# The library proper. Its folders are layers: each includes only the public headers and the folders before it.
+target_include_directories(tensor PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_sources(tensor PRIVATE init.c)
+foreach(layer core dispatch autograd ops graph nn optim)
+  add_subdirectory(${layer})
+endforeach()
+
+find_package(Threads REQUIRED)
+target_link_libraries(tensor PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
+# The library stays loaded after dlclose, since threads still have its destructors to run.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(tensor PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic-functions
+                    LINKER:--version-script=${exports})
+set_property(TARGET tensor APPEND PROPERTY LINK_DEPENDS ${exports})

@@ -111,6 +111,8 @@ TN_API tn_memory_format tn_array_memory_format(const tn_array *array);
 /* ---- In `compose` or an interceptor ---- */
 
 TN_API void tn_set_result(tn_op_call *call, int index, tn_tensor *result);
+/* A new, uninitialised tensor as the shape rule defined this result. */
+TN_API tn_tensor *tn_empty_result(const tn_op_call *call, int index);
 TN_API void tn_set_list_result(tn_op_call *call, tn_list *result);
 /* The tensor that tn_call_into gave for a result, or NULL. Results are copied there afterwards, unless you write to
    it yourself and set it as the result. */

@@ -78,7 +78,8 @@ void tn_define_pointwise_result(tn_op_call *call, tn_dtype dtype, int count) {
         contiguous = contiguous && tn_array_is_contiguous(operand);
     }
     call->gives_number = numbers && dtype_is_valid(dtype);
-    struct layout *layout = define(call, 0, call->gives_number ? dtype_widest(dtype) : dtype, ndim, shape + TN_MAX_DIMS - ndim);
+    struct layout *layout =
+        define(call, 0, call->gives_number ? dtype_widest(dtype) : dtype, ndim, shape + TN_MAX_DIMS - ndim);
     if (layout && contiguous)
         layout_set_format(layout, TN_CONTIGUOUS_FORMAT);
     else if (layout)
@@ -119,6 +120,12 @@ void tn_set_result(tn_op_call *call, int index, tn_tensor *result) {
     object_retain(tensor);
     object_release(call->results[index]);
     call->results[index] = tensor;
+}
+
+tn_tensor *tn_empty_result(const tn_op_call *call, int index) {
+    if (has_result(call, index) && !(call->defined >> index & 1))
+        tn_call_fail(call, TN_ERROR_STATE, "no shape rule has defined result %d", index);
+    return call_failed(call) ? NULL : handle_new(tensor_empty(&call->layouts[index].array, call->device));
 }
 
 void tn_set_list_result(tn_op_call *call, tn_list *result) {

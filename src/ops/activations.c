@@ -35,11 +35,8 @@ static void relu_derivative(tn_backward_step *step) {
 }
 
 const tn_op relu_op = {
-    SCHEMA("relu(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = relu_shape,
-    .derivative = relu_derivative,
-    .saves = {TN_SAVE_RESULT(0)},
+    SCHEMA("relu(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = relu_shape,
+    .derivative = relu_derivative,         .saves = {TN_SAVE_RESULT(0)},
 };
 
 tn_tensor *tn_relu(tn_tensor *input) {
@@ -136,11 +133,8 @@ static void silu_derivative(tn_backward_step *step) {
 }
 
 const tn_op silu_op = {
-    SCHEMA("silu(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = activation_shape,
-    .derivative = silu_derivative,
-    .saves = {TN_SAVE_ARG(0)},
+    SCHEMA("silu(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = activation_shape,
+    .derivative = silu_derivative,         .saves = {TN_SAVE_ARG(0)},
 };
 
 tn_tensor *tn_silu(tn_tensor *input) {
@@ -199,11 +193,8 @@ static void gelu_erf_derivative(tn_backward_step *step) {
 }
 
 const tn_op gelu_erf_op = {
-    SCHEMA("_gelu_erf(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = activation_shape,
-    .derivative = gelu_erf_derivative,
-    .saves = {TN_SAVE_ARG(0)},
+    SCHEMA("_gelu_erf(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = activation_shape,
+    .derivative = gelu_erf_derivative,          .saves = {TN_SAVE_ARG(0)},
 };
 
 /* The slope is the normal distribution function plus x times its density. */
@@ -227,11 +218,8 @@ static void gelu_tanh_derivative(tn_backward_step *step) {
 }
 
 const tn_op gelu_tanh_op = {
-    SCHEMA("_gelu_tanh(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = activation_shape,
-    .derivative = gelu_tanh_derivative,
-    .saves = {TN_SAVE_ARG(0)},
+    SCHEMA("_gelu_tanh(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = activation_shape,
+    .derivative = gelu_tanh_derivative,          .saves = {TN_SAVE_ARG(0)},
 };
 
 /* This form is x * sigmoid(u), with u = 2 sqrt(2 / pi) * (x + 0.044715 x^3). */

@@ -281,10 +281,7 @@ static void neg_derivative(tn_backward_step *step) {
 }
 
 const tn_op neg_op = {
-    SCHEMA("neg(Tensor self) -> Tensor"),
-    .aliases = "negative",
-    .tags = TN_OP_POINTWISE,
-    .shape = neg_shape,
+    SCHEMA("neg(Tensor self) -> Tensor"), .aliases = "negative", .tags = TN_OP_POINTWISE, .shape = neg_shape,
     .derivative = neg_derivative,
 };
 
@@ -309,12 +306,8 @@ static void abs_derivative(tn_backward_step *step) {
 }
 
 const tn_op abs_op = {
-    SCHEMA("abs(Tensor self) -> Tensor"),
-    .aliases = "absolute",
-    .tags = TN_OP_POINTWISE,
-    .shape = abs_shape,
-    .derivative = abs_derivative,
-    .saves = {TN_SAVE_ARG(0)},
+    SCHEMA("abs(Tensor self) -> Tensor"), .aliases = "absolute",     .tags = TN_OP_POINTWISE, .shape = abs_shape,
+    .derivative = abs_derivative,         .saves = {TN_SAVE_ARG(0)},
 };
 
 tn_tensor *tn_abs(tn_tensor *self) {
@@ -341,11 +334,8 @@ static void sgn_derivative(tn_backward_step *step) {
 }
 
 const tn_op sgn_op = {
-    SCHEMA("sgn(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = sgn_shape,
-    .derivative = sgn_derivative,
-    .saves = {TN_SAVE_ARG(0)},
+    SCHEMA("sgn(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = sgn_shape,
+    .derivative = sgn_derivative,         .saves = {TN_SAVE_ARG(0)},
 };
 
 tn_tensor *tn_sgn(tn_tensor *self) {

@@ -181,8 +181,8 @@ tn_tensor *tn_to(tn_tensor *self, tn_device device, tn_dtype dtype, bool non_blo
     if (!array)
         return NULL;
     /* Where sizes of 1 let strides pass for both formats, the format is the one that they suggest. */
-    bool laid_out = format == TN_PRESERVE_FORMAT ||
-                    (array_has_format(array, format) && tn_array_memory_format(array) == format);
+    bool laid_out =
+        format == TN_PRESERVE_FORMAT || (array_has_format(array, format) && tn_array_memory_format(array) == format);
     if (laid_out && device_equal(array->device, device) && (dtype == TN_DTYPE_AUTO || dtype == array->dtype))
         return tn_ref(self);
     return CALL(to_copy_op, TENSOR(self), INT(dtype), DEVICE(device), BOOL(non_blocking), INT(format));

@@ -71,7 +71,8 @@ tn_tensor *tn_empty(tn_dims shape, tn_dtype dtype, tn_device device) {
 static void empty_strided_compose(tn_op_call *call) {
     tn_dims shape = tn_arg_dims(call, 0), strides = tn_arg_dims(call, 1);
     struct layout layout;
-    if (layout_init(&layout, shape.count, shape.at, arg_dtype(call, 2, TN_FLOAT32), tn_call_device(call), label_of(call)) &&
+    if (layout_init(&layout, shape.count, shape.at, arg_dtype(call, 2, TN_FLOAT32), tn_call_device(call),
+                    label_of(call)) &&
         layout_set_strides(&layout, &strides, label_of(call)))
         tn_set_result(call, 0, allocate(call, &layout));
 }
@@ -215,7 +216,9 @@ static void arange_shape(tn_op_call *call) {
         return;
     }
     double steps = ceil((end - start) / step);
-    int64_t count = whole ? count_integers(first, last, tn_array_int(bounds[2])) : steps < 0x1p63 ? (int64_t)steps : INT64_MAX;
+    int64_t count = whole            ? count_integers(first, last, tn_array_int(bounds[2]))
+                    : steps < 0x1p63 ? (int64_t)steps
+                                     : INT64_MAX;
     tn_define_result(call, 0, dtype, TN_DIMS(count), TN_CONTIGUOUS_FORMAT);
 }
 

@@ -25,7 +25,8 @@ static void native_dropout_compose(tn_op_call *call) {
 static void native_dropout_derivative(tn_backward_step *step) {
     double p = tn_saved_int(step, 2) ? tn_saved_float(step, 1) : 0;
     tn_tensor *grad = tn_result_grad(step, 0), *mask = tn_saved_result(step, 1);
-    tn_set_arg_grad(step, 0, CALL(native_dropout_backward_op, TENSOR(grad), TENSOR(mask), FLOAT(p < 1 ? 1 / (1 - p) : 0)));
+    tn_set_arg_grad(step, 0,
+                    CALL(native_dropout_backward_op, TENSOR(grad), TENSOR(mask), FLOAT(p < 1 ? 1 / (1 - p) : 0)));
 }
 
 const tn_op native_dropout_op = {

@@ -34,7 +34,8 @@ static void values_derivative(tn_backward_step *step) {
 static void reduce_all(tn_op_call *call, const tn_op *op) {
     const tn_array *self = tn_arg_array(call, 0);
     if (self->numel == 0)
-        tn_call_fail(call, TN_ERROR_SHAPE, "a tensor of shape %s is empty, and so has no extreme", array_shape_text(self).text);
+        tn_call_fail(call, TN_ERROR_SHAPE, "a tensor of shape %s is empty, and so has no extreme",
+                     array_shape_text(self).text);
     else if (check_dtype(call, self->dtype, ORDERED))
         FORWARD(call, *op, TENSOR(tn_arg_tensor(call, 0)));
 }
@@ -120,7 +121,8 @@ static void find_extreme(tn_op_call *call, const tn_op *op) {
         dims.at[dims.count++] = d;
     if (dims.at[0] < 0 || !extremes_exist(call, &dims) || !check_dtype(call, array->dtype, SIGNED_ORDERED))
         return;
-    call_for_pair(op, TN_ARGS(TENSOR(flat ? tn_reshape(self, TN_DIMS(-1)) : self), INT(dims.at[0]), BOOL(keepdim)), NULL, &indices);
+    call_for_pair(op, TN_ARGS(TENSOR(flat ? tn_reshape(self, TN_DIMS(-1)) : self), INT(dims.at[0]), BOOL(keepdim)),
+                  NULL, &indices);
     tn_set_result(call, 0, flat && keepdim ? tn_view(indices, reduced_shape(array, &dims, true)) : indices);
 }
 

@@ -21,11 +21,8 @@ static void reciprocal_derivative(tn_backward_step *step) {
 }
 
 const tn_op reciprocal_op = {
-    SCHEMA("reciprocal(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = function_shape,
-    .derivative = reciprocal_derivative,
-    .saves = {TN_SAVE_RESULT(0)},
+    SCHEMA("reciprocal(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
+    .derivative = reciprocal_derivative,         .saves = {TN_SAVE_RESULT(0)},
 };
 
 tn_tensor *tn_reciprocal(tn_tensor *self) {
@@ -41,11 +38,8 @@ static void sqrt_derivative(tn_backward_step *step) {
 }
 
 const tn_op sqrt_op = {
-    SCHEMA("sqrt(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = function_shape,
-    .derivative = sqrt_derivative,
-    .saves = {TN_SAVE_RESULT(0)},
+    SCHEMA("sqrt(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
+    .derivative = sqrt_derivative,         .saves = {TN_SAVE_RESULT(0)},
 };
 
 tn_tensor *tn_sqrt(tn_tensor *self) {
@@ -62,11 +56,8 @@ static void rsqrt_derivative(tn_backward_step *step) {
 }
 
 const tn_op rsqrt_op = {
-    SCHEMA("rsqrt(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = function_shape,
-    .derivative = rsqrt_derivative,
-    .saves = {TN_SAVE_RESULT(0)},
+    SCHEMA("rsqrt(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
+    .derivative = rsqrt_derivative,         .saves = {TN_SAVE_RESULT(0)},
 };
 
 tn_tensor *tn_rsqrt(tn_tensor *self) {
@@ -82,11 +73,8 @@ static void exp_derivative(tn_backward_step *step) {
 }
 
 const tn_op exp_op = {
-    SCHEMA("exp(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = function_shape,
-    .derivative = exp_derivative,
-    .saves = {TN_SAVE_RESULT(0)},
+    SCHEMA("exp(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
+    .derivative = exp_derivative,         .saves = {TN_SAVE_RESULT(0)},
 };
 
 tn_tensor *tn_exp(tn_tensor *self) {
@@ -102,11 +90,8 @@ static void log_derivative(tn_backward_step *step) {
 }
 
 const tn_op log_op = {
-    SCHEMA("log(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = function_shape,
-    .derivative = log_derivative,
-    .saves = {TN_SAVE_ARG(0)},
+    SCHEMA("log(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
+    .derivative = log_derivative,         .saves = {TN_SAVE_ARG(0)},
 };
 
 tn_tensor *tn_log(tn_tensor *self) {
@@ -122,11 +107,8 @@ static void sin_derivative(tn_backward_step *step) {
 }
 
 const tn_op sin_op = {
-    SCHEMA("sin(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = function_shape,
-    .derivative = sin_derivative,
-    .saves = {TN_SAVE_ARG(0)},
+    SCHEMA("sin(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
+    .derivative = sin_derivative,         .saves = {TN_SAVE_ARG(0)},
 };
 
 tn_tensor *tn_sin(tn_tensor *self) {
@@ -142,11 +124,8 @@ static void cos_derivative(tn_backward_step *step) {
 }
 
 const tn_op cos_op = {
-    SCHEMA("cos(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = function_shape,
-    .derivative = cos_derivative,
-    .saves = {TN_SAVE_ARG(0)},
+    SCHEMA("cos(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
+    .derivative = cos_derivative,         .saves = {TN_SAVE_ARG(0)},
 };
 
 tn_tensor *tn_cos(tn_tensor *self) {
@@ -168,11 +147,8 @@ static void erf_derivative(tn_backward_step *step) {
 }
 
 const tn_op erf_op = {
-    SCHEMA("erf(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = erf_shape,
-    .derivative = erf_derivative,
-    .saves = {TN_SAVE_ARG(0)},
+    SCHEMA("erf(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = erf_shape,
+    .derivative = erf_derivative,         .saves = {TN_SAVE_ARG(0)},
 };
 
 tn_tensor *tn_erf(tn_tensor *self) {
@@ -206,11 +182,8 @@ static void tanh_derivative(tn_backward_step *step) {
 }
 
 const tn_op tanh_op = {
-    SCHEMA("tanh(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = function_shape,
-    .derivative = tanh_derivative,
-    .saves = {TN_SAVE_RESULT(0)},
+    SCHEMA("tanh(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
+    .derivative = tanh_derivative,         .saves = {TN_SAVE_RESULT(0)},
 };
 
 tn_tensor *tn_tanh(tn_tensor *self) {
@@ -239,11 +212,8 @@ static void sigmoid_derivative(tn_backward_step *step) {
 }
 
 const tn_op sigmoid_op = {
-    SCHEMA("sigmoid(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
-    .shape = function_shape,
-    .derivative = sigmoid_derivative,
-    .saves = {TN_SAVE_RESULT(0)},
+    SCHEMA("sigmoid(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
+    .derivative = sigmoid_derivative,         .saves = {TN_SAVE_RESULT(0)},
 };
 
 tn_tensor *tn_sigmoid(tn_tensor *self) {

@@ -104,7 +104,8 @@ bool check_probability(const tn_op_call *call, int arg) {
     double p = tn_arg_float(call, arg);
     if (p >= 0 && p <= 1)
         return true;
-    tn_call_fail(call, TN_ERROR_ARGUMENT, "`%s` must be from 0 to 1, but is %g", call->entry->schema.parameters[arg].name, p);
+    tn_call_fail(call, TN_ERROR_ARGUMENT, "`%s` must be from 0 to 1, but is %g",
+                 call->entry->schema.parameters[arg].name, p);
     return false;
 }
 

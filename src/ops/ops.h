@@ -121,6 +121,8 @@ void dims_insert(tn_dims *dims, int64_t at, int64_t value);
 void dims_remove(tn_dims *dims, int64_t at);
 /* The product of the sizes from `first` up to and without `end`. */
 int64_t dims_product(const tn_dims *dims, int64_t first, int64_t end);
+/* tn_arg_dim for a dimension of argument 0, which must have one. */
+int64_t arg_existing_dim(tn_op_call *call, int arg);
 /* The size along a dimension, where a 0-d array counts as having one of size 1. */
 static inline int64_t size_along(const tn_array *array, int64_t dim) {
     return array->ndim > 0 ? array->shape[dim] : 1;

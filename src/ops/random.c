@@ -95,7 +95,8 @@ static void random_shape(tn_op_call *call) {
     int64_t from = tn_arg_int(call, 1), to = tn_arg_int(call, 2);
     define_draw(call, ORDERED);
     if (from >= to)
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "there are no whole numbers in [%lld, %lld)", (long long)from, (long long)to);
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "there are no whole numbers in [%lld, %lld)", (long long)from,
+                     (long long)to);
     else if (from < lowest || to - 1 > highest)
         tn_call_fail(call, TN_ERROR_ARGUMENT, "%s cannot hold every whole number in [%lld, %lld)", facts->name,
                      (long long)from, (long long)to);

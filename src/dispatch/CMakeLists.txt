@@ -1,0 +1,11 @@
+target_sources(tensor PRIVATE
+  args.c
+  bind.c
+  call.c
+  execute.c
+  interceptor.c
+  kernel.c
+  loop.c
+  registry.c
+  results.c
+  schema.c)

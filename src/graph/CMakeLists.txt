@@ -1,0 +1,2 @@
+target_sources(tensor PRIVATE
+  cuda_graph.c)

@@ -1,0 +1,8 @@
+/* Ties the layers together when the library is loaded, before any constructor of a program that uses it. */
+#include "autograd/node.h"
+#include "ops/ops.h"
+
+__attribute__((constructor(101))) static void open_library(void) {
+    ops_open();
+    tape_open();
+}
