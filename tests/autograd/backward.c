@@ -83,8 +83,10 @@ TEST(autograd_grad_returns_gradients_and_accumulates_nothing) {
 
 TEST(autograd_grad_runs_only_the_steps_that_it_needs) {
     tn_tensor *x = test_leaf(SCALAR(2)), *other = test_leaf(SCALAR(7));
-    tn_tensor *y = tn_mul(x, tn_floor_divide(other, tn_int(2)));
-    EXPECT_EQUAL(gradient(y, x), SCALAR(3));
+    tn_tensor *y = tn_add(tn_mul(x, x), tn_sin(other));
+    tn_zero_(tn_detach(other));
+    EXPECT_EQUAL(gradient(y, x), SCALAR(4));
+    EXPECT_ERROR(gradient(y, other), TN_ERROR_AUTOGRAD, "modified in place");
 }
 
 TEST(derivatives_of_any_order) {

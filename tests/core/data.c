@@ -83,5 +83,5 @@ TEST(set_data_shows_through_every_handle) {
     tn_backward(tn_sum(tn_mul(x, x)));
     EXPECT_EQUAL(tn_grad(x), VECTOR_OF(TN_FLOAT64, 7, 9));
     EXPECT_ERROR(tn_set_data(x, VECTOR(1, 2, 3)), TN_ERROR_SHAPE, "[3]");
-    EXPECT_ERROR(tn_set_data(x, VECTOR_OF(TN_INT32, 1, 2)), TN_ERROR_DTYPE, "int32");
+    EXPECT_ERROR(tn_set_data(x, VECTOR_OF(TN_INT32, 1, 2)), TN_ERROR_AUTOGRAD, "int32");
 }

@@ -110,10 +110,10 @@ TEST(an_overflowing_size_is_an_error) {
     EXPECT_ERROR(tn_expand(one, TN_DIMS(huge, huge)), TN_ERROR_SHAPE, "overflows");
     EXPECT_ERROR(tn_add(column, row), TN_ERROR_SHAPE, "overflows");
     EXPECT_ERROR(tn_matmul(column, row), TN_ERROR_SHAPE, "overflows");
-    EXPECT_ERROR(tn_view(one, TN_DIMS(huge, huge, -1)), TN_ERROR_SHAPE, "");
-    EXPECT_ERROR(tn_arange(INT64_MIN + 1, INT64_MAX, 1, TN_INT64, tn_cpu()), TN_ERROR_SHAPE, "");
+    EXPECT_ERROR(tn_view(one, TN_DIMS(huge, huge, -1)), TN_ERROR_SHAPE, "cannot arrange");
+    EXPECT_ERROR(tn_arange(INT64_MIN + 1, INT64_MAX, 1, TN_INT64, tn_cpu()), TN_ERROR_SHAPE, "overflows");
     tn_tensor *longest = tn_expand(VECTOR_OF(TN_BOOL, 1), TN_DIMS(INT64_MAX / 2 + 1));
-    EXPECT_ERROR(tn_cat(TN_LIST(longest, longest, longest, longest), 0), TN_ERROR_SHAPE, "");
+    EXPECT_ERROR(tn_cat(TN_LIST(longest, longest, longest, longest), 0), TN_ERROR_SHAPE, "overflows");
     tn_tensor *image = tn_view(one, TN_DIMS(1, 1, 1, 1));
     EXPECT_ERROR(tn_conv2d(image, image, NULL, 1, INT64_MAX), TN_ERROR_ARGUMENT, "padding");
     EXPECT_EQUAL(tn_slice(one, 0, INT64_MIN + 1, INT64_MAX, INT64_MAX), one);

@@ -145,8 +145,8 @@ TEST(large_integers_do_not_pass_through_double) {
 
 TEST(an_expanded_tensor_is_not_written) {
     tn_tensor *five = VECTOR(5), *expanded = tn_expand(five, TN_DIMS(4));
-    EXPECT_ERROR(tn_add_(expanded, tn_int(1)), TN_ERROR_ARGUMENT, "");
-    EXPECT_ERROR(tn_copy_(expanded, VECTOR(1, 2, 3, 4)), TN_ERROR_ARGUMENT, "");
+    EXPECT_ERROR(tn_add_(expanded, tn_int(1)), TN_ERROR_ARGUMENT, "elements share an address");
+    EXPECT_ERROR(tn_copy_(expanded, VECTOR(1, 2, 3, 4)), TN_ERROR_ARGUMENT, "elements share an address");
     EXPECT_EQUAL(five, VECTOR(5));
 }
 
@@ -186,7 +186,7 @@ TEST(a_hidden_write_is_caught_by_backward) {
     tn_no_grad();
     tn_mul_(tn_select(w, 0, 1), tn_float(0.1));
     tn_scope_end(scope);
-    EXPECT_ERROR(tn_backward(y), TN_ERROR_AUTOGRAD, "");
+    EXPECT_ERROR(tn_backward(y), TN_ERROR_AUTOGRAD, "was modified in place");
 }
 
 /* The tape's depth does not depend on the device. */

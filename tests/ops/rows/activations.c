@@ -32,7 +32,8 @@ REAL_POINTWISE("silu_backward", REAL, (a * logistic(b) * (1 + b * logistic(-b)))
 REAL_POINTWISE("softplus", REAL, (a * b > c ? a : log1p(exp(a * b)) / b),
                {"x 1 20", "x 2 1", "x -1 20", "<3>{-1,0,30} -> <3>{0.313262,0.693147,30}"});
 REAL_POINTWISE("gelu", REAL, (a * normal_below(a)),
-               {"x", "x 'none'", "<3>{-2,1,3} 'tanh' -> <3>{-0.0454023,0.841192,2.996363}"});
+               {"x", "x 'none'", "<3>{-2,1,3} 'tanh' -> <3>{-0.0454023,0.841192,2.996363}",
+                "<2> 'fast' ! ARGUMENT gelu: `approximate` must be"});
 REAL_POINTWISE("_gelu_erf", REAL, (a * normal_below(a)), {"x"});
 REAL_POINTWISE("_gelu_erf_backward", REAL, a *(normal_below(b) + b * normal_density(b)), {"x x"}, .flags = FINITE);
 REAL_POINTWISE("_gelu_tanh", REAL, a *(1 + cubic_gate(a)) / 2, {"x"});

@@ -151,14 +151,20 @@ static void add_statistics(tn_value *args) {
     args[5] = results[2];
 }
 
-ROW("mse_loss", REAL, {"x x", "x x 0", "<2,3> <2,3> 2"}, .flags = FINITE, .model = mse_loss);
+ROW("mse_loss", REAL,
+    {"x x", "x x 0", "<2,3> <2,3> 2", "<2> <3> ! SHAPE mse_loss: cannot broadcast [2] with [3]",
+     "<2> <2> 3 ! ARGUMENT mse_loss: 3 is not a tn_reduction"},
+    .flags = FINITE, .model = mse_loss);
 ROW("cross_entropy_loss", REAL,
     {"<3,4> int64<3>{1,0,3}", "<3,4> uint8<3>{1,0,3} None 2", "<3,4> int64<3>{1,-100,3} const +<4> 0",
      "<3,4> int64<3>{1,2,3} const +<4> 1 2", "<4> int64<>{2}", "<4> int64<>{2} None 0", "<0,4> int64<0>",
      "<2,3,4> int64<2,4>{0,2,1} None 0", "<2,3,2,2> int64<2,2,2>{0,2,1} const +<3> 1 1",
      "<3,4> int64<3>{1,2,3} None 1 -100 0.2", "<3,4> int64<3>{1,2,3} const +<4> 1 2 0.2",
      "<2,3,2> int64<2,2>{0,2,1} const +<3> 0 1 0.3", "<3,4> +<3,4>", "<4> +<4> None 0",
-     "<2,3,2> +<2,3,2> const +<3> 1 -100 0.1"},
+     "<2,3,2> +<2,3,2> const +<3> 1 -100 0.1", "<3,4> int64<2> ! SHAPE expected a target of shape [3], but got [2]",
+     "<3,4> int32<3> ! DTYPE a target of classes must be int64 or uint8, but is int32",
+     "<3,4> int64<3>{0} <3> ! SHAPE expected a weight of shape [4], but got [3]",
+     "<3,4> int64<3>{0} None 1 -100 2 ! ARGUMENT `label_smoothing` must be from 0 to 1"},
     .model = cross_entropy);
 ROW("_cross_entropy", REAL,
     {"<3,4> int64<3>{1,0,3} None 1 -100", "<5,67> int64<5>{66,2,0} const +<67> 0 2", "<0,4> int64<0> None 1 -100",

@@ -19,17 +19,22 @@ static double smaller(double a, double b) {
     return -larger(-a, -b);
 }
 
-POINTWISE("add.Tensor", ALL, a + c * b, {"x x", "numbers: x x 3", "numbers: <2,3> 2", "inexact: x x -0.5"});
-POINTWISE("sub.Tensor", NUMBERS, a - c * b, {"x x", "x x 3", "2 <2,3>", "inexact: x x -0.5"});
+POINTWISE("add.Tensor", ALL, a + c * b,
+          {"x x", "numbers: x x 3", "numbers: <2,3> 2", "inexact: x x -0.5",
+           "<2,3> <4> ! SHAPE add: cannot broadcast [2, 3] with [4]",
+           "integer: <2> <2> 0.5 ! DTYPE add: `alpha` cannot be a float"});
+POINTWISE("sub.Tensor", NUMBERS, a - c * b,
+          {"x x", "x x 3", "2 <2,3>", "inexact: x x -0.5", "<2> bool<2> ! DTYPE sub: cannot take bool"});
 POINTWISE("mul.Tensor", ALL, (a * b), {"x x", "numbers: x 3", "inexact: x 0.1", "complex: <2,3> float32<3>{1,2,3}"});
 POINTWISE("div.Tensor", ALL, a / b, {"x +x", "inexact: x x", "x 4", "numbers: 3 +x"}, .results = {FLOATING});
-REAL_POINTWISE("floor_divide", ORDERED, floored(a, b), {"x x", "x 3"}, .flags = NO_DERIVATIVE);
+REAL_POINTWISE("floor_divide", ORDERED, floored(a, b), {"x x", "x 3"});
 REAL_POINTWISE("remainder.Tensor", ORDERED, modulo(a, b), {"x x", "x 3"});
 POINTWISE("_pow", NUMBERS, pow(a, b), {"inexact: +x x", "integer: x x"});
 POINTWISE("pow.Tensor_Tensor", NUMBERS, pow(a, b),
           {"inexact: +x x", "integer: x x", "ordered: x 2", "ordered: x 3", "inexact: +x 0", "inexact: +x 1",
            "inexact: +<67> 0.5", "inexact: +<67> -0.5", "inexact: +x -1", "inexact: +x -2", "inexact: +x 1.5",
-           "inexact: 2 x", "complex: x 2"});
+           "inexact: 2 x", "complex: x 2",
+           "integer: <2> -1 ! ARGUMENT pow: cannot raise integers to the negative power -1"});
 POINTWISE("neg", NUMBERS, -a, {"x"});
 POINTWISE("abs", NUMBERS, fabs(a), {"x"}, .results = {REAL_PART});
 POINTWISE("sgn", ALL, a == 0 ? 0 : a / fabs(a), {"x", "real: <4>{inf,-inf,nan,0} -> <4>{1,-1,0,0}"}, .flags = FINITE);
@@ -58,6 +63,9 @@ REAL_POINTWISE("ge.Tensor", BOOL | ORDERED, a >= b, {"x x", "x 1"}, .results = {
 
 REAL_POINTWISE("maximum", BOOL | ORDERED, larger(a, b), {"x x"});
 REAL_POINTWISE("minimum", BOOL | ORDERED, smaller(a, b), {"x x"});
-REAL_POINTWISE("clamp.Tensor", ORDERED, smaller(larger(a, b), c),
-               {"x x x", "x 0 1", "<3>{1,2,3} 2 None -> <3>{2,2,3}", "<3>{1,2,3} None 2 -> <3>{1,2,2}"});
-POINTWISE("where.self", ALL, a != 0 ? b : c, {"boolx x x", "numbers: boolx x 2"});
+REAL_POINTWISE("clamp.Tensor", BOOL | ORDERED, smaller(larger(a, b), c),
+               {"x x x", "ordered: x 0 1", "ordered: <3>{1,2,3} 2 None -> <3>{2,2,3}",
+                "ordered: <3>{1,2,3} None 2 -> <3>{1,2,2}", "<2> ! ARGUMENT clamp: needs `min`, `max` or both"});
+POINTWISE("where.self", ALL, a != 0 ? b : c,
+          {"boolx x x", "numbers: boolx x 2",
+           "uint8<2> <2> <2> ! DTYPE where: `condition` must be bool, but is uint8"});

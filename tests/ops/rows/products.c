@@ -58,14 +58,25 @@ ROW("_matmul", NUMBERS,
      "<1,9> <19,9> <19> False True", "<9,1> <1,5> None False False", "<2,0> <0,4> <4> False False",
      "<0,3> <3,4> None False False", "float32: <17,33> <33,35> <35> False False"},
     .model = product);
-ROW("mm", NUMBERS, {"<2,3> <3,4>", "<3,3> <3,3>", "<5,4> <4,1>", "<2,0> <0,4>", "<2,3> <3,0>"}, .model = product);
-ROW("bmm", NUMBERS, {"<2,2,3> <2,3,4>", "<1,3,3> <1,3,3>", "<0,2,3> <0,3,4>", "<2,2,0> <2,0,4>"}, .model = product);
+ROW("mm", NUMBERS,
+    {"<2,3> <3,4>", "<3,3> <3,3>", "<5,4> <4,1>", "<2,0> <0,4>", "<2,3> <3,0>",
+     "<3> <3,4> ! SHAPE mm: expected tensors of 2 dimensions, but got [3] and [3, 4]",
+     "float32: <2,2> float64<2,2> ! DTYPE mm: expected tensors of one dtype, but got float32 and float64"},
+    .model = product);
+ROW("bmm", NUMBERS,
+    {"<2,2,3> <2,3,4>", "<1,3,3> <1,3,3>", "<0,2,3> <0,3,4>", "<2,2,0> <2,0,4>",
+     "<2,2,3> <1,3,4> ! SHAPE bmm: cannot multiply [2, 2, 3] by [1, 3, 4]"},
+    .model = product);
 ROW("matmul", NUMBERS,
     {"<2,3> <3,4>", "<3> <3>", "<3> <3,4>", "<2,3> <3>", "<2,2,3> <3,4>", "<2,3> <2,3,4>", "<3> <2,3,4>", "<2,2,3> <3>",
      "<2,2,3> <2,3,3>", "<2,1,2,3> <3,3,4>", "<1,2,3> <2,3,4>", "<0> <0>", "<2,0,3> <3,4>", "<2,2,0> <0,4>",
-     "<2,3> <4,5> ! SHAPE matmul: cannot multiply [2, 3] by [4, 5]"},
+     "<2,3> <4,5> ! SHAPE matmul: cannot multiply [2, 3] by [4, 5]",
+     "<2,2,3> <3,3,4> ! SHAPE matmul: cannot multiply [2, 2, 3] by [3, 3, 4]",
+     "<> <3> ! SHAPE matmul: cannot multiply [] by [3]"},
     .model = product);
 ROW("linear", NUMBERS,
     {"<2,3> <4,3> <4>", "<2,3> <4,3>", "<3> <4,3> <4>", "<2,2,3> <4,3> <4>", "<2,3> <3>", "<2,3> <4,3> <1>",
-     "<2,3> <4,3> <2,4>", "<0,3> <4,3> <4>", "<2,0> <4,0> <4>"},
+     "<0,3> <4,3> <4>", "<2,0> <4,0> <4>",
+     "<2,3> <3,4> ! SHAPE linear: an input of shape [2, 3] does not fit a weight of shape [3, 4]",
+     "<2,3> <4,3> <3> ! SHAPE linear: expected a bias of shape [4], but got [3]"},
     .model = linear);

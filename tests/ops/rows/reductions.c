@@ -92,21 +92,33 @@ EXTREME_MODEL(smallest_with_index, -1, BOTH)
 #define OVER_ALL "<2,3>", "<>", "<300>", "real: <4>{1,nan,inf,2}"
 #define OVER_ONE                                                                                                       \
     "<2,3> 1", "<2,3,4> -2 True", "<> 0", "<0,3> 1", "<67> 0", "<35,19> 0", "<3,130> 1", "<2,4>{1,3,3,1} 1",           \
-        "real: <3,3>{1,nan,nan,-inf,-inf,-inf,inf,inf,0} 1", "<2,3> 2 ! INDEX out of range"
-#define OVER_MANY OVER_ONE, "<2,3> []", "<2,3,4> [2,0]", "<2,3,4,5> [1,3] True", "<2,3> [1,-1] ! ARGUMENT "
+        "real: <3,3>{1,nan,nan,-inf,-inf,-inf,inf,inf,0} 1",                                                           \
+        "<2,3> 2 ! INDEX dimension 2 is out of range; expected -2 to 1"
+#define OVER_MANY                                                                                                      \
+    OVER_ONE, "<2,3> []", "<2,3,4> [2,0]", "<2,3,4,5> [1,3] True", "<2,3> [1,-1] ! ARGUMENT dimension 1 is named twice"
 
 ROW("sum", ALL, {OVER_ALL, "<0,2>"}, .results = {SUMMED}, .model = sum);
 ROW("sum.dim_IntList", ALL, {OVER_MANY, "<2,0> [1]", "<2,3> None", "ordered: <2,3> [0] False float64 -> float64<3>"},
     .results = {SUMMED}, .model = sum);
-ROW("sum_to_size", ALL, {"<2,3> [3]", "<2,3,4> [3,1]", "<2,3> []", "<0,3> [1,3]", "inexact: <2,3> [2,3]"},
+ROW("sum_to_size", ALL,
+    {"<2,3> [3]", "<2,3,4> [3,1]", "<2,3> []", "<0,3> [1,3]", "inexact: <2,3> [2,3]",
+     "<2,3> [2] ! SHAPE sum_to_size: cannot sum [2, 3] to [2]"},
     .results = {SUMMED}, .flags = MAY_ALIAS, .model = sum_to_size);
 ROW("mean", INEXACT, {OVER_ALL, "real: <0,2>"}, .model = mean);
 ROW("mean.dim", INEXACT, {OVER_MANY, "real: <2,0> [1]", "real: <2,3> [0] False float64 -> float64<3>"}, .model = mean);
-ROW("max", BOOL | ORDERED, {OVER_ALL}, .model = largest);
-ROW("min", BOOL | ORDERED, {OVER_ALL}, .model = smallest);
-ROW("amax", BOOL | ORDERED, {OVER_MANY}, .model = largest);
-ROW("amin", BOOL | ORDERED, {OVER_MANY}, .model = smallest);
-ROW("max.dim", BOOL | ORDERED, {OVER_ONE}, .results = {SAME, INDEX}, .model = largest_with_index);
-ROW("min.dim", BOOL | ORDERED, {OVER_ONE}, .results = {SAME, INDEX}, .model = smallest_with_index);
-ROW("argmax", ORDERED, {OVER_ONE, OVER_ALL, "<2,3> None True"}, .results = {INDEX}, .model = index_of_largest);
-ROW("argmin", ORDERED, {OVER_ONE, OVER_ALL, "<2,3> None True"}, .results = {INDEX}, .model = index_of_smallest);
+ROW("max", BOOL | ORDERED, {OVER_ALL, "<0,3> ! SHAPE max: a tensor of shape [0, 3] is empty"}, .model = largest);
+ROW("min", BOOL | ORDERED, {OVER_ALL, "<0,3> ! SHAPE min: a tensor of shape [0, 3] is empty"}, .model = smallest);
+ROW("amax", BOOL | ORDERED, {OVER_MANY, "<0,3> 0 ! SHAPE amax: dimension 0 of shape [0, 3] is empty"},
+    .model = largest);
+ROW("amin", BOOL | ORDERED, {OVER_MANY, "<0,3> 0 ! SHAPE amin: dimension 0 of shape [0, 3] is empty"},
+    .model = smallest);
+ROW("max.dim", BOOL | ORDERED, {OVER_ONE, "<0,3> 0 ! SHAPE max: dimension 0 of shape [0, 3] is empty"},
+    .results = {SAME, INDEX}, .model = largest_with_index);
+ROW("min.dim", BOOL | ORDERED, {OVER_ONE, "<0,3> 0 ! SHAPE min: dimension 0 of shape [0, 3] is empty"},
+    .results = {SAME, INDEX}, .model = smallest_with_index);
+ROW("argmax", ORDERED,
+    {OVER_ONE, OVER_ALL, "<2,3> None True", "<0,3> 0 ! SHAPE argmax: dimension 0 of shape [0, 3] is empty"},
+    .results = {INDEX}, .model = index_of_largest);
+ROW("argmin", ORDERED,
+    {OVER_ONE, OVER_ALL, "<2,3> None True", "<0,3> 0 ! SHAPE argmin: dimension 0 of shape [0, 3] is empty"},
+    .results = {INDEX}, .model = index_of_smallest);

@@ -89,7 +89,13 @@ static void conv_backward_weight(const struct model *model) {
 
 ROW("conv2d", REAL,
     {"<2,3,5,4> <4,3,3,2> <4>", "<3,5,4> <2,3,2,2> None 2 1", "<2,4,6,5> <6,2,2,3> <6> [2,1] [1,2] [2,1] 2",
-     "<1,3,4,4> <6,1,3,3> None 1 1 1 3", "<2,1,5,5> <3,1,3,3> <3> 1 1", "<0,3,4,4> <2,3,3,3> <2>"},
+     "<1,3,4,4> <6,1,3,3> None 1 1 1 3", "<2,1,5,5> <3,1,3,3> <3> 1 1", "<0,3,4,4> <2,3,3,3> <2>",
+     "<1,3,4,4> <2,2,3,3> ! SHAPE conv2d: an input of shape [1, 3, 4, 4] does not fit a weight of shape [2, 2, 3, 3]",
+     "<1,1,2,2> <1,1,3,3> ! SHAPE conv2d: a window of [3, 3] with dilation [1, 1] does not fit",
+     "<4,4> <1,1,3,3> ! SHAPE conv2d: expected an input of [N, C, H, W] or [C, H, W], but got [4, 4]",
+     "<1,4,4> <2,1,3,3> <3> ! SHAPE conv2d: expected a bias of shape [2], but got [3]",
+     "<1,4,4> <1,1,3,3> None 0 ! ARGUMENT conv2d: `stride` must be",
+     "<1,4,4> <1,1,3,3> None 1 0 1 0 ! ARGUMENT conv2d: `groups` must be positive"},
     .model = conv);
 ROW("_conv2d", REAL,
     {"<2,3,5,4> <4,3,3,2> <4> 1 0 1 1 False", "<2,4,6,5> <6,2,2,3> <6> [2,1] [1,2] [2,1] 2 True",
@@ -139,7 +145,12 @@ static void pool_with_indices(const struct model *model) {
     "<2,3,4,4> 2", "<3,5,4> [3,2] 1", "<1,2,7,6> [3,2] [2,3] 1 [1,2]", "<1,2,5,5> 2 2 1 1 True",                       \
         "<1,2,6,5> 3 2 0 1 True", "<0,2,4,4> 2"
 
-ROW("max_pool2d", ORDERED, {POOL_SAMPLES}, .model = pool);
+ROW("max_pool2d", ORDERED,
+    {POOL_SAMPLES, "<1,4,4> 2 2 2 ! ARGUMENT max_pool2d: the padding [2, 2] is more than half",
+     "<1,4,4> 5 ! SHAPE max_pool2d: a window of [5, 5]",
+     "<1,4,4> [2,2,2] ! ARGUMENT max_pool2d: `kernel_size` must hold 1 or 2 values",
+     "<1,1,1> 2 1 1 2 ! SHAPE a window holds only padding"},
+    .model = pool);
 ROW("max_pool2d_with_indices", ORDERED, {POOL_SAMPLES}, .results = {SAME, INDEX}, .model = pool_with_indices);
 ROW("_max_pool2d", ORDERED,
     {"<2,3,4,4> 2 2 0 1 False False", "<2,19,4,5> 2 2 0 1 False True", "<1,2,7,6> [3,2] [2,1] 1 [1,2] True True",

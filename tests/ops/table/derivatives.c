@@ -186,7 +186,7 @@ static tn_list *inexact_weights(tn_list *outputs, tn_dtype wide) {
 
 void check_derivatives(struct trial *trial) {
     struct function op = {.trial = trial, .dtype = trial->sample.dtype, .device = tn_cpu()}, gradient = op;
-    if (!has_variable(trial) || trial->row->flags & (NO_DERIVATIVE | UNINITIALISED))
+    if (!has_variable(trial) || trial->row->flags & (NO_DERIVATIVE | CUTS_GRADIENT | UNINITIALISED))
         return;
     trial->stage = "first derivative";
     tn_list *point = trial_inputs(trial, tn_cpu());

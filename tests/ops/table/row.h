@@ -64,7 +64,8 @@ enum row_flag {
     CONTIGUOUS = 1 << 4,    /* other layouts are errors, or mean something else */
     FINITE = 1 << 5,        /* the formula does not say what NaN and the infinities give */
     NO_DERIVATIVE = 1 << 6, /* asking for a gradient is an error */
-    ONE_GRADIENT = 1 << 7   /* only the first result has a derivative */
+    CUTS_GRADIENT = 1 << 7, /* the results do not require a gradient, although they depend on the inputs */
+    ONE_GRADIENT = 1 << 8   /* only the first result has a derivative */
 };
 
 enum { MAX_SAMPLES = 24, MAX_OPERANDS = 4 };

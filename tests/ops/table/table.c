@@ -92,7 +92,8 @@ void row_run(int index) {
     }
     bool has_gradient = row->dtypes & INEXACT && strstr(trial.op->schema, "(Tensor");
     EXPECT(trial.value_checks > 0 || row->flags & (RANDOM | UNINITIALISED));
-    EXPECT(trial.derivative_checks > 0 || !has_gradient || row->flags & (NO_DERIVATIVE | UNINITIALISED));
+    EXPECT(trial.derivative_checks > 0 || !has_gradient ||
+           row->flags & (NO_DERIVATIVE | CUTS_GRADIENT | UNINITIALISED));
 }
 
 TEST(every_op_has_one_row) {
