@@ -79,7 +79,8 @@ static tn_tensor *read_data(const struct source *source, tn_dims shape) {
         return NULL;
     }
     read_bytes(source, tn_data_ptr(data), (size_t)tn_numel(data));
-    /* Reading to the end also makes zlib test its checksum. */
+    /* Reading on makes zlib test its checksum, or miss it, once it has forgotten that it saw the end of the file. */
+    gzclearerr(source->file);
     if (gzgetc(source->file) != -1)
         fail(source, "the file is longer than its header says");
     check_stream(source);
