@@ -160,7 +160,7 @@ TEST(calls_out_of_turn_are_errors) {
     tn_cuda_graph *graph = tn_cuda_graph_begin(test_device());
     EXPECT_ERROR(tn_cuda_graph_begin(test_device()), TN_ERROR_STATE, "captur");
     EXPECT_ERROR(tn_cuda_graph_replay(graph), TN_ERROR_STATE, "captur");
-    EXPECT_ERROR(tn_optimizer_set_lr(optimizer, 0, 1), TN_ERROR_STATE, "captur");
+    EXPECT_ERROR(tn_optimizer_set_lr(optimizer, 0, 1), TN_ERROR_STATE, "between replays");
     tn_neg(x);
     EXPECT_OK(tn_cuda_graph_end(graph));
     EXPECT_ERROR(tn_cuda_graph_end(graph), TN_ERROR_STATE, "captur");
