@@ -23,9 +23,10 @@ static bool outputs_require_grad(const tn_op_call *call) {
     return false;
 }
 
+/* A write anywhere in a storage counts against every tensor in it. */
 static bool overlaps_output(const tn_op_call *call, const struct tensor *tensor) {
     for (int i = 0; i < call->entry->schema.result_count; i++)
-        if (tensors_may_overlap(tensor, call->outputs[i]))
+        if (tensor->storage == call->outputs[i]->storage || tensors_may_overlap(tensor, call->outputs[i]))
             return true;
     return false;
 }

@@ -53,6 +53,13 @@ TEST(a_chain_of_writes_keeps_the_values_that_gradients_need) {
     EXPECT_CLOSE(tn_grad(x), VECTOR(3 * cos(1), 12 * cos(8)));
 }
 
+TEST(an_operand_may_be_another_part_of_the_written_storage) {
+    tn_tensor *x = test_leaf(VECTOR(2, 3)), *y = tn_clone(x);
+    tn_mul_(tn_select(y, 0, 0), tn_select(y, 0, 1));
+    tn_backward(tn_sum(y));
+    EXPECT_EQUAL(tn_grad(x), VECTOR(3, 3));
+}
+
 TEST(a_write_to_a_view_reaches_the_base_and_its_other_views) {
     tn_tensor *x = test_leaf(MATRIX(2, 2, 1, 2, 3, 4)), *scale = test_leaf(SCALAR(10));
     tn_tensor *base = tn_clone(x), *column = tn_select(base, 1, 1);
