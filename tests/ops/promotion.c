@@ -34,7 +34,7 @@ TEST(a_number_counts_only_if_it_is_of_a_higher_kind) {
     expect_product(single(TN_FLOAT16), tn_float(2), TN_FLOAT16);
     expect_product(vector(TN_INT8), tn_complex_number(0, 1), TN_COMPLEX64);
     expect_product(vector(TN_FLOAT64), tn_complex_number(0, 1), TN_COMPLEX128);
-    expect_product(tn_int(2), tn_float(2), TN_FLOAT32);
+    expect_product(tn_mul(tn_int(2), tn_float(2)), single(TN_FLOAT16), TN_FLOAT16);
 }
 
 TEST(a_tensor_with_no_dimensions_counts_only_if_it_is_of_a_higher_kind) {

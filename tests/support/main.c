@@ -112,6 +112,9 @@ void test_add(const TTest *test, const char *name, int begin, int end) {
 }
 
 int main(void) {
+    /* A forked child computes on one thread, which would leave the parallel paths untested. */
+    if (!getenv("CK_FORK"))
+        srunner_set_fork_status(runner, CK_NOFORK);
     srunner_run_all(runner, CK_ENV);
     bool passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;
     srunner_free(runner);

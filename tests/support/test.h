@@ -7,7 +7,8 @@
 
    Each file is a Check suite and each test a case, so CK_RUN_SUITE=scopes or CK_RUN_CASE=relu_keeps_nan picks one.
    A test runs in a scope of its own, from seed 0, with TF32 off. It fails if it leaves an error pending, or a handle or
-   a byte allocated. Settings and memory limits are put back afterwards, so CK_FORK=no works.
+   a byte allocated. Settings and memory limits are put back afterwards. Tests share one process; to find one that
+   crashes, set CK_FORK=yes.
 
    TN_TEST_DEVICE names the device under test, and TN_TEST_PLAIN=1 turns the vendor's kernels off. */
 #ifndef TESTS_SUPPORT_TEST_H

@@ -8,7 +8,7 @@
 #define STEP 1e-6
 #define DIFFERENCE_TOLERANCE 1e-7
 /* A gradient is a chain of several ops, each of which rounds. */
-#define ROUNDINGS 4
+#define ROUNDINGS 2
 
 /* The op, or its gradient, as a function of a list: the sample's inputs, and for the gradient the weights too. */
 struct function {
@@ -184,14 +184,26 @@ static tn_list *inexact_weights(tn_list *outputs, tn_dtype wide) {
     return weights;
 }
 
+/* The largest magnitude in any of the tensors, and at least 1; or NaN, if they hold one. */
+static double largest_in(tn_list *tensors) {
+    double largest = 1;
+    for (int64_t item = 0; item < tn_list_size(tensors); item++) {
+        struct array values = array_of(tn_list_get(tensors, item));
+        for (int64_t i = 0; i < values.count && !isnan(largest); i++)
+            largest = fabs(values.at[i]) <= largest ? largest : fabs(values.at[i]);
+    }
+    return largest;
+}
+
 void check_derivatives(struct trial *trial) {
     struct function op = {.trial = trial, .dtype = trial->sample.dtype, .device = tn_cpu()}, gradient = op;
     if (!has_variable(trial) || trial->row->flags & (NO_DERIVATIVE | CUTS_GRADIENT | UNINITIALISED))
         return;
     trial->stage = "first derivative";
     tn_list *point = trial_inputs(trial, tn_cpu());
-    tn_list *weights = inexact_weights(evaluate(op, point), op.dtype);
-    if (tolerance_of(joined(point, weights)) > test_tolerance(TN_FLOAT64))
+    tn_list *outputs = evaluate(op, point), *weights = inexact_weights(outputs, op.dtype);
+    /* The mean of nothing is NaN, and has no slope. */
+    if (isnan(largest_in(outputs)) || tolerance_of(joined(point, weights)) > test_tolerance(TN_FLOAT64))
         return;
     compare_with_differences(op, point, weights);
     trial->stage = "second derivative";
@@ -202,19 +214,19 @@ void check_derivatives(struct trial *trial) {
 
 /* ---- Gradients against gradients ---- */
 
-/* The terms of a gradient can cancel, so its error is measured against its largest element. */
-static void compare_gradient(const struct trial *trial, tn_tensor *actual, tn_tensor *expected, double tolerance) {
-    struct array values = array_of(expected);
-    double largest = 1;
-    for (int64_t i = 0; i < values.count; i++)
-        largest = fmax(largest, fabs(values.at[i]));
-    trial_expect(trial, test_compare_values(tn_to_device(actual, tn_cpu()), expected, ROUNDINGS * tolerance * largest));
+/* The terms of a gradient can cancel, so its error is measured against the largest element of any. */
+static void compare_gradient(const struct trial *trial, tn_list *actual, tn_list *expected, int64_t index,
+                             double tolerance) {
+    tn_tensor *scale = tn_full(TN_DIMS(1), tn_float(1 / fmax(1, largest_in(expected))), TN_COMPLEX128, tn_cpu());
+    tn_tensor *scaled = tn_mul(tn_to_device(tn_list_get(actual, index), tn_cpu()), scale);
+    trial_expect(trial,
+                 test_compare_values(scaled, tn_mul(tn_list_get(expected, index), scale), ROUNDINGS * tolerance));
 }
 
 static void compare_gradients(const struct trial *trial, tn_list *actual, tn_list *expected, double tolerance) {
     for (int64_t i = 0; i < tn_list_size(actual); i++)
         if (is_variable(trial, i))
-            compare_gradient(trial, tn_list_get(actual, i), tn_list_get(expected, i), tolerance);
+            compare_gradient(trial, actual, expected, i, tolerance);
 }
 
 static void expect_like_inputs(const struct trial *trial, tn_list *gradients, tn_list *inputs) {
@@ -242,8 +254,7 @@ static void check_other_routes(struct trial *trial, struct function op, tn_list 
     trial->stage = "gradient of one input alone";
     for (int64_t i = 0; i < input_count(trial) && input_count(trial) > 1; i++)
         if (is_variable(trial, i))
-            compare_gradient(trial, tn_list_get(differentiate(op, point, weights, i), i), tn_list_get(expected, i),
-                             tolerance);
+            compare_gradient(trial, differentiate(op, point, weights, i), expected, i, tolerance);
 
     trial->stage = "gradient in place";
     struct function in_place = op;

@@ -84,7 +84,8 @@ static double random_part(tn_dtype dtype, bool positive) {
         return value > 0;
     if (dtype_in(dtype, INTEGER))
         return round(4 * (dtype == TN_UINT8 ? fabs(value) : value));
-    return value;
+    /* Away from zero, where slopes are too steep for differences and for float16. */
+    return fabs(value) < 0.25 ? value + copysign(0.25, value) : value;
 }
 
 tn_tensor *random_tensor(tn_dims shape, tn_dtype dtype, bool positive) {

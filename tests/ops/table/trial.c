@@ -52,7 +52,8 @@ tn_list *trial_inputs(const struct trial *trial, tn_device device) {
 tn_dtype trial_wide_dtype(const struct trial *trial) {
     if (dtype_in(trial->sample.dtype, COMPLEX))
         return TN_COMPLEX128;
-    return dtype_in(TN_FLOAT64, trial->row->dtypes & trial->sample.dtypes) ? TN_FLOAT64 : TN_INT64;
+    bool only_whole = !dtype_in(TN_FLOAT64, trial->row->dtypes & trial->sample.dtypes);
+    return only_whole && !dtype_in(trial->sample.dtype, REAL) ? TN_INT64 : TN_FLOAT64;
 }
 
 tn_list *trial_widen(const struct trial *trial, tn_list *inputs) {
