@@ -126,13 +126,15 @@ void Work::claim(const void *memory, size_t bytes, int device, const char *what)
             end - begin);
 }
 
-void Work::claim_arguments(const void *arguments, size_t bytes, int device) {
+void Work::claim_arguments(const void *arguments, const void *unpadded, size_t bytes, int device) {
     for (size_t offset = 0; offset + sizeof(char *) <= bytes; offset += sizeof(char *)) {
         const char *word;
         memcpy(&word, static_cast<const char *>(arguments) + offset, sizeof word);
         /* An empty view may point anywhere in a segment. */
         const Segment *segment = find_segment(word);
-        if (segment ? segment->device != device || find_block(*segment, word) : is_host_address(word))
+        bool is_own = segment && segment->device == device;
+        bool is_whole = memcmp(&word, static_cast<const char *>(unpadded) + offset, sizeof word) == 0;
+        if (is_own ? find_block(*segment, word) != nullptr : is_whole && (segment || is_host_address(word)))
             claim(word, 0, device, "an argument");
     }
 }

@@ -57,7 +57,8 @@ struct Launch {
     size_t argument_bytes;
 };
 
-cudaError_t submit(const Launch &launch, cudaStream_t stream);
+/* `unpadded` is a copy of the arguments with zeros for padding, which could otherwise pass for a pointer. */
+cudaError_t submit(const Launch &launch, const void *unpadded, cudaStream_t stream);
 
 template <class Value>
 Value shuffle(unsigned mask, Value value, int source, Site site) {
@@ -81,11 +82,13 @@ cudaError_t launch_converted(void (*kernel)(Parameters...), dim3 grid, dim3 bloc
     using Call = decltype(call);
     static_assert(std::is_trivially_copyable_v<Call>, "a kernel's arguments are copied as bytes");
     static_assert(sizeof(Call) <= 32764, "a kernel's arguments take at most 32764 bytes");
+    Call unpadded = call; /* on a copy, since GCC 12 clears some wrong bytes after a long array */
 #if __has_builtin(__builtin_clear_padding)
-    __builtin_clear_padding(&call); /* the bytes are searched for pointers */
+    __builtin_clear_padding(&unpadded);
 #endif
     auto run = [](void (*erased)(), const void *bytes) { (*static_cast<const Call *>(bytes))(erased); };
-    return submit({grid, block, shared_bytes, reinterpret_cast<void (*)()>(kernel), run, &call, sizeof call}, stream);
+    return submit({grid, block, shared_bytes, reinterpret_cast<void (*)()>(kernel), run, &call, sizeof call}, &unpadded,
+                  stream);
 }
 
 } // namespace emulator

@@ -48,8 +48,9 @@ struct Work {
 
     /* The bytes must lie in one block, on `device` or in pinned memory. */
     void claim(const void *memory, size_t bytes, int device, const char *what);
-    /* Claims each block that a word among a kernel's arguments points into. */
-    void claim_arguments(const void *arguments, size_t bytes, int device);
+    /* Claims each block that a word among a kernel's arguments points into. A word without padding is a
+       fault if it points to the host or to another device. */
+    void claim_arguments(const void *arguments, const void *unpadded, size_t bytes, int device);
 };
 
 void execute(const Work &work);

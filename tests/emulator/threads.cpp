@@ -242,7 +242,7 @@ unsigned ballot(unsigned mask, bool vote, Site site) {
     return unsigned(exchange(mask, vote, NO_SOURCE, site));
 }
 
-cudaError_t submit(const Launch &launch, cudaStream_t stream) {
+cudaError_t submit(const Launch &launch, const void *unpadded, cudaStream_t stream) {
     Lock lock;
     int device = device_of(stream, "a launch");
     if (device != current_device())
@@ -257,7 +257,7 @@ cudaError_t submit(const Launch &launch, cudaStream_t stream) {
                   queued.arguments = arguments.data();
                   run_grid(queued);
               }};
-    work.claim_arguments(bytes, launch.argument_bytes, device);
+    work.claim_arguments(bytes, unpadded, launch.argument_bytes, device);
     return enqueue(stream, std::move(work));
 }
 
