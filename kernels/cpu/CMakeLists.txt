@@ -10,6 +10,12 @@ target_include_directories(cpu-settings INTERFACE ${PROJECT_SOURCE_DIR}/include 
 # operations.
 target_compile_options(cpu-settings INTERFACE -fwrapv -ffp-contract=fast -fno-math-errno -fno-trapping-math)
 
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT TN_SANITIZE)
+  # -O3 would double the compile time to unroll the tails of loops. Sinking a call into a branch keeps a loop scalar.
+  target_compile_options(cpu-settings INTERFACE $<$<CONFIG:Release>:-O2> -ftree-vectorize -fvect-cost-model=dynamic
+                                                -funswitch-loops -fno-tree-sink)
+endif()
+
 # cpu_add_objects(NAME SOURCES file... [OPTIONS flag...] [LIBRARIES target...]) compiles a part of libtensor.
 function(cpu_add_objects name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;OPTIONS;LIBRARIES")
@@ -21,11 +27,13 @@ function(cpu_add_objects name)
 endfunction()
 
 cpu_add_objects(kernels
-  SOURCES backend.c blas.c conv.c conv_box.c conv_pass.c conv_weight.c copy.c creation.c cross_entropy.c index.c
-          matmul.c optimizer.c pointwise.c pool.c reduce.c softmax.c threads.c tiled_product.c walk.c loops/complexes.c
+  SOURCES backend.c blas.c conv.c conv_box.c conv_pass.c conv_weight.c conv_winograd.c copy.c creation.c
+          cross_entropy.c index.c matmul.c optimizer.c pointwise.c pool.c reduce.c softmax.c threads.c tiled_product.c
+          walk.c loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
 
-set(loops loops/doubles.c loops/floats.c loops/integers.c loops/isa.c loops/library_math.c loops/panel.c)
+set(loops loops/doubles.c loops/floats.c loops/integers.c loops/isa.c loops/library_math.c loops/panel.c
+          loops/winograd.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_package(Sleef REQUIRED)
   set(avx2 -mavx2 -mfma -mf16c -mtune=haswell)

@@ -2,7 +2,10 @@
 
    The tuned kernels are implicit matrix products in float32. The output is cut into boxes of a few hundred pixels. The
    part of the input that a box reads is staged: copied with its padding to a buffer, channels last, whatever its layout
-   was. The register tile then reads its patches from that buffer through tables of offsets. */
+   was. The register tile then reads its patches from that buffer through tables of offsets.
+
+   Wide 3 x 3 layers use Winograd's method instead: a box is cut into 2 x 2 squares, each becomes 16 points, and there
+   is one product for each point. */
 #ifndef KERNELS_CPU_CONV_H
 #define KERNELS_CPU_CONV_H
 
@@ -65,29 +68,50 @@ typedef struct conv_plan {
     conv_image source, target;
     conv_axis axes[2];
     conv_columns columns;
+    int64_t panels, widest; /* of all groups; and the stride of the widest, packed */
+    bool winograd;
+    int64_t side;  /* of a square: 2 for Winograd's method, and otherwise 1 */
+    int64_t terms; /* the taps of a patch, or the points of a square, times a group's inputs */
     conv_box largest;
-    int64_t boxes;
-    conv_image staged; /* the layout of a staged box, without data */
-    int64_t staged_floats;
+    int64_t boxes, squares; /* the squares of the largest box */
+    conv_image staged;      /* the layout of a staged box, without data */
+    int64_t buffer_floats;  /* for one thread */
 } conv_plan;
+
+/* One thread's memory, and the box that it is working on. */
+typedef struct conv_work {
+    const conv_plan *plan;
+    float *staged;
+    float *moved;                         /* a panel of the target, where it cannot be used in place */
+    float *source_points, *target_points; /* for Winograd's method */
+    conv_box box;
+    int64_t squares;
+    int64_t staged_corners[CONV_BOX_PIXELS];
+
+    /* The box's part of one panel of the target. */
+    conv_panel panel;
+    float *target;
+    int64_t target_stride[2], target_corners[CONV_BOX_PIXELS];
+} conv_work;
 
 conv_axis conv_forward_axis(const conv_problem *problem, int axis);
 /* Completes a plan that has its images and axes. False means that staging would be too wasteful. */
 bool conv_plan_boxes(conv_plan *plan, int64_t groups);
-conv_box conv_box_at(const conv_plan *plan, int64_t index);
 conv_panel conv_panel_at(const conv_columns *columns, int64_t index);
-void conv_stage(const conv_plan *plan, const conv_box *box, float *staged);
+/* How many threads a plan's arithmetic is worth. */
+int64_t conv_part_count(const conv_plan *plan);
 
-/* The offset of each pixel of a box in the staged source, or in the target. Both return the number of pixels. */
-int64_t conv_staged_pixels(const conv_plan *plan, const conv_box *box, int64_t *offsets);
-int64_t conv_target_pixels(const conv_plan *plan, const conv_box *box, int64_t *offsets);
 /* The offset of each tap and channel of a patch, given a step along each axis and one between channels. */
 void conv_patch_offsets(const conv_plan *plan, int64_t *offsets, const int64_t tap_strides[2], int64_t channel_stride,
                         bool channels_last);
 void conv_staged_patch(const conv_plan *plan, int64_t *offsets, bool channels_last);
 
-/* Copies some of the target's channels in a box, to or from a buffer with a row of `panel->columns` for each pixel. */
-void conv_move_target(const conv_plan *plan, const conv_box *box, const conv_panel *panel, float *buffer, bool storing);
+void conv_start_work(conv_work *work, const conv_plan *plan, float *buffer);
+/* Moves to a box and stages its source. */
+void conv_enter_box(conv_work *work, int64_t index);
+/* Moves to a panel of the target. If that is to be written and not read, conv_leave_panel must follow. */
+void conv_enter_panel(conv_work *work, int64_t index, bool reading);
+void conv_leave_panel(const conv_work *work);
 
 static inline int64_t conv_patch_size(const conv_plan *plan) {
     return plan->axes[CONV_Y].taps * plan->axes[CONV_X].taps * plan->columns.inputs;
@@ -97,7 +121,20 @@ static inline bool conv_has_adjacent_channels(const conv_image *image) {
     return image->channel_stride == 1 || image->channels == 1;
 }
 
-/* How many threads a plan's arithmetic is worth. */
-int64_t conv_part_count(const conv_plan *plan);
+/* ---- Winograd's method ---- */
+
+#define CONV_POINTS 16
+#define CONV_BOX_SQUARES 128
+
+bool winograd_suits(const conv_plan *plan);
+/* The floats between two points of a box, for so many channels. */
+int64_t winograd_point_stride(const conv_plan *plan, int64_t channels);
+/* Turns [9, inputs, width] taps into [16, inputs, width] points, or back, in place. */
+void winograd_transform_weights(const conv_plan *plan, cpu_transform kind, float *weights, int64_t width);
+void winograd_transform_source(const conv_work *work);
+/* Writes the current panel of the target, from its weights' points. */
+void winograd_multiply(const conv_work *work, const float *weights, const float *bias);
+/* Adds the current panel's part to the points of the weight's gradient, [16, inputs, widest]. */
+void winograd_accumulate(const conv_work *work, float *sums);
 
 #endif

@@ -38,28 +38,58 @@ static int64_t reach(const conv_axis *axis, int64_t outputs) {
     return axis->taps == 0 ? 0 : (outputs - 1) * axis->step + (axis->taps - 1) * axis->tap_step + 1;
 }
 
-bool conv_plan_boxes(conv_plan *plan, int64_t groups) {
-    const conv_image *target = &plan->target;
-    const conv_axis *y = &plan->axes[CONV_Y], *x = &plan->axes[CONV_X];
-    conv_box *box = &plan->largest;
+/* The most squares that a box should have. */
+static int64_t box_limit(const conv_plan *plan) {
     int64_t channels = plan->source.channels;
-    int64_t pixels = larger(MIN_BOX_PIXELS, smaller(CONV_BOX_PIXELS, STAGED_FLOATS / channels / y->step / x->step));
-    /* A box is at least a few rows high, or most of what is staged would be its border. */
-    box->size[CONV_X] = even_piece(target->size[CONV_X], pixels / smaller(target->size[CONV_Y], 4));
-    box->size[CONV_Y] = even_piece(target->size[CONV_Y], pixels / box->size[CONV_X]);
-    box->images = even_piece(target->batch, pixels / (box->size[CONV_X] * box->size[CONV_Y]));
-    plan->boxes = divide_up(target->batch, box->images) * divide_up(target->size[CONV_Y], box->size[CONV_Y]) *
-                  divide_up(target->size[CONV_X], box->size[CONV_X]);
-    plan->columns = plan_columns(plan, groups);
+    if (plan->winograd) /* large weights leave the cache between boxes, and so need larger ones */
+        return channels * plan->target.channels > 128 * 128 ? CONV_BOX_SQUARES : CONV_BOX_SQUARES / 2;
+    int64_t fitting = STAGED_FLOATS / channels / plan->axes[CONV_Y].step / plan->axes[CONV_X].step;
+    return larger(MIN_BOX_PIXELS, smaller(CONV_BOX_PIXELS, fitting));
+}
 
-    int64_t height = reach(y, box->size[CONV_Y]), width = reach(x, box->size[CONV_X]);
-    if ((double)height * (double)width > 64.0 * (double)(box->size[CONV_Y] * box->size[CONV_X] * y->taps * x->taps))
+static void choose_box(conv_plan *plan) {
+    const conv_image *target = &plan->target;
+    int64_t limit = box_limit(plan), side = plan->side;
+    int64_t height = divide_up(target->size[CONV_Y], side), width = divide_up(target->size[CONV_X], side);
+    /* A box is at least a few rows high, or most of what is staged would be its border. */
+    int64_t columns = even_piece(width, limit / smaller(height, 4 / side)), rows = even_piece(height, limit / columns);
+    int64_t images = even_piece(target->batch, limit / (rows * columns));
+    plan->largest = (conv_box){.images = images, .size = {rows * side, columns * side}};
+    plan->squares = images * rows * columns;
+    plan->boxes = divide_up(target->batch, images) * divide_up(height, rows) * divide_up(width, columns);
+}
+
+/* Sets the offsets of a thread's four buffers, and then their total size. */
+static void lay_out_buffers(const conv_plan *plan, int64_t offsets[5]) {
+    int64_t points = plan->winograd ? CONV_POINTS : 0;
+    /* The extra line is for the depthwise tile, which reads whole vectors. */
+    int64_t sizes[] = {plan->largest.images * plan->staged.batch_stride + LINE_FLOATS, CONV_BOX_PIXELS * plan->widest,
+                       points * winograd_point_stride(plan, plan->source.channels),
+                       points * winograd_point_stride(plan, plan->widest)};
+    offsets[0] = 0;
+    for (int i = 0; i < 4; i++)
+        offsets[i + 1] = offsets[i] + round_up(sizes[i], LINE_FLOATS);
+}
+
+bool conv_plan_boxes(conv_plan *plan, int64_t groups) {
+    plan->columns = plan_columns(plan, groups);
+    plan->panels = plan->columns.groups * plan->columns.panels;
+    plan->widest = panel_width(conv_panel_at(&plan->columns, 0).columns);
+    plan->winograd = winograd_suits(plan);
+    plan->side = plan->winograd ? 2 : 1;
+    plan->terms = plan->winograd ? CONV_POINTS * plan->columns.inputs : conv_patch_size(plan);
+    choose_box(plan);
+
+    const conv_axis *y = &plan->axes[CONV_Y], *x = &plan->axes[CONV_X];
+    const int64_t *size = plan->largest.size;
+    int64_t height = reach(y, size[CONV_Y]), width = reach(x, size[CONV_X]), channels = plan->source.channels;
+    if ((double)height * (double)width > 64.0 * (double)(size[CONV_Y] * size[CONV_X] * y->taps * x->taps))
         return false;
     /* An odd number of cache lines for each pixel spreads one channel over all the sets of the cache. */
-    int64_t pitch = channels % (4 * LINE_FLOATS) == 0 ? channels + LINE_FLOATS : channels;
+    int64_t pitch = channels % (4 * LINE_FLOATS) == 0 ? channels + LINE_FLOATS : channels, offsets[5];
     plan->staged = (conv_image){.batch_stride = height * width * pitch, .stride = {width * pitch, pitch}};
-    /* The extra line is for the depthwise tile, which reads whole vectors. */
-    plan->staged_floats = round_up(box->images * plan->staged.batch_stride, LINE_FLOATS) + LINE_FLOATS;
+    lay_out_buffers(plan, offsets);
+    plan->buffer_floats = offsets[4];
     return true;
 }
 
@@ -69,7 +99,7 @@ int64_t conv_part_count(const conv_plan *plan) {
     return cpu_part_count(outputs, divide_up(CONV_GRAIN, larger(conv_patch_size(plan), 16)));
 }
 
-conv_box conv_box_at(const conv_plan *plan, int64_t index) {
+static conv_box box_at(const conv_plan *plan, int64_t index) {
     conv_box box;
     for (int axis = CONV_X; axis >= CONV_Y; axis--) {
         int64_t step = plan->largest.size[axis], size = plan->target.size[axis], steps = divide_up(size, step);
@@ -94,11 +124,11 @@ static cpu_patch pixel_row(const float *first, int64_t channels, int64_t pixels,
     return (cpu_patch){(char *)first, channels, pixels, channel_stride * size, pixel_stride * size, TN_FLOAT32};
 }
 
-void conv_stage(const conv_plan *plan, const conv_box *box, float *staged) {
+static void stage(const conv_plan *plan, const conv_box *box, float *staged) {
     const conv_image *source = &plan->source;
     const conv_axis *y = &plan->axes[CONV_Y], *x = &plan->axes[CONV_X];
-    int64_t top = y->origin + box->first[CONV_Y] * y->step, height = reach(y, box->size[CONV_Y]);
-    int64_t left = x->origin + box->first[CONV_X] * x->step, width = reach(x, box->size[CONV_X]);
+    int64_t top = y->origin + box->first[CONV_Y] * y->step, height = reach(y, round_up(box->size[CONV_Y], plan->side));
+    int64_t left = x->origin + box->first[CONV_X] * x->step, width = reach(x, round_up(box->size[CONV_X], plan->side));
     int64_t begin = larger(-left, 0), end = smaller(width, source->size[CONV_X] - left);
     int64_t pitch = plan->staged.stride[CONV_X];
     for (int64_t image = 0; image < box->images; image++) {
@@ -121,12 +151,11 @@ void conv_stage(const conv_plan *plan, const conv_box *box, float *staged) {
 }
 
 /* The offsets of three nested loops, outermost first. */
-static int64_t fill_offsets(int64_t *restrict offsets, int64_t base, const int64_t counts[3],
-                            const int64_t strides[3]) {
+static int64_t fill_offsets(int64_t *restrict offsets, const int64_t counts[3], const int64_t strides[3]) {
     int64_t filled = 0, inner_count = counts[2], inner_stride = strides[2];
     for (int64_t i = 0; i < counts[0]; i++) {
         for (int64_t j = 0; j < counts[1]; j++) {
-            int64_t offset = base + i * strides[0] + j * strides[1];
+            int64_t offset = i * strides[0] + j * strides[1];
             for (int64_t k = 0; k < inner_count; k++, offset += inner_stride)
                 offsets[filled++] = offset;
         }
@@ -134,31 +163,12 @@ static int64_t fill_offsets(int64_t *restrict offsets, int64_t base, const int64
     return filled;
 }
 
-int64_t conv_staged_pixels(const conv_plan *plan, const conv_box *box, int64_t *offsets) {
-    const conv_image *staged = &plan->staged;
-    return fill_offsets(offsets, 0, (const int64_t[]){box->images, box->size[CONV_Y], box->size[CONV_X]},
-                        (const int64_t[]){staged->batch_stride, staged->stride[CONV_Y] * plan->axes[CONV_Y].step,
-                                          staged->stride[CONV_X] * plan->axes[CONV_X].step});
-}
-
-static int64_t target_corner(const conv_image *target, const conv_box *box) {
-    return box->image * target->batch_stride + box->first[CONV_Y] * target->stride[CONV_Y] +
-           box->first[CONV_X] * target->stride[CONV_X];
-}
-
-int64_t conv_target_pixels(const conv_plan *plan, const conv_box *box, int64_t *offsets) {
-    const conv_image *target = &plan->target;
-    return fill_offsets(offsets, target_corner(target, box),
-                        (const int64_t[]){box->images, box->size[CONV_Y], box->size[CONV_X]},
-                        (const int64_t[]){target->batch_stride, target->stride[CONV_Y], target->stride[CONV_X]});
-}
-
 void conv_patch_offsets(const conv_plan *plan, int64_t *offsets, const int64_t tap_strides[2], int64_t channel_stride,
                         bool channels_last) {
     int64_t channels = plan->columns.inputs;
     int64_t counts[] = {channels, plan->axes[CONV_Y].taps, plan->axes[CONV_X].taps, channels};
     int64_t strides[] = {channel_stride, tap_strides[CONV_Y], tap_strides[CONV_X], channel_stride};
-    fill_offsets(offsets, 0, counts + channels_last, strides + channels_last);
+    fill_offsets(offsets, counts + channels_last, strides + channels_last);
 }
 
 void conv_staged_patch(const conv_plan *plan, int64_t *offsets, bool channels_last) {
@@ -167,21 +177,86 @@ void conv_staged_patch(const conv_plan *plan, int64_t *offsets, bool channels_la
     conv_patch_offsets(plan, offsets, tap_strides, 1, channels_last);
 }
 
-void conv_move_target(const conv_plan *plan, const conv_box *box, const conv_panel *panel, float *buffer,
-                      bool storing) {
-    const conv_image *target = &plan->target;
-    float *corner = (float *)target->data + target_corner(target, box) + panel->target_channel * target->channel_stride;
-    int64_t rows = box->size[CONV_Y], width = box->size[CONV_X], columns = panel->columns;
-    if (target->stride[CONV_Y] == width * target->stride[CONV_X]) {
+/* The offset of each square of the box, in an image with these strides. Returns their number. */
+static int64_t fill_corners(const conv_work *work, int64_t *offsets, int64_t batch_stride, int64_t y_stride,
+                            int64_t x_stride) {
+    const conv_box *box = &work->box;
+    int64_t side = work->plan->side;
+    int64_t counts[] = {box->images, divide_up(box->size[CONV_Y], side), divide_up(box->size[CONV_X], side)};
+    return fill_offsets(offsets, counts, (const int64_t[]){batch_stride, y_stride * side, x_stride * side});
+}
+
+void conv_start_work(conv_work *work, const conv_plan *plan, float *buffer) {
+    int64_t offsets[5];
+    lay_out_buffers(plan, offsets);
+    work->plan = plan;
+    work->staged = buffer + offsets[0];
+    work->moved = buffer + offsets[1];
+    work->source_points = buffer + offsets[2];
+    work->target_points = buffer + offsets[3];
+}
+
+void conv_enter_box(conv_work *work, int64_t index) {
+    const conv_plan *plan = work->plan;
+    work->box = box_at(plan, index);
+    stage(plan, &work->box, work->staged);
+    work->squares = fill_corners(work, work->staged_corners, plan->staged.batch_stride,
+                                 plan->staged.stride[CONV_Y] * plan->axes[CONV_Y].step,
+                                 plan->staged.stride[CONV_X] * plan->axes[CONV_X].step);
+    if (plan->winograd)
+        winograd_transform_source(work);
+}
+
+static float *target_corner(const conv_work *work) {
+    const conv_image *target = &work->plan->target;
+    const conv_box *box = &work->box;
+    return (float *)target->data + box->image * target->batch_stride + box->first[CONV_Y] * target->stride[CONV_Y] +
+           box->first[CONV_X] * target->stride[CONV_X] + work->panel.target_channel * target->channel_stride;
+}
+
+/* The `moved` buffer holds whole squares, with the panel's channels last. */
+static int64_t moved_image_floats(const conv_work *work) {
+    return round_up(work->box.size[CONV_Y], work->plan->side) * work->target_stride[CONV_Y];
+}
+
+static void move_panel(const conv_work *work, bool storing) {
+    const conv_image *target = &work->plan->target;
+    int64_t rows = work->box.size[CONV_Y], width = work->box.size[CONV_X], columns = work->panel.columns;
+    if (target->stride[CONV_Y] == width * target->stride[CONV_X] && work->target_stride[CONV_Y] == width * columns) {
         width *= rows;
         rows = 1;
     }
-    for (int64_t image = 0; image < box->images; image++) {
-        for (int64_t row = 0; row < rows; row++, buffer += width * columns) {
-            float *first = corner + image * target->batch_stride + row * target->stride[CONV_Y];
-            cpu_patch outside = pixel_row(first, columns, width, target->channel_stride, target->stride[CONV_X]);
-            cpu_patch inside = pixel_row(buffer, columns, width, 1, columns);
+    for (int64_t image = 0; image < work->box.images; image++) {
+        const float *corner = target_corner(work) + image * target->batch_stride;
+        const float *moved = work->moved + image * moved_image_floats(work);
+        for (int64_t row = 0; row < rows; row++) {
+            cpu_patch outside = pixel_row(corner + row * target->stride[CONV_Y], columns, width, target->channel_stride,
+                                          target->stride[CONV_X]);
+            cpu_patch inside = pixel_row(moved + row * work->target_stride[CONV_Y], columns, width, 1, columns);
             cpu_active->move(storing ? &outside : &inside, storing ? &inside : &outside);
         }
     }
+}
+
+void conv_enter_panel(conv_work *work, int64_t index, bool reading) {
+    const conv_plan *plan = work->plan;
+    const int64_t *size = work->box.size;
+    int64_t *stride = work->target_stride;
+    bool has_whole_squares = size[CONV_Y] % plan->side == 0 && size[CONV_X] % plan->side == 0;
+    bool in_place = has_whole_squares && conv_has_adjacent_channels(&plan->target);
+    work->panel = conv_panel_at(&plan->columns, index);
+    work->target = in_place ? target_corner(work) : work->moved;
+    stride[CONV_X] = in_place ? plan->target.stride[CONV_X] : work->panel.columns;
+    stride[CONV_Y] = in_place ? plan->target.stride[CONV_Y] : round_up(size[CONV_X], plan->side) * stride[CONV_X];
+    fill_corners(work, work->target_corners, in_place ? plan->target.batch_stride : moved_image_floats(work),
+                 stride[CONV_Y], stride[CONV_X]);
+    if (reading && !has_whole_squares)
+        clear(work->moved, work->box.images * moved_image_floats(work));
+    if (reading && !in_place)
+        move_panel(work, false);
+}
+
+void conv_leave_panel(const conv_work *work) {
+    if (work->target == work->moved)
+        move_panel(work, true);
 }

@@ -16,8 +16,7 @@ typedef struct conv_pass {
     bool is_consecutive;
     int64_t *weight_offsets, *patch_offsets;
     float *panels;
-    float *buffers; /* for each part, a staged box and then the results of one panel */
-    int64_t buffer_floats;
+    float *buffers; /* one for each part */
 } conv_pass;
 
 static void pack_panels(int64_t begin, int64_t end, void *data) {
@@ -26,25 +25,32 @@ static void pack_panels(int64_t begin, int64_t end, void *data) {
         conv_panel panel = conv_panel_at(&pass->plan.columns, index);
         int64_t column = panel.target_channel - panel.group * pass->plan.columns.outputs;
         const float *weight = pass->weight + panel.group * pass->group_stride + column * pass->output_stride;
+        float *packed = pass->panels + index * pass->panel_floats;
         int64_t width = panel_width(panel.columns), block = cpu_active->product->panel_depth;
         for (int64_t k = 0; k < pass->depth; k += block)
-            cpu_active->product->pack_panel(pass->panels + index * pass->panel_floats + k * width, weight,
-                                            pass->weight_offsets + k, smaller(block, pass->depth - k), panel.columns,
-                                            pass->output_stride, pass->is_consecutive);
+            cpu_active->product->pack_panel(packed + k * width, weight, pass->weight_offsets + k,
+                                            smaller(block, pass->depth - k), panel.columns, pass->output_stride,
+                                            pass->is_consecutive);
+        if (pass->plan.winograd)
+            winograd_transform_weights(&pass->plan, CPU_FROM_TAPS, packed, width);
     }
 }
 
-/* `product` has the rows of a box. */
-static void multiply_panel(const conv_pass *pass, cpu_panel_product product, int64_t index, const conv_panel *panel) {
+static void multiply_patches(const conv_pass *pass, const conv_work *work, const float *weights, const float *bias) {
+    cpu_panel_product product = {.a = work->staged + work->panel.source_channel,
+                                 .a_rows = work->staged_corners,
+                                 .panel_stride = panel_width(work->panel.columns),
+                                 .c = work->target,
+                                 .c_rows = work->target_corners,
+                                 .rows = work->squares,
+                                 .columns = work->panel.columns,
+                                 .bias = bias,
+                                 .diagonal = pass->plan.columns.depthwise};
     int64_t block = even_piece(pass->depth, cpu_active->product->panel_depth), k = 0;
-    product.a += panel->source_channel;
-    product.columns = panel->columns;
-    product.panel_stride = panel_width(panel->columns);
-    product.bias = pass->bias ? pass->bias + panel->target_channel : NULL;
-    do {
+    do { /* once even with no taps, to write zeros */
         product.depth = smaller(block, pass->depth - k);
         product.a_depth = pass->patch_offsets + k;
-        product.panel = pass->panels + index * pass->panel_floats + k * product.panel_stride;
+        product.panel = weights + k * product.panel_stride;
         product.accumulate = k > 0;
         cpu_active->product->multiply_panel(&product);
         k += block;
@@ -55,26 +61,20 @@ static void multiply_panel(const conv_pass *pass, cpu_panel_product product, int
 static void run_items(int64_t part, int64_t begin, int64_t end, void *data) {
     const conv_pass *pass = data;
     const conv_plan *plan = &pass->plan;
-    int64_t panels = plan->columns.groups * plan->columns.panels;
-    int64_t a_rows[CONV_BOX_PIXELS], c_rows[CONV_BOX_PIXELS];
-    float *staged = pass->buffers + part * pass->buffer_floats, *results = staged + plan->staged_floats;
-    bool in_place = conv_has_adjacent_channels(&plan->target);
-    cpu_panel_product product = {.a = staged, .a_rows = a_rows, .c_rows = c_rows, .diagonal = plan->columns.depthwise};
-    while (begin < end) {
-        conv_box box = conv_box_at(plan, begin / panels);
-        conv_stage(plan, &box, staged);
-        product.rows = conv_staged_pixels(plan, &box, a_rows);
-        if (in_place)
-            conv_target_pixels(plan, &box, c_rows);
-        for (int64_t index = begin % panels; index < panels && begin < end; index++, begin++) {
-            conv_panel panel = conv_panel_at(&plan->columns, index);
-            for (int64_t row = 0; row < product.rows && !in_place; row++)
-                c_rows[row] = row * panel.columns;
-            product.c = in_place ? (float *)plan->target.data + panel.target_channel : results;
-            multiply_panel(pass, product, index, &panel);
-            if (!in_place)
-                conv_move_target(plan, &box, &panel, results, true);
-        }
+    conv_work work;
+    conv_start_work(&work, plan, pass->buffers + part * plan->buffer_floats);
+    for (int64_t item = begin; item < end; item++) {
+        int64_t index = item % plan->panels;
+        if (item == begin || index == 0)
+            conv_enter_box(&work, item / plan->panels);
+        conv_enter_panel(&work, index, false);
+        const float *weights = pass->panels + index * pass->panel_floats;
+        const float *bias = pass->bias ? pass->bias + work.panel.target_channel : NULL;
+        if (plan->winograd)
+            winograd_multiply(&work, weights, bias);
+        else
+            multiply_patches(pass, &work, weights, bias);
+        conv_leave_panel(&work);
     }
 }
 
@@ -86,11 +86,9 @@ typedef struct pass_memory {
 
 static bool allocate(const tn_kernel_call *call, conv_pass *pass, int64_t parts, pass_memory *memory) {
     const conv_plan *plan = &pass->plan;
-    int64_t widest = panel_width(conv_panel_at(&plan->columns, 0).columns);
-    pass->panel_floats = pass->depth * widest;
-    pass->buffer_floats = plan->staged_floats + CONV_BOX_PIXELS * widest;
-    int64_t packed_floats = round_up(plan->columns.groups * plan->columns.panels * pass->panel_floats, 16);
-    int64_t floats = packed_floats + parts * pass->buffer_floats;
+    pass->panel_floats = plan->terms * plan->widest;
+    int64_t packed_floats = round_up(plan->panels * pass->panel_floats, 16);
+    int64_t floats = packed_floats + parts * plan->buffer_floats;
     int64_t bytes = floats * (int64_t)sizeof(float) + 2 * pass->depth * (int64_t)sizeof(int64_t);
     if (bytes > memory->bytes)
         *memory = (pass_memory){tn_kernel_scratch(call, (size_t)bytes), bytes};
@@ -110,19 +108,18 @@ static tn_kernel_result run_pass(const tn_kernel_call *call, conv_pass *pass, in
     if (plan->columns.depthwise)
         pass->output_stride = pass->group_stride;
     pass->depth = conv_patch_size(plan);
-    int64_t panels = plan->columns.groups * plan->columns.panels;
-    int64_t parts = smaller(conv_part_count(plan), plan->boxes * panels);
+    int64_t items = plan->boxes * plan->panels, parts = smaller(conv_part_count(plan), items);
     if (!allocate(call, pass, parts, memory))
         return TN_KERNEL_FAILED;
     /* The depth follows the weight's own order, where that lets packing transpose whole blocks. */
-    bool channels_last = pass->input_stride == 1 || pass->tap_strides[CONV_X] != 1;
+    bool channels_last = plan->winograd || pass->input_stride == 1 || pass->tap_strides[CONV_X] != 1;
     conv_patch_offsets(plan, pass->weight_offsets, pass->tap_strides, pass->input_stride, channels_last);
     conv_staged_patch(plan, pass->patch_offsets, channels_last);
     pass->is_consecutive = true;
     for (int64_t k = 0; k < pass->depth; k++)
         pass->is_consecutive &= pass->weight_offsets[k] == k;
-    tn_parallel_for(panels, grain_for(pass->panel_floats), pack_panels, pass);
-    cpu_run_parts(parts, plan->boxes * panels, run_items, pass);
+    tn_parallel_for(plan->panels, grain_for(pass->panel_floats), pack_panels, pass);
+    cpu_run_parts(parts, items, run_items, pass);
     return TN_KERNEL_DONE;
 }
 

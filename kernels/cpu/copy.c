@@ -10,31 +10,47 @@ static const cpu_loops *loops_between(tn_dtype to, tn_dtype from) {
     return target_serves ? target : loops_for(from);
 }
 
-static void convert_patch(const cpu_patch *to, const cpu_patch *from, cpu_tile *buffer) {
+static void convert_patch(const cpu_patch *to, const cpu_patch *from) {
+    cpu_tile buffer;
     const cpu_loops *loops = loops_between(to->dtype, from->dtype);
     if (patch_is_run_of(to, loops->dtype))
         loops->load(to->data, from);
     else
-        loops->store(to, patch_values(loops, from, buffer));
+        loops->store(to, patch_values(loops, from, &buffer));
+}
+
+static void copy_patch(const cpu_patch *to, const cpu_patch *from) {
+    if (to->dtype == from->dtype)
+        cpu_active->move(to, from);
+    else
+        convert_patch(to, from);
+}
+
+/* Writes a tile past the cache. A transposed source is too many streams for the chip to prefetch by itself. */
+static void stream_patch(const cpu_walk *walk, const cpu_patch *to, const cpu_patch *from) {
+    cpu_tile staged;
+    int64_t row_bytes = to->columns * to->column_stride;
+    copy_patch(&(cpu_patch){staged.bytes, to->columns, to->rows, to->column_stride, row_bytes, to->dtype}, from);
+    if (walk->transposes) {
+        int64_t height = from->rows * from->row_stride;
+        for (int64_t j = 0; j < from->columns && from->row_stride <= CACHE_LINE; j++)
+            prefetch_ahead(from->data + j * from->column_stride, height, 2 * height);
+    }
+    int64_t rows = to->row_stride == row_bytes ? 1 : to->rows;
+    for (int64_t r = 0; r < rows; r++)
+        cpu_active->stream(to->data + r * to->row_stride, staged.bytes + r * row_bytes,
+                           rows == 1 ? to->rows * row_bytes : row_bytes);
 }
 
 static void copy_tiles(int64_t begin, int64_t end, void *data) {
     const cpu_walk *walk = data;
-    cpu_tile buffer, staged;
     cpu_cursor cursor;
     walk_seek(walk, &cursor, begin);
-    const cpu_patch *to = &cursor.patches[0], *from = &cursor.patches[1];
     for (int64_t tile = begin; tile < end; tile++, walk_advance(walk, &cursor)) {
-        cpu_patch target = *to;
         if (walk->streams)
-            target = (cpu_patch){
-                staged.bytes, to->columns, to->rows, to->column_stride, to->columns * to->column_stride, to->dtype};
-        if (to->dtype == from->dtype)
-            cpu_active->move(&target, from);
+            stream_patch(walk, &cursor.patches[0], &cursor.patches[1]);
         else
-            convert_patch(&target, from, &buffer);
-        if (walk->streams)
-            cpu_active->stream(to, &staged);
+            copy_patch(&cursor.patches[0], &cursor.patches[1]);
     }
     if (walk->streams)
         cpu_active->fence();
@@ -79,9 +95,8 @@ static tn_kernel_result copy(const tn_kernel_call *call) {
     tn_complex128 element;
     tn_array converted = {.data = &element, .numel = 1, .dtype = to->dtype};
     if (from->numel == 1 && from->dtype != to->dtype) {
-        cpu_tile buffer;
         cpu_patch target = patch_run(&element, to->dtype, 0, 1), source = patch_run(from->data, from->dtype, 0, 1);
-        convert_patch(&target, &source, &buffer);
+        convert_patch(&target, &source);
         from = &converted;
     }
     cpu_copy(to, from);

@@ -4,7 +4,15 @@
 
 #include <tensor/backend.h>
 
+/* UNROLLED marks a loop with a small constant count, whose arrays then stay in registers. With a sanitizer's checks in
+   every copy, forced inlining and unrolling would take minutes to compile. */
+#ifdef __SANITIZE_ADDRESS__
+#define ALWAYS_INLINE inline
+#define UNROLLED
+#else
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 /* Fills in the table and registers every kernel. The core calls it once. */
 tn_status cpu_backend_open(tn_backend *backend);
@@ -32,12 +40,27 @@ extern const cpu_kernel cpu_softmax_kernels[];
 
 /* Waking the pool takes about as long as a simple loop over a few thousand elements. A thread gets at least this many.
  */
-#define CPU_GRAIN 16384
+#define CPU_GRAIN ((int64_t)16384)
 
 /* tn_parallel_for in two steps, for kernels that need scratch memory for each part. */
 typedef void (*cpu_part_function)(int64_t part, int64_t begin, int64_t end, void *data);
 int64_t cpu_part_count(int64_t count, int64_t grain);
 void cpu_run_parts(int64_t parts, int64_t count, cpu_part_function function, void *data);
+
+/* ---- Memory ---- */
+
+#define CACHE_LINE 64
+/* Arrays of this size come from beyond the L2 cache, and are worth prefetching. */
+#define CPU_FAR_BYTES ((int64_t)2 << 20)
+/* A result of this size would be out of the cache before anything read it, so it is streamed to memory. */
+#define CPU_STREAM_BYTES ((int64_t)32 << 20)
+
+/* Asks for the memory `ahead` bytes past a range, which need not exist. The chip's own prefetcher stops at each page,
+   and idles while a loop computes. */
+static inline void prefetch_ahead(const void *data, int64_t bytes, int64_t ahead) {
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)data + (uintptr_t)(ahead + at)), 0, 2);
+}
 
 /* ---- Copies ---- */
 

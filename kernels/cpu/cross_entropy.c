@@ -3,6 +3,8 @@
 
 #include "cpu/loops.h"
 
+#define MAX_BLOCK_ROWS 256
+
 enum { REDUCE_NONE, REDUCE_MEAN, REDUCE_SUM };
 
 typedef struct loss_job {
@@ -11,8 +13,9 @@ typedef struct loss_job {
     const int64_t *targets;
     int64_t rows, classes, reduction, ignored;
     const tn_array *grad, *out; /* in the backward pass */
-    double divisor;
-    char *buffers; /* a row for each part, if the logits are not of the compute type */
+    double scale;
+    int64_t block_rows;
+    char *buffers; /* two blocks for each part, if the logits are not of the compute type */
 } loss_job;
 
 /* `inputs` starts at the logits, and `options` at the reduction. */
@@ -36,9 +39,10 @@ static tn_kernel_result run_rows(const tn_kernel_call *call, loss_job *job, cpu_
             return tn_kernel_fail(call, TN_ERROR_INDEX, "target %lld is out of range for %lld classes",
                                   (long long)target, (long long)job->classes);
     }
+    job->block_rows = smaller(MAX_BLOCK_ROWS, grain_for(job->classes));
     int64_t parts = cpu_part_count(job->rows, grain_for(4 * job->classes));
     if (job->logits->dtype != job->loops->dtype && job->logits->numel > 0) {
-        job->buffers = tn_kernel_scratch(call, (size_t)(parts * 2 * job->classes * job->loops->size));
+        job->buffers = tn_kernel_scratch(call, (size_t)(parts * 2 * job->block_rows * job->classes * job->loops->size));
         if (!job->buffers)
             return TN_KERNEL_FAILED;
     }
@@ -46,14 +50,19 @@ static tn_kernel_result run_rows(const tn_kernel_call *call, loss_job *job, cpu_
     return TN_KERNEL_DONE;
 }
 
-/* Each part has two buffers of one row. */
-static void *row_buffer(const loss_job *job, int64_t part, int64_t which) {
-    return job->buffers ? job->buffers + (2 * part + which) * job->classes * job->loops->size : NULL;
+static void *buffer_of(const loss_job *job, int64_t part, int64_t which) {
+    return job->buffers ? job->buffers + (2 * part + which) * job->block_rows * job->classes * job->loops->size : NULL;
 }
 
-static const void *row_logits(const loss_job *job, int64_t part, int64_t row) {
-    cpu_patch patch = patch_run(job->logits->data, job->logits->dtype, row * job->classes, job->classes);
-    return patch_values(job->loops, &patch, row_buffer(job, part, 0));
+static cpu_patch rows_of(const loss_job *job, const tn_array *array, int64_t first, int64_t rows) {
+    return patch_run(array->data, array->dtype, first * job->classes, rows * job->classes);
+}
+
+static cpu_logits block_at(const loss_job *job, int64_t part, int64_t first, int64_t end) {
+    int64_t rows = smaller(job->block_rows, end - first);
+    cpu_patch patch = rows_of(job, job->logits, first, rows);
+    return (cpu_logits){patch_values(job->loops, &patch, buffer_of(job, part, 0)),
+                        (char *)job->stats->data + 2 * first * job->loops->size, rows, job->classes};
 }
 
 static double row_weight(const loss_job *job, int64_t row) {
@@ -62,12 +71,9 @@ static double row_weight(const loss_job *job, int64_t row) {
 
 static void find_statistics(int64_t part, int64_t begin, int64_t end, void *data) {
     const loss_job *job = data;
-    for (int64_t row = begin; row < end; row++) {
-        double stats[2] = {0};
-        if (job->classes > 0)
-            job->loops->softmax->statistics(stats, row_logits(job, part, row), job->classes);
-        write_real(job->stats, 2 * row, stats[0]);
-        write_real(job->stats, 2 * row + 1, stats[1]);
+    for (int64_t first = begin; first < end && job->classes > 0; first += job->block_rows) {
+        cpu_logits block = block_at(job, part, first, end);
+        job->loops->softmax->statistics(&block);
     }
 }
 
@@ -95,18 +101,25 @@ static tn_kernel_result cross_entropy(const tn_kernel_call *call) {
 
 static void find_gradients(int64_t part, int64_t begin, int64_t end, void *data) {
     const loss_job *job = data;
-    for (int64_t row = begin; row < end; row++) {
-        cpu_patch out = patch_run(job->out->data, job->out->dtype, row * job->classes, job->classes);
-        if (job->targets[row] == job->ignored) {
-            memset(out.data, 0, (size_t)out.row_stride);
-            continue;
+    double scales[MAX_BLOCK_ROWS];
+    for (int64_t first = begin; first < end; first += job->block_rows) {
+        cpu_logits block = block_at(job, part, first, end);
+        const int64_t *targets = job->targets + first;
+        for (int64_t i = 0; i < block.rows; i++) {
+            double grad = read_real(job->grad, job->reduction == REDUCE_NONE ? first + i : 0) * job->scale;
+            scales[i] = targets[i] == job->ignored ? 0 : grad * row_weight(job, first + i);
         }
-        double stats[2] = {read_real(job->stats, 2 * row), read_real(job->stats, 2 * row + 1)};
-        double grad = read_real(job->grad, job->reduction == REDUCE_NONE ? row : 0) / job->divisor;
-        void *values = patch_target(job->loops, &out, row_buffer(job, part, 1));
-        job->loops->softmax->loss_gradient(values, row_logits(job, part, row), job->classes, stats, job->targets[row],
-                                           grad * row_weight(job, row));
+        cpu_patch out = rows_of(job, job->out, first, block.rows);
+        void *values = patch_target(job->loops, &out, buffer_of(job, part, 1));
+        job->loops->softmax->loss_gradient(values, &block, targets, scales);
         patch_commit(job->loops, &out, values);
+        /* A scale of 0 is not enough, since an ignored row may hold NaN. */
+        for (int64_t i = 0; i < block.rows; i++) {
+            if (targets[i] == job->ignored) {
+                cpu_patch row = rows_of(job, job->out, first + i, 1);
+                memset(row.data, 0, (size_t)row.row_stride);
+            }
+        }
     }
 }
 
@@ -114,7 +127,7 @@ static tn_kernel_result cross_entropy_backward(const tn_kernel_call *call) {
     loss_job job = describe(call->args + 1, call->args + 6, call->args[4].array);
     job.grad = call->args[0].array;
     job.out = &call->results[0];
-    job.divisor = job.reduction == REDUCE_MEAN ? read_real(call->args[5].array, 0) : 1;
+    job.scale = job.reduction == REDUCE_MEAN ? 1 / read_real(call->args[5].array, 0) : 1;
     return run_rows(call, &job, find_gradients);
 }
 

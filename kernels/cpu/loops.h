@@ -97,18 +97,24 @@ typedef struct cpu_softmax {
     const void *grad; /* NULL in the forward pass */
     int64_t size;
     int64_t count;  /* how many softmaxes */
-    int64_t stride; /* from row to row, in elements */
+    int64_t stride; /* from row to row, in elements, if the softmaxes are columns */
     bool logarithm;
 } cpu_softmax;
+
+/* Rows of logits with no gaps. `stats` holds m = max(x) and s = log(sum(exp(x - m))) for each. */
+typedef struct cpu_logits {
+    const void *x;
+    void *stats;
+    int64_t rows, size;
+} cpu_logits;
 
 typedef struct cpu_softmax_loops {
     /* One softmax in each row; or in each column, of which there are at most CPU_SOFTMAX_WIDTH. */
     void (*rows)(const cpu_softmax *job);
     void (*columns)(const cpu_softmax *job);
-    /* Sets stats[0] to m = max(x) and stats[1] to log(sum(exp(x - m))). */
-    void (*statistics)(double stats[2], const void *x, int64_t count);
-    /* out = scale * (exp(x - stats[0] - stats[1]) - onehot(target)) */
-    void (*loss_gradient)(void *out, const void *x, int64_t count, const double stats[2], int64_t target, double scale);
+    void (*statistics)(const cpu_logits *logits);
+    /* A row of `out` is scale * (exp(x - m - s) - onehot(target)). A target out of range has no one. */
+    void (*loss_gradient)(void *out, const cpu_logits *logits, const int64_t *targets, const double *scales);
 } cpu_softmax_loops;
 
 /* ---- Optimizers ---- */
@@ -132,9 +138,15 @@ typedef struct cpu_window {
     int64_t row_step, column_step;
 } cpu_window;
 
-/* Finds the maximum of each of `count` windows, in an image whose pixels hold `channels` adjacent elements. */
-typedef void (*cpu_pool)(void *out, int64_t *indices, const void *image, int64_t channels, const cpu_window *windows,
-                         int64_t count);
+/* The maximum of each of `count` neighbouring windows, in each channel. */
+typedef struct cpu_pooling {
+    void *out;
+    int64_t *indices;
+    const void *image;
+    const cpu_window *windows;
+    int64_t count, channels;
+    int64_t input_plane, output_plane; /* the steps between channels; 0 if channels are last */
+} cpu_pooling;
 
 /* ---- The loops of one compute type. A member is NULL where the type has no such op. ---- */
 
@@ -142,6 +154,7 @@ typedef struct cpu_loops {
     tn_dtype dtype;
     int64_t size;  /* of an element */
     int64_t lanes; /* elements in a vector; a power of two */
+    int64_t tile;  /* elements in a cpu_tile */
 
     /* Convert between a patch of any dtype and its elements in row-major order. */
     void (*load)(void *values, const cpu_patch *from);
@@ -157,7 +170,7 @@ typedef struct cpu_loops {
     const cpu_fold_loops *folds; /* by cpu_fold */
     const cpu_softmax_loops *softmax;
     cpu_update sgd, adamw;
-    cpu_pool max_pool;
+    void (*max_pool)(const cpu_pooling *job);
 
     /* Make `count` numbers from Philox's words. For `normal`, the count is a multiple of twice `lanes`. */
     void (*uniform)(void *out, const uint32_t *words, int64_t count, double from, double to);
@@ -204,18 +217,40 @@ typedef struct cpu_product_loops {
     void (*multiply_dots)(const cpu_dot_product *product);
 } cpu_product_loops;
 
+/* ---- Winograd's transforms, between a square of pixels and its 16 points ---- */
+
+typedef enum cpu_transform {
+    CPU_FROM_PATCHES, /* 4 x 4 */
+    CPU_FROM_TAPS,    /* 3 x 3 */
+    CPU_FROM_OUTPUTS, /* 2 x 2 */
+    CPU_TO_TAPS,
+    CPU_TO_OUTPUTS
+} cpu_transform;
+
+/* Channels are adjacent on both sides. Those of a point are read and written to the end of their last vector. */
+typedef struct cpu_squares {
+    float *pixels;
+    const int64_t *corners; /* the offset of each square's first pixel */
+    int64_t row_stride, column_stride;
+    float *points;
+    int64_t point_stride, square_stride;
+    int64_t count, channels;
+    const float *bias; /* added to outputs; may be NULL */
+} cpu_squares;
+
 /* ---- An instruction set ---- */
 
 typedef struct cpu_isa {
     const char *name;
     const cpu_loops *integers, *floats, *doubles, *complexes;
     const cpu_product_loops *product;
+    void (*transform_squares)(cpu_transform kind, const cpu_squares *job);
 
     /* Copies between patches of one shape and dtype. */
     void (*move)(const cpu_patch *to, const cpu_patch *from);
-    /* Copies row-major elements to a patch whose rows have no gaps, past the cache where the chip can. Other threads
-       may read them only after this one has called `fence`. */
-    void (*stream)(const cpu_patch *to, const void *from);
+    /* Copies bytes past the cache, where the chip can. Other threads may read them only after this one has called
+       `fence`. */
+    void (*stream)(char *to, const char *from, int64_t bytes);
     void (*fence)(void);
 
     /* The four words of each of `counters` counters, a multiple of 16, from counter `first`. */
@@ -242,6 +277,12 @@ static inline const cpu_loops *loops_for(tn_dtype dtype) {
     default:
         return cpu_active->integers;
     }
+}
+
+/* A table of offsets for a plain stride. */
+static inline void fill_steps(int64_t *offsets, int64_t count, int64_t stride) {
+    for (int64_t i = 0; i < count; i++)
+        offsets[i] = i * stride;
 }
 
 /* The stride of a packed panel. */

@@ -135,6 +135,7 @@ static const tn_array *readable(const tn_kernel_call *call, const tn_array *arra
 
 /* OpenBLAS packs both operands, which pays only if each element is used many times. */
 static bool suits_our_tile(const cpu_product *product) {
+
     return product->dtype == TN_FLOAT32 && smaller(smaller(product->rows, product->columns), product->depth) <= 256;
 }
 

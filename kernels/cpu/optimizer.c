@@ -18,7 +18,7 @@ static int64_t real_count(const tn_array *array) {
 static void update_run(const optimizer_job *job, int64_t parameter, int64_t begin, int64_t end) {
     tn_dtype dtype = part_dtype(job->lists[0].list->at[parameter].dtype);
     const cpu_loops *loops = loops_for(dtype);
-    int64_t chunk = dtype == loops->dtype ? end - begin : CPU_TILE_BYTES / loops->size;
+    int64_t chunk = dtype == loops->dtype ? end - begin : loops->tile;
     cpu_tile buffers[MAX_LISTS];
     cpu_patch patches[MAX_LISTS];
     void *arrays[MAX_LISTS] = {0};

@@ -1,6 +1,8 @@
 /* One kernel for every pointwise formula. */
 #include "cpu/walk.h"
 
+#define PIECE_BYTES 512
+
 typedef struct formula {
     cpu_formula index;
     int inputs;
@@ -18,6 +20,27 @@ static bool still_holds(const cpu_patch *held, const cpu_patch *wanted) {
     return held->data == wanted->data && held->columns == wanted->columns && held->rows >= wanted->rows;
 }
 
+/* Works through a tile a few lines at a time, so that reading, computing and writing all overlap. */
+static void apply_from_memory(const pointwise_job *job, char *out, const void *const *inputs, int64_t count,
+                              bool streams) {
+    _Alignas(CACHE_LINE) char buffer[PIECE_BYTES];
+    const void *pieces[CPU_MAX_INPUTS] = {0};
+    int shift = __builtin_ctzll((uint64_t)job->loops->size);
+    int64_t past_line = (int64_t)((uintptr_t)out % CACHE_LINE) & -job->loops->size;
+    for (int64_t at = 0, bytes; at < count << shift; at += bytes, past_line = 0) {
+        bytes = smaller((count << shift) - at, PIECE_BYTES - past_line);
+        for (int i = 0; i < job->inputs; i++) {
+            pieces[i] = (const char *)inputs[i] + at;
+            prefetch_ahead(pieces[i], bytes, CPU_TILE_BYTES);
+        }
+        job->loops->apply(job->span, streams ? buffer : out + at, pieces, job->inputs, bytes >> shift);
+        if (streams)
+            cpu_active->stream(out + at, buffer, bytes);
+        else
+            prefetch_ahead(out + at, bytes, CPU_TILE_BYTES);
+    }
+}
+
 static void run_tiles(int64_t begin, int64_t end, void *data) {
     const pointwise_job *job = data;
     const cpu_loops *loops = job->loops;
@@ -27,7 +50,7 @@ static void run_tiles(int64_t begin, int64_t end, void *data) {
     cpu_cursor cursor;
     walk_seek(&job->walk, &cursor, begin);
     const cpu_patch *out = &cursor.patches[0];
-    bool streams = job->walk.streams && out->dtype == loops->dtype;
+    bool is_far = job->walk.loop.numel >= CPU_FAR_BYTES / loops->size;
     for (int64_t tile = begin; tile < end; tile++, walk_advance(&job->walk, &cursor)) {
         for (int i = 0; i < job->inputs; i++) {
             const cpu_patch *patch = &cursor.patches[1 + i];
@@ -36,30 +59,29 @@ static void run_tiles(int64_t begin, int64_t end, void *data) {
                 held[i] = *patch;
             }
         }
-        void *values = streams ? &result : patch_target(loops, out, &result);
-        loops->apply(job->span, values, inputs, job->inputs, out->columns * out->rows);
-        if (streams)
-            cpu_active->stream(out, values);
+        void *values = patch_target(loops, out, &result);
+        if (is_far && values == out->data)
+            apply_from_memory(job, values, inputs, out->columns * out->rows, job->walk.streams);
         else
-            patch_commit(loops, out, values);
+            loops->apply(job->span, values, inputs, job->inputs, out->columns * out->rows);
+        patch_commit(loops, out, values);
     }
-    if (streams)
+    if (job->walk.streams)
         cpu_active->fence();
 }
 
-/* Serves a call that fits one tile and needs no plan: its operands are single numbers, or C arrays of the compute type.
- */
+/* Serves a call too small for threads whose operands need no plan: single numbers, or C arrays of the compute type. */
 static bool run_small(const tn_kernel_call *call, const cpu_loops *loops, const formula *op) {
     const tn_array *out = &call->results[0];
-    if (out->numel > CPU_TILE_BYTES || out->numel * loops->size > CPU_TILE_BYTES || out->dtype != loops->dtype ||
-        !is_flat(out))
+    if (out->numel >= 2 * CPU_GRAIN || out->dtype != loops->dtype || !is_flat(out))
         return false;
     cpu_tile buffers[CPU_MAX_INPUTS];
     const void *inputs[CPU_MAX_INPUTS] = {0};
+    int64_t step = smaller(out->numel, loops->tile);
     for (int i = 0; i < op->inputs; i++) {
         const tn_array *input = call->args[i].array;
         if (input->numel == 1) {
-            loops->fill(&buffers[i], input->data, input->dtype, out->numel);
+            loops->fill(&buffers[i], input->data, input->dtype, step);
             inputs[i] = &buffers[i];
         } else if (input->numel == out->numel && input->dtype == loops->dtype && is_flat(input)) {
             inputs[i] = input->data;
@@ -67,8 +89,14 @@ static bool run_small(const tn_kernel_call *call, const cpu_loops *loops, const 
             return false;
         }
     }
-    loops->apply(loops->spans[op->index], out->data, inputs, op->inputs, out->numel);
-    return true;
+    char *values = out->data;
+    for (int64_t left = out->numel;; left -= step, values += CPU_TILE_BYTES) {
+        loops->apply(loops->spans[op->index], values, inputs, op->inputs, smaller(step, left));
+        if (left <= step)
+            return true;
+        for (int i = 0; i < op->inputs; i++)
+            inputs[i] = inputs[i] == &buffers[i] ? inputs[i] : (const char *)inputs[i] + CPU_TILE_BYTES;
+    }
 }
 
 static __attribute__((noinline)) void run_planned(const tn_kernel_call *call, const cpu_loops *loops,
@@ -80,7 +108,7 @@ static __attribute__((noinline)) void run_planned(const tn_kernel_call *call, co
     job.loops = loops;
     job.span = loops->spans[op->index];
     job.inputs = op->inputs;
-    walk_plan(&job.walk, operands, 1 + op->inputs, CPU_TILE_BYTES / loops->size);
+    walk_plan(&job.walk, operands, 1 + op->inputs, loops->tile);
     tn_parallel_for(job.walk.tiles, grain_for(job.walk.columns * job.walk.rows), run_tiles, &job);
 }
 

@@ -11,6 +11,7 @@ typedef struct pool_job {
     tn_array input, output; /* in the backward pass, their gradients */
     int64_t *indices;
     int64_t images, channels;
+    int64_t bundle; /* images of one channel are pooled a vector of them at a time */
     const int64_t *kernel, *stride, *padding, *dilation;
     _Atomic(const int64_t *) bad_index;
 } pool_job;
@@ -34,22 +35,31 @@ static int64_t clip_window(const pool_job *job, int axis, int64_t at, int64_t *f
     return *first + (taps - 1) * step < size ? taps : divide_up(size - *first, step);
 }
 
+/* An item is one row of the output, in an image that is channels-last or else in a bundle of planes. */
 static void pool_rows(int64_t begin, int64_t end, void *data) {
     const pool_job *job = data;
     int64_t width = job->input.shape[3], rows = job->output.shape[2], columns = job->output.shape[3];
-    int64_t image_bytes = job->input.shape[2] * width * job->channels * job->loops->size;
+    int64_t input_plane = job->input.shape[2] * width, output_plane = rows * columns, size = job->loops->size;
     cpu_window windows[WINDOW_BATCH];
+    cpu_pooling part = {.windows = windows, .channels = job->channels};
     for (int64_t row = begin; row < end; row++) {
-        const char *image = (const char *)job->input.data + row / rows * image_bytes;
-        int64_t top, left, height = clip_window(job, 0, row % rows, &top);
-        for (int64_t column = 0; column < columns; column += WINDOW_BATCH) {
-            int64_t count = smaller(WINDOW_BATCH, columns - column), first = (row * columns + column) * job->channels;
-            for (int64_t i = 0; i < count; i++) {
-                int64_t taps = clip_window(job, 1, column + i, &left);
+        int64_t image = row / rows * job->bundle, y = row % rows, top, left, height = clip_window(job, 0, y, &top);
+        if (job->channels == 1) {
+            part.channels = smaller(job->bundle, job->images - image);
+            part.input_plane = input_plane;
+            part.output_plane = output_plane;
+        }
+        part.image = (const char *)job->input.data + image * input_plane * job->channels * size;
+        for (int64_t x = 0; x < columns; x += WINDOW_BATCH) {
+            int64_t first = (image * output_plane + y * columns + x) * job->channels;
+            part.count = smaller(WINDOW_BATCH, columns - x);
+            part.out = (char *)job->output.data + first * size;
+            part.indices = job->indices + first;
+            for (int64_t i = 0; i < part.count; i++) {
+                int64_t taps = clip_window(job, 1, x + i, &left);
                 windows[i] = (cpu_window){top * width + left, height, taps, job->dilation[0] * width, job->dilation[1]};
             }
-            job->loops->max_pool((char *)job->output.data + first * job->loops->size, job->indices + first, image,
-                                 job->channels, windows, count);
+            job->loops->max_pool(&part);
         }
     }
 }
@@ -64,8 +74,9 @@ static tn_kernel_result max_pool(const tn_kernel_call *call) {
     if (!cpu_widen(call, args[0].array, true, &job.input) || !cpu_widen(call, &call->results[0], false, &job.output))
         return TN_KERNEL_FAILED;
     count_images(&job, args[6].integer);
-    int64_t row_cost = job.output.shape[3] * job.channels * job.kernel[0] * job.kernel[1];
-    tn_parallel_for(job.images * job.output.shape[2], grain_for(row_cost), pool_rows, &job);
+    job.bundle = job.channels == 1 ? job.loops->lanes : 1;
+    int64_t row_cost = job.output.shape[3] * job.channels * job.bundle * job.kernel[0] * job.kernel[1];
+    tn_parallel_for(divide_up(job.images, job.bundle) * job.output.shape[2], grain_for(row_cost), pool_rows, &job);
     cpu_narrow(&call->results[0], &job.output);
     return TN_KERNEL_DONE;
 }

@@ -100,7 +100,7 @@ static void split_dimensions(reduction *job, const tn_array *input, const tn_arr
 static void plan_pieces(reduction *job) {
     dimensions *inner = job->along_rows ? &job->reduced : &job->kept;
     dimensions *outer = job->along_rows ? &job->kept : &job->reduced;
-    int64_t capacity = CPU_TILE_BYTES / job->loops->size;
+    int64_t capacity = job->loops->tile;
     job->in_place = job->input_dtype == job->loops->dtype && inner->strides[0][0] == job->loops->size;
     cut(inner, job->in_place && job->along_rows ? 4 * capacity : capacity);
     cut(outer, job->in_place && !job->along_rows ? STEP_ROWS : larger(1, capacity / inner->piece));

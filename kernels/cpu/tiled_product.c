@@ -6,26 +6,12 @@
 /* Where B is read in place, this many of its rows are streams that the prefetcher can follow. */
 #define IN_PLACE_DEPTH 16
 
-static void fill_offsets(int64_t *offsets, int64_t count, int64_t stride) {
-    for (int64_t i = 0; i < count; i++)
-        offsets[i] = i * stride;
-}
-
-/* A few rows times a matrix that lies along the depth, or the reverse. */
+/* A few rows times a matrix that lies along the depth. */
 static void multiply_by_dots(const cpu_product *product) {
-    const float *a = (const float *)product->a.data, *b = (const float *)product->b.data;
-    float *c = (float *)product->c.data;
-    int64_t a_stride = product->a.row_stride, b_stride = product->b.column_stride, c_stride = product->c.row_stride;
-    int64_t rows = product->rows, columns = product->columns, depth = product->depth;
-    if (rows <= smaller(columns, CPU_DOT_ROWS))
-        cpu_active->product->multiply_dots(
-            &(cpu_dot_product){a, b, c, rows, columns, depth, a_stride, b_stride, c_stride, 1});
-    else
-        cpu_active->product->multiply_dots(
-            &(cpu_dot_product){b, a, c, columns, rows, depth, b_stride, a_stride, 1, c_stride});
-    for (int64_t i = 0; i < rows && product->bias; i++)
-        for (int64_t j = 0; j < columns; j++)
-            c[i * c_stride + j] += ((const float *)product->bias)[j];
+    cpu_active->product->multiply_dots(
+        &(cpu_dot_product){(const float *)product->a.data, (const float *)product->b.data, (float *)product->c.data,
+                           product->rows, product->columns, product->depth, product->a.row_stride,
+                           product->b.column_stride, product->c.row_stride, product->c.column_stride});
 }
 
 static void multiply_by_panels(const cpu_product *product) {
@@ -36,10 +22,10 @@ static void multiply_by_panels(const cpu_product *product) {
     bool in_place = product->rows <= CPU_PANEL_ROWS && b->column_stride == 1;
     int64_t block_rows = smaller(product->rows, round_up(even_piece(product->rows, BLOCK_ROWS), CPU_PANEL_ROWS));
     int64_t block_depth = even_piece(product->depth, in_place ? IN_PLACE_DEPTH : loops->panel_depth);
-    fill_offsets(a_rows, block_rows, a->row_stride);
-    fill_offsets(c_rows, block_rows, product->c.row_stride);
-    fill_offsets(a_depth, block_depth, a->column_stride);
-    fill_offsets(b_depth, block_depth, b->row_stride);
+    fill_steps(a_rows, block_rows, a->row_stride);
+    fill_steps(c_rows, block_rows, product->c.row_stride);
+    fill_steps(a_depth, block_depth, a->column_stride);
+    fill_steps(b_depth, block_depth, b->row_stride);
     cpu_panel_product part = {.a_rows = a_rows, .a_depth = a_depth, .c_rows = c_rows};
     for (int64_t i = 0; i < product->rows; i += block_rows) {
         part.rows = smaller(block_rows, product->rows - i);
@@ -65,10 +51,29 @@ static void multiply_by_panels(const cpu_product *product) {
     }
 }
 
+static cpu_matrix transposed(cpu_matrix matrix) {
+    return (cpu_matrix){matrix.data, matrix.column_stride, matrix.row_stride};
+}
+
+/* The same product as c' = b' @ a', without the bias. */
+static cpu_product mirrored(const cpu_product *p) {
+    return (cpu_product){transposed(p->b), transposed(p->a), transposed(p->c), NULL,
+                         p->columns,       p->rows,          p->depth,         p->dtype};
+}
+
 void tiled_multiply(const cpu_product *product) {
+    int64_t rows = product->rows, columns = product->columns;
     bool lies_along_depth = product->a.column_stride == 1 && product->b.row_stride == 1 && product->depth >= 16;
-    if (lies_along_depth && smaller(product->rows, product->columns) <= CPU_DOT_ROWS)
-        multiply_by_dots(product);
-    else
+    cpu_product mirror = mirrored(product);
+    if (lies_along_depth && smaller(rows, columns) <= CPU_DOT_ROWS) {
+        multiply_by_dots(rows <= columns ? product : &mirror);
+    } else if (columns == 1 && product->c.row_stride == 1) {
+        multiply_by_panels(&mirror);
+    } else {
         multiply_by_panels(product);
+        return;
+    }
+    for (int64_t i = 0; i < rows && product->bias; i++)
+        for (int64_t j = 0; j < columns; j++)
+            ((float *)product->c.data)[i * product->c.row_stride + j] += ((const float *)product->bias)[j];
 }

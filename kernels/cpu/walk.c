@@ -1,8 +1,6 @@
 /* The tiles of a loop over several arrays. */
 #include "cpu/walk.h"
 
-/* A result this large would be out of the cache before anything read it. */
-#define STREAM_BYTES ((int64_t)32 << 20)
 /* The side of a transposed tile, on which each array uses whole cache lines. */
 #define TRANSPOSE_COLUMNS 32
 
@@ -29,7 +27,7 @@ static void swap(int64_t *a, int64_t *b) {
 static bool should_stream(const cpu_walk *walk) {
     const tn_loop *loop = &walk->loop;
     int64_t size = element_size(walk->dtypes[0]);
-    bool streams = loop->numel >= STREAM_BYTES / size && loop->strides[0][0] == size;
+    bool streams = loop->numel >= CPU_STREAM_BYTES / size && loop->strides[0][0] == size;
     for (int i = 1; i < loop->operand_count; i++)
         streams = streams && loop->data[i] != loop->data[0];
     return streams;
@@ -80,9 +78,15 @@ static void find_patches(const cpu_walk *walk, cpu_cursor *cursor) {
     }
 }
 
+/* Transposed tiles follow one another down the rows, so that the input is read in order. */
+static int nth_dimension(const cpu_walk *walk, int n) {
+    return walk->transposes && n < 2 ? 1 - n : n;
+}
+
 void walk_seek(const cpu_walk *walk, cpu_cursor *cursor, int64_t tile) {
     *cursor = (cpu_cursor){0};
-    for (int d = 0; tile > 0; d++) {
+    for (int n = 0; tile > 0; n++) {
+        int d = nth_dimension(walk, n);
         int64_t step = step_along(walk, d), steps = divide_up(walk->loop.shape[d], step);
         cursor->at[d] = tile % steps * step;
         tile /= steps;
@@ -91,7 +95,8 @@ void walk_seek(const cpu_walk *walk, cpu_cursor *cursor, int64_t tile) {
 }
 
 void walk_advance(const cpu_walk *walk, cpu_cursor *cursor) {
-    for (int d = 0; d < walk->loop.ndim; d++) {
+    for (int n = 0; n < walk->loop.ndim; n++) {
+        int d = nth_dimension(walk, n);
         cursor->at[d] += step_along(walk, d);
         if (cursor->at[d] < walk->loop.shape[d])
             break;

@@ -26,6 +26,7 @@ const cpu_loops cpu_complex_loops = {
     .dtype = DTYPE,
     .size = sizeof(SCALAR),
     .lanes = LANES,
+    .tile = CPU_TILE_BYTES / sizeof(SCALAR),
     .load = load,
     .store = store,
     .fill = fill,

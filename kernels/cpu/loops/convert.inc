@@ -143,7 +143,10 @@ static void load(void *values, const cpu_patch *from) {
 }
 
 static void store(const cpu_patch *to, const void *values) {
-    convert((SCALAR *)values, to, true);
+    if (DTYPE == TN_FLOAT32 && to->dtype == TN_FLOAT32 && to->row_stride == sizeof(float) && to->rows >= 8)
+        transpose_words(to->data, to->column_stride, values, to->columns * 4, to->rows, to->columns);
+    else
+        convert((SCALAR *)values, to, true);
 }
 
 static void fill(void *values, const void *element, tn_dtype dtype, int64_t count) {

@@ -25,6 +25,7 @@ static ALWAYS_INLINE SCALAR fold_run(cpu_fold fold, const SCALAR *x, int64_t cou
     if (count >= LANES) {
         vector a = (vector){0} + total, b = a, c = a, d = a;
         for (; i + 4 * LANES <= count; i += 4 * LANES) {
+            prefetch_ahead(x + i, 4 * VECTOR_BYTES, CPU_TILE_BYTES);
             a = fold_vectors(fold, a, load_vector(x + i));
             b = fold_vectors(fold, b, load_vector(x + i + LANES));
             c = fold_vectors(fold, c, load_vector(x + i + 2 * LANES));
@@ -61,17 +62,32 @@ static ALWAYS_INLINE void fold_rows(cpu_fold fold, SCALAR *totals, const cpu_pat
 
 /* Eight rows at a time, as a tree: fewer passes over the totals, and a shorter chain of roundings. */
 static ALWAYS_INLINE void fold_columns(cpu_fold fold, SCALAR *restrict totals, const cpu_patch *patch) {
-    int64_t r = 0, columns = patch->columns, step = patch->row_stride / (int64_t)sizeof(SCALAR);
-    for (; r + 8 <= patch->rows; r += 8) {
-        const SCALAR *x = patch_row(patch, r);
-        VECTOR_LOOP for (int64_t j = 0; j < columns; j++) {
-            SCALAR a = fold_two(fold, x[j], x[j + step]), b = fold_two(fold, x[j + 2 * step], x[j + 3 * step]);
-            SCALAR c = fold_two(fold, x[j + 4 * step], x[j + 5 * step]);
-            SCALAR d = fold_two(fold, x[j + 6 * step], x[j + 7 * step]);
-            totals[j] = fold_two(fold, totals[j], fold_two(fold, fold_two(fold, a, b), fold_two(fold, c, d)));
+    int64_t columns = patch->columns, step = patch->row_stride / (int64_t)sizeof(SCALAR);
+    int64_t whole_rows = patch->rows & -8, whole_columns = columns & -LANES;
+    int64_t ahead = larger(8 * patch->row_stride, CPU_TILE_BYTES);
+    for (int64_t r = 0; r < whole_rows; r += 8) {
+        for (int64_t j = 0; j < whole_columns; j += LANES) {
+            vector pairs[4];
+            UNROLLED for (int64_t i = 0; i < 4; i++) {
+                const SCALAR *x = patch_row(patch, r + 2 * i) + j;
+                prefetch_ahead(x, 1, ahead);
+                prefetch_ahead(x + step, 1, ahead);
+                pairs[i] = fold_vectors(fold, load_vector(x), load_vector(x + step));
+            }
+            vector all =
+                fold_vectors(fold, fold_vectors(fold, pairs[0], pairs[1]), fold_vectors(fold, pairs[2], pairs[3]));
+            store_vector(totals + j, fold_vectors(fold, load_vector(totals + j), all));
         }
     }
-    for (; r < patch->rows; r++) {
+    for (int64_t j = whole_columns; j < columns; j++) {
+        SCALAR even = fold_identity(fold), odd = fold_identity(fold);
+        for (int64_t r = 0; r < whole_rows; r += 2) {
+            even = fold_two(fold, even, patch_row(patch, r)[j]);
+            odd = fold_two(fold, odd, patch_row(patch, r + 1)[j]);
+        }
+        totals[j] = fold_two(fold, totals[j], fold_two(fold, even, odd));
+    }
+    for (int64_t r = whole_rows; r < patch->rows; r++) {
         const SCALAR *x = patch_row(patch, r);
         VECTOR_LOOP for (int64_t j = 0; j < columns; j++) totals[j] = fold_two(fold, totals[j], x[j]);
     }

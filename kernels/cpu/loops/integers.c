@@ -23,6 +23,7 @@ const cpu_loops ISA(cpu_integer_loops) = {
     .dtype = DTYPE,
     .size = sizeof(SCALAR),
     .lanes = LANES,
+    .tile = CPU_TILE_BYTES / sizeof(SCALAR),
     .load = load,
     .store = store,
     .fill = fill,

@@ -2,8 +2,6 @@
 #include "cpu/loops/vector.h"
 #include "math/philox.h"
 
-#define CACHE_LINE 64
-
 static ALWAYS_INLINE void move_row(char *restrict to, int64_t to_stride, const char *restrict from, int64_t from_stride,
                                    int64_t count, int64_t size) {
     if (to_stride == size && from_stride == size && count * size >= 32) {
@@ -61,7 +59,7 @@ static void move(const cpu_patch *to, const cpu_patch *from) {
 }
 
 /* Only whole cache lines are streamed: memory would have to merge a part of one. */
-static void stream_row(char *to, const char *from, int64_t bytes) {
+static void stream(char *to, const char *from, int64_t bytes) {
     int64_t done = smaller(bytes, (int64_t)(-(uintptr_t)to % CACHE_LINE));
     if (done > 0)
         memcpy(to, from, (size_t)done);
@@ -70,16 +68,6 @@ static void stream_row(char *to, const char *from, int64_t bytes) {
     }
     if (done < bytes)
         memcpy(to + done, from + done, (size_t)(bytes - done));
-}
-
-static void stream(const cpu_patch *to, const void *from) {
-    int64_t bytes = to->columns * element_size(to->dtype), rows = to->rows;
-    if (to->row_stride == bytes) {
-        bytes *= rows;
-        rows = 1;
-    }
-    for (int64_t r = 0; r < rows; r++)
-        stream_row(to->data + r * to->row_stride, (const char *)from + r * bytes, bytes);
 }
 
 static void fence(void) {
@@ -100,6 +88,7 @@ const cpu_isa ISA(cpu_isa) = {
     .doubles = &ISA(cpu_double_loops),
     .complexes = &cpu_complex_loops,
     .product = &ISA(cpu_product_loops),
+    .transform_squares = ISA(cpu_transform_squares),
     .move = move,
     .stream = stream,
     .fence = fence,

@@ -34,58 +34,61 @@ static void pack_panel(float *panel, const float *b, const int64_t *offsets, int
 
 /* Writes one row of a tile. Only its last vector can be ragged. */
 static ALWAYS_INLINE void finish_row(const cpu_panel_product *product, float *c, const float_vector *sums,
-                                     int64_t vectors, bool ragged) {
+                                     int64_t vectors) {
     const float *start = product->accumulate ? c : product->bias;
     UNROLLED for (int64_t v = 0; v < vectors; v++) {
-        int64_t count = ragged && v == vectors - 1 ? product->columns - v * FLOAT_LANES : FLOAT_LANES;
+        int64_t count = v == vectors - 1 ? product->columns - v * FLOAT_LANES : FLOAT_LANES;
         float_vector sum = start ? sums[v] + load_some_floats(start + v * FLOAT_LANES, count) : sums[v];
         store_some_floats(c + v * FLOAT_LANES, sum, count);
     }
 }
 
-/* `rows`, `vectors` and `diagonal` are constants. */
-static ALWAYS_INLINE void multiply_tile(const cpu_panel_product *product, int64_t first, int64_t rows, int64_t vectors,
-                                        bool diagonal) {
-    const float *a[CPU_PANEL_ROWS], *panel = product->panel;
-    float_vector sums[CPU_PANEL_ROWS][TILE_VECTORS], b[TILE_VECTORS];
+/* `rows`, `vectors` and `diagonal` are constants in the next two. */
+static ALWAYS_INLINE void add_terms(float_vector sums[][TILE_VECTORS], const float *const *a, int64_t offset,
+                                    const float *panel, int64_t rows, int64_t vectors, bool diagonal) {
+    float_vector b[TILE_VECTORS];
+    UNROLLED for (int64_t v = 0; v < vectors; v++) b[v] = load_floats(panel + v * FLOAT_LANES);
     UNROLLED for (int64_t i = 0; i < rows; i++) {
-        a[i] = product->a + product->a_rows[first + i];
-        UNROLLED for (int64_t v = 0; v < vectors; v++) sums[i][v] = (float_vector){0};
-    }
-    for (int64_t k = 0; k < product->depth; k++, panel += product->panel_stride) {
-        int64_t offset = product->a_depth[k];
-        UNROLLED for (int64_t v = 0; v < vectors; v++) b[v] = load_floats(panel + v * FLOAT_LANES);
-        UNROLLED for (int64_t i = 0; i < rows; i++) {
-            UNROLLED for (int64_t v = 0; v < vectors; v++) {
-                sums[i][v] += diagonal ? load_floats(a[i] + offset + v * FLOAT_LANES) * b[v] : a[i][offset] * b[v];
-            }
-        }
-    }
-    if (product->columns == vectors * FLOAT_LANES) {
-        UNROLLED for (int64_t i = 0; i < rows; i++) {
-            finish_row(product, product->c + product->c_rows[first + i], sums[i], vectors, false);
-        }
-    } else {
-        UNROLLED for (int64_t i = 0; i < rows; i++) {
-            finish_row(product, product->c + product->c_rows[first + i], sums[i], vectors, true);
+        UNROLLED for (int64_t v = 0; v < vectors; v++) {
+            sums[i][v] += diagonal ? load_floats(a[i] + offset + v * FLOAT_LANES) * b[v] : a[i][offset] * b[v];
         }
     }
 }
 
+static ALWAYS_INLINE void multiply_tile(const cpu_panel_product *product, int64_t first, int64_t rows, int64_t vectors,
+                                        bool diagonal) {
+    const float *a[CPU_PANEL_ROWS], *panel = product->panel;
+    float_vector sums[CPU_PANEL_ROWS][TILE_VECTORS];
+    UNROLLED for (int64_t i = 0; i < rows; i++) {
+        a[i] = product->a + product->a_rows[first + i];
+        const float *c = product->c + product->c_rows[first + i];
+        UNROLLED for (int64_t v = 0; v < vectors; v++) {
+            sums[i][v] = (float_vector){0};
+            if (v * VECTOR_BYTES % CACHE_LINE == 0)
+                __builtin_prefetch(c + v * FLOAT_LANES, 1);
+        }
+    }
+#pragma GCC unroll 2
+    for (int64_t k = 0; k < product->depth; k++, panel += product->panel_stride)
+        add_terms(sums, a, product->a_depth[k], panel, rows, vectors, diagonal);
+    UNROLLED for (int64_t i = 0; i < rows; i++) {
+        finish_row(product, product->c + product->c_rows[first + i], sums[i], vectors);
+    }
+}
+
+/* The diagonal form is bound by its loads, and gains nothing from the other heights of tile. */
 static ALWAYS_INLINE void multiply_rows(const cpu_panel_product *shared, int64_t vectors, bool diagonal) {
     cpu_panel_product product = *shared; /* a copy that stores to C cannot alias */
     int64_t row = 0;
-    for (; row + CPU_PANEL_ROWS <= product.rows; row += CPU_PANEL_ROWS)
+    for (; row + CPU_PANEL_ROWS <= product.rows && !diagonal; row += CPU_PANEL_ROWS)
         multiply_tile(&product, row, CPU_PANEL_ROWS, vectors, diagonal);
-    if (row + 4 <= product.rows) {
+    for (; row + 4 <= product.rows; row += 4)
         multiply_tile(&product, row, 4, vectors, diagonal);
-        row += 4;
-    }
-    if (row + 2 <= product.rows) {
+    if (row + 2 <= product.rows && !diagonal) {
         multiply_tile(&product, row, 2, vectors, diagonal);
         row += 2;
     }
-    if (row < product.rows)
+    for (; row < product.rows; row++)
         multiply_tile(&product, row, 1, vectors, diagonal);
 }
 

@@ -1,55 +1,84 @@
 /* Max pooling for SCALAR. A later element replaces the best so far if it is larger, or NaN. */
 
-static ALWAYS_INLINE void pool_channel(SCALAR *out, int64_t *index, const SCALAR *image, int64_t channels,
+/* Finds the maximum first and then its place, since doing both at once compiles to a branch that cannot be predicted.
+ */
+static ALWAYS_INLINE void pool_channel(SCALAR *out, int64_t *index, const SCALAR *image, int64_t pixel_stride,
                                        const cpu_window *window) {
     SCALAR best = LOWEST;
-    int64_t where = window->first;
+    int64_t where = window->first, last_nan = -1;
     for (int64_t r = 0; r < window->rows; r++) {
         for (int64_t c = 0; c < window->columns; c++) {
-            int64_t position = window->first + r * window->row_step + c * window->column_step;
-            SCALAR x = image[position * channels];
-            /* Masks, because a branch here would be mispredicted half the time. */
-            where ^= (where ^ position) & -(int64_t)((x > best) | is_nan(x));
+            SCALAR x = image[(window->first + r * window->row_step + c * window->column_step) * pixel_stride];
             best = x > best ? x : best;
-            if (__builtin_expect(is_nan(x), 0))
-                best = x;
         }
     }
-    *out = best;
-    *index = where;
+    for (int64_t r = window->rows - 1; r >= 0; r--) {
+        for (int64_t c = window->columns - 1; c >= 0; c--) {
+            int64_t position = window->first + r * window->row_step + c * window->column_step;
+            SCALAR x = image[position * pixel_stride];
+            where ^= (where ^ position) & -(int64_t)(x >= best);
+            last_nan = is_nan(x) ? larger(last_nan, position) : last_nan;
+        }
+    }
+    *index = last_nan < 0 ? where : last_nan;
+    *out = image[*index * pixel_stride];
 }
 
-/* The same for a vector of channels. Positions count from the window's first, and must fit a MASK. */
-static ALWAYS_INLINE void pool_vector(SCALAR *out, int64_t *indices, const SCALAR *image, int64_t channels,
-                                      const cpu_window *window) {
-    vector best = (vector){0} + LOWEST;
+/* The same for a vector of channels, which are adjacent or else a plane apart. Positions count from the window's first,
+   and must fit a MASK. */
+static ALWAYS_INLINE void pool_vector(const cpu_pooling *job, int64_t pixel, int64_t channel, const cpu_window *window,
+                                      bool adjacent) {
+    int64_t pixel_stride = adjacent ? job->channels : 1, in_stride = adjacent ? 1 : job->input_plane;
+    const SCALAR *first = (const SCALAR *)job->image + window->first * pixel_stride + channel * in_stride;
+    vector best = (vector){0} + LOWEST, x = {0};
     mask_vector where = {0};
     for (int64_t r = 0; r < window->rows; r++) {
         for (int64_t c = 0; c < window->columns; c++) {
             int64_t offset = r * window->row_step + c * window->column_step;
-            vector x = load_vector(image + (window->first + offset) * channels);
+            if (adjacent) {
+                x = load_vector(first + offset * pixel_stride);
+            } else {
+                UNROLLED for (int64_t lane = 0; lane < LANES; lane++) x[lane] = first[offset + lane * in_stride];
+            }
             mask_vector better = (mask_vector)(x > best) | unordered(x);
             best = choose_values(better, x, best);
             where = choose(better, (mask_vector){0} + (MASK)offset, where);
         }
     }
-    store_vector(out, best);
-    typedef int64_t index_vector __attribute__((vector_size(LANES * sizeof(int64_t))));
-    index_vector positions = __builtin_convertvector(where, index_vector) + window->first;
-    memcpy(indices, &positions, sizeof positions);
+    int64_t out_stride = adjacent ? 1 : job->output_plane, at = pixel * pixel_stride + channel * out_stride;
+    SCALAR maxima[LANES], *out = (SCALAR *)job->out + at;
+    MASK offsets[LANES];
+    int64_t *indices = job->indices + at, start = window->first;
+    memcpy(maxima, &best, sizeof maxima);
+    memcpy(offsets, &where, sizeof offsets);
+    KEPT_ROLLED for (int64_t lane = 0; lane < LANES; lane++) {
+        out[lane * out_stride] = maxima[lane];
+        indices[lane * out_stride] = start + offsets[lane];
+    }
 }
 
-static void max_pool(void *out, int64_t *indices, const void *image, int64_t channels, const cpu_window *windows,
-                     int64_t count) {
-    for (int64_t w = 0; w < count; w++) {
-        cpu_window window = windows[w];
-        SCALAR *pixel = (SCALAR *)out + w * channels;
-        int64_t *pixel_indices = indices + w * channels;
+/* A ragged last vector overlaps the one before it. */
+static ALWAYS_INLINE void pool_windows(const cpu_pooling *shared, bool adjacent) {
+    cpu_pooling job = *shared; /* a copy that the indices cannot alias */
+    for (int64_t w = 0; w < job.count; w++) {
+        cpu_window window = job.windows[w];
         int64_t reach = (window.rows - 1) * window.row_step + (window.columns - 1) * window.column_step;
-        int64_t c = 0;
-        for (; c + LANES <= channels && reach <= INT32_MAX; c += LANES)
-            pool_vector(pixel + c, pixel_indices + c, (const SCALAR *)image + c, channels, &window);
-        for (; c < channels; c++)
-            pool_channel(pixel + c, pixel_indices + c, (const SCALAR *)image + c, channels, &window);
+        if (job.channels >= LANES && reach <= INT32_MAX) {
+            for (int64_t c = 0; c < job.channels; c += LANES)
+                pool_vector(&job, w, smaller(c, job.channels - LANES), &window, adjacent);
+            continue;
+        }
+        for (int64_t c = 0; c < job.channels; c++) {
+            int64_t at = adjacent ? w * job.channels + c : w + c * job.output_plane;
+            const SCALAR *image = (const SCALAR *)job.image + (adjacent ? c : c * job.input_plane);
+            pool_channel((SCALAR *)job.out + at, job.indices + at, image, adjacent ? job.channels : 1, &window);
+        }
     }
+}
+
+static void max_pool(const cpu_pooling *job) {
+    if (job->input_plane == 0)
+        pool_windows(job, true);
+    else
+        pool_windows(job, false);
 }

@@ -73,6 +73,7 @@ const cpu_loops TABLE = {
     .dtype = DTYPE,
     .size = sizeof(SCALAR),
     .lanes = LANES,
+    .tile = CPU_TILE_BYTES / sizeof(SCALAR),
     .load = load,
     .store = store,
     .fill = fill,

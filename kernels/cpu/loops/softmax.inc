@@ -3,35 +3,34 @@
 
 #define SUM_BLOCK ((int64_t)(CPU_TILE_BYTES / sizeof(SCALAR)))
 
+/* Shorter rows are transposed, a tile at a time, so that each has a lane. */
+#define SHORT_ROW (2 * LANES)
+
+/* This is where a row's time goes, so it also fetches the next row, which lies `ahead` elements on. */
 static __attribute__((noinline)) void decay_vectors(SCALAR *out, const SCALAR *x, int64_t count, SCALAR peak,
-                                                    SCALAR offset) {
-    VECTOR_LOOP for (int64_t i = 0; i < (count & -LANES); i++) out[i] = math_decay(x[i] - peak - offset);
+                                                    SCALAR offset, int64_t ahead) {
+    for (int64_t i = 0; i + LANES <= count; i += LANES) {
+        prefetch_ahead(x + i, 1, ahead * (int64_t)sizeof *x);
+        KEPT_ROLLED for (int64_t j = 0; j < LANES; j++) out[i + j] = math_decay(x[i + j] - peak - offset);
+    }
 }
 
-/* out = exp(x - peak - offset). A ragged end goes through the same vector code, so equal inputs stay equal. */
-static void decay_run(SCALAR *out, const SCALAR *x, int64_t count, SCALAR peak, SCALAR offset) {
-    decay_vectors(out, x, count, peak, offset);
-    if (count % LANES == 0)
-        return;
-    if (count > LANES) {
-        decay_vectors(out + count - LANES, x + count - LANES, LANES, peak, offset);
-        return;
-    }
-    SCALAR padded[LANES];
-    UNROLLED for (int64_t i = 0; i < LANES; i++) padded[i] = x[smaller(i, count - 1)];
-    decay_vectors(padded, padded, LANES, peak, offset);
-    for (int64_t i = 0; i < count; i++)
-        out[i] = padded[i];
+/* out = exp(x - peak - offset), for a vector at least. A ragged end goes through the same code, so equal inputs stay
+   equal. */
+static void decay_run(SCALAR *out, const SCALAR *x, int64_t count, SCALAR peak, SCALAR offset, int64_t ahead) {
+    decay_vectors(out, x, count, peak, offset, ahead);
+    if (count % LANES != 0)
+        decay_vectors(out + count - LANES, x + count - LANES, LANES, peak, offset, ahead);
 }
 
 /* Returns sum(exp(x - peak)), and leaves the terms in `out` unless it is NULL. */
 static double sum_decays(SCALAR *out, const SCALAR *x, int64_t count, SCALAR peak) {
-    _Alignas(VECTOR_BYTES) SCALAR tile[SUM_BLOCK];
+    _Alignas(VECTOR_BYTES) SCALAR tile[SUM_BLOCK + LANES];
     double total = 0;
-    for (int64_t i = 0; i < count; i += SUM_BLOCK) {
-        int64_t length = smaller(SUM_BLOCK, count - i);
+    for (int64_t i = 0, length; i < count; i += length) {
+        length = count - i < SUM_BLOCK + LANES ? count - i : SUM_BLOCK;
         SCALAR *terms = out ? out + i : tile;
-        decay_run(terms, x + i, length, peak, 0);
+        decay_run(terms, x + i, length, peak, 0, count);
         total += fold_run(CPU_FOLD_SUM, terms, length);
     }
     return total;
@@ -48,10 +47,9 @@ static SCALAR peak_of(const SCALAR *x, int64_t count) {
     return fold_run(CPU_FOLD_MAX, x, count);
 }
 
-static void softmax_statistics(double stats[2], const void *x, int64_t count) {
-    SCALAR peak = peak_of(x, count);
-    stats[0] = peak;
-    stats[1] = log(sum_decays(NULL, x, count, peak));
+static void row_statistics(SCALAR stats[2], const SCALAR *x, int64_t count) {
+    stats[0] = peak_of(x, count);
+    stats[1] = (SCALAR)log(sum_decays(NULL, x, count, stats[0]));
 }
 
 static void softmax_row(SCALAR *restrict out, const SCALAR *x, int64_t count) {
@@ -62,11 +60,10 @@ static void softmax_row(SCALAR *restrict out, const SCALAR *x, int64_t count) {
 
 /* The peak is subtracted on its own: added to the logarithm first, a large one would swallow it. */
 static void log_softmax_row(SCALAR *restrict out, const SCALAR *x, int64_t count) {
-    double stats[2];
-    softmax_statistics(stats, x, count);
-    SCALAR peak = (SCALAR)stats[0], offset = (SCALAR)stats[1];
+    SCALAR stats[2];
+    row_statistics(stats, x, count);
     for (int64_t i = 0; i < count; i++)
-        out[i] = x[i] - peak - offset;
+        out[i] = x[i] - stats[0] - stats[1];
 }
 
 static void softmax_gradient_row(SCALAR *restrict out, const SCALAR *y, const SCALAR *grad, int64_t count) {
@@ -83,22 +80,10 @@ static void log_softmax_gradient_row(SCALAR *restrict out, const SCALAR *y, cons
         out[i] = grad[i] - math_exp(y[i]) * total;
 }
 
-static void softmax_rows(const cpu_softmax *job) {
-    for (int64_t r = 0; r < job->count; r++) {
-        SCALAR *out = (SCALAR *)job->out + r * job->stride;
-        const SCALAR *x = (const SCALAR *)job->x + r * job->stride;
-        if (!job->grad) {
-            (job->logarithm ? log_softmax_row : softmax_row)(out, x, job->size);
-            continue;
-        }
-        const SCALAR *grad = (const SCALAR *)job->grad + r * job->stride;
-        (job->logarithm ? log_softmax_gradient_row : softmax_gradient_row)(out, x, grad, job->size);
-    }
-}
-
-static void forward_columns(const cpu_softmax *job) {
-    SCALAR peaks[CPU_SOFTMAX_WIDTH], factors[CPU_SOFTMAX_WIDTH], *out = job->out;
+/* Leaves exp(x - peak) in `out`, and sets each column's factor to the logarithm or the reciprocal of their sum. */
+static void column_statistics(const cpu_softmax *job, SCALAR *restrict peaks, SCALAR *restrict factors) {
     double totals[CPU_SOFTMAX_WIDTH];
+    SCALAR *out = job->out;
     const SCALAR *x = job->x;
     int64_t width = job->count, stride = job->stride, end = job->size * stride;
     max_start(peaks, width);
@@ -108,9 +93,19 @@ static void forward_columns(const cpu_softmax *job) {
         VECTOR_LOOP for (int64_t j = 0; j < width; j++) out[at + j] = math_decay(x[at + j] - peaks[j]);
         VECTOR_LOOP for (int64_t j = 0; j < width; j++) totals[j] += out[at + j];
     }
+    if (job->logarithm) {
+        VECTOR_LOOP for (int64_t j = 0; j < width; j++) factors[j] = math_log((SCALAR)totals[j]);
+    } else {
+        VECTOR_LOOP for (int64_t j = 0; j < width; j++) factors[j] = 1 / (SCALAR)totals[j];
+    }
+}
+
+static void forward_columns(const cpu_softmax *job) {
+    SCALAR peaks[CPU_SOFTMAX_WIDTH], factors[CPU_SOFTMAX_WIDTH], *out = job->out;
+    const SCALAR *x = job->x;
+    int64_t width = job->count, stride = job->stride, end = job->size * stride;
     bool logarithm = job->logarithm;
-    for (int64_t j = 0; j < width; j++)
-        factors[j] = (SCALAR)(logarithm ? log(totals[j]) : 1 / totals[j]);
+    column_statistics(job, peaks, factors);
     for (int64_t at = 0; at < end; at += stride) {
         VECTOR_LOOP for (int64_t j = 0; j < width; j++) {
             out[at + j] = logarithm ? x[at + j] - peaks[j] - factors[j] : out[at + j] * factors[j];
@@ -141,14 +136,101 @@ static void softmax_columns(const cpu_softmax *job) {
     (job->grad ? backward_columns : forward_columns)(job);
 }
 
-static void loss_gradient(void *out, const void *x, int64_t count, const double stats[2], int64_t target,
-                          double scale) {
-    SCALAR *gradient = out, factor = (SCALAR)scale;
-    decay_run(gradient, x, count, (SCALAR)stats[0], (SCALAR)stats[1]);
-    SCALAR at_target = gradient[target];
-    for (int64_t i = 0; i < count; i++)
-        gradient[i] *= factor;
-    gradient[target] = (at_target - 1) * factor;
+/* Short rows from row `first`, as many as fit a tile, seen as its columns. */
+static cpu_patch short_rows(const void *data, int64_t first, int64_t rows, int64_t size) {
+    int64_t count = smaller(rows - first, smaller(CPU_SOFTMAX_WIDTH, SUM_BLOCK / size & -LANES));
+    int64_t bytes = sizeof(SCALAR);
+    return (cpu_patch){(char *)data + first * size * bytes, count, size, size * bytes, bytes, DTYPE};
 }
 
-static const cpu_softmax_loops softmax = {softmax_rows, softmax_columns, softmax_statistics, loss_gradient};
+static void softmax_short_rows(const cpu_softmax *job) {
+    cpu_tile out, x, grad;
+    cpu_softmax columns = {&out, &x, job->grad ? &grad : NULL, job->size, 0, 0, job->logarithm};
+    for (int64_t r = 0; r < job->count; r += columns.count) {
+        cpu_patch patch = short_rows(job->x, r, job->count, job->size);
+        columns.count = columns.stride = patch.columns;
+        load(&x, &patch);
+        if (job->grad) {
+            patch = short_rows(job->grad, r, job->count, job->size);
+            load(&grad, &patch);
+        }
+        softmax_columns(&columns);
+        patch = short_rows(job->out, r, job->count, job->size);
+        store(&patch, &out);
+    }
+}
+
+static void softmax_rows(const cpu_softmax *job) {
+    if (job->size < SHORT_ROW) {
+        softmax_short_rows(job);
+        return;
+    }
+    for (int64_t r = 0; r < job->count; r++) {
+        SCALAR *out = (SCALAR *)job->out + r * job->size;
+        const SCALAR *x = (const SCALAR *)job->x + r * job->size;
+        if (!job->grad) {
+            (job->logarithm ? log_softmax_row : softmax_row)(out, x, job->size);
+            continue;
+        }
+        const SCALAR *grad = (const SCALAR *)job->grad + r * job->size;
+        (job->logarithm ? log_softmax_gradient_row : softmax_gradient_row)(out, x, grad, job->size);
+    }
+}
+
+static void statistics(const cpu_logits *logits) {
+    SCALAR *stats = logits->stats, peaks[CPU_SOFTMAX_WIDTH], logarithms[CPU_SOFTMAX_WIDTH];
+    if (logits->size >= SHORT_ROW) {
+        for (int64_t r = 0; r < logits->rows; r++)
+            row_statistics(stats + 2 * r, (const SCALAR *)logits->x + r * logits->size, logits->size);
+        return;
+    }
+    cpu_tile x;
+    cpu_softmax columns = {.out = &x, .x = &x, .size = logits->size, .logarithm = true};
+    for (int64_t r = 0; r < logits->rows; r += columns.count) {
+        cpu_patch patch = short_rows(logits->x, r, logits->rows, logits->size);
+        columns.count = columns.stride = patch.columns;
+        load(&x, &patch);
+        column_statistics(&columns, peaks, logarithms);
+        for (int64_t j = 0; j < columns.count; j++) {
+            stats[2 * (r + j)] = peaks[j];
+            stats[2 * (r + j) + 1] = logarithms[j];
+        }
+    }
+}
+
+static void short_loss_gradient(void *out, const cpu_logits *logits, const int64_t *targets, const double *scales) {
+    _Alignas(VECTOR_BYTES) SCALAR x[SUM_BLOCK];
+    for (int64_t r = 0, width; r < logits->rows; r += width) {
+        const SCALAR *stats = (const SCALAR *)logits->stats + 2 * r;
+        cpu_patch patch = short_rows(logits->x, r, logits->rows, logits->size);
+        width = patch.columns;
+        load(x, &patch);
+        for (int64_t i = 0; i < logits->size; i++) {
+            VECTOR_LOOP for (int64_t j = 0; j < width; j++) {
+                SCALAR chance = math_decay(x[i * width + j] - stats[2 * j] - stats[2 * j + 1]);
+                x[i * width + j] = (chance - (targets[r + j] == i ? 1 : 0)) * (SCALAR)scales[r + j];
+            }
+        }
+        patch = short_rows(out, r, logits->rows, logits->size);
+        store(&patch, x);
+    }
+}
+
+static void loss_gradient(void *out, const cpu_logits *logits, const int64_t *targets, const double *scales) {
+    int64_t size = logits->size;
+    if (size < SHORT_ROW) {
+        short_loss_gradient(out, logits, targets, scales);
+        return;
+    }
+    for (int64_t r = 0; r < logits->rows; r++) {
+        const SCALAR *stats = (const SCALAR *)logits->stats + 2 * r;
+        SCALAR *gradient = (SCALAR *)out + r * size, scale = (SCALAR)scales[r];
+        decay_run(gradient, (const SCALAR *)logits->x + r * size, size, stats[0], stats[1], size);
+        if (targets[r] >= 0 && targets[r] < size)
+            gradient[targets[r]] -= 1;
+        for (int64_t i = 0; i < size; i++)
+            gradient[i] *= scale;
+    }
+}
+
+static const cpu_softmax_loops softmax = {softmax_rows, softmax_columns, statistics, loss_gradient};

@@ -31,6 +31,7 @@
 
 extern const cpu_loops ISA(cpu_integer_loops), ISA(cpu_float_loops), ISA(cpu_double_loops), cpu_complex_loops;
 extern const cpu_product_loops ISA(cpu_product_loops);
+void ISA(cpu_transform_squares)(cpu_transform kind, const cpu_squares *job);
 
 #define FLOAT_LANES ((int64_t)(VECTOR_BYTES / sizeof(float)))
 typedef float float_vector __attribute__((vector_size(VECTOR_BYTES)));
@@ -41,8 +42,8 @@ typedef float float_vector __attribute__((vector_size(VECTOR_BYTES)));
 #else
 #define VECTOR_LOOP _Pragma("GCC ivdep")
 #endif
-/* The loop that follows has a small constant count, and unrolling it keeps its arrays in registers. */
-#define UNROLLED _Pragma("GCC unroll 16")
+/* The same for a loop of one or two vectors, which would be unrolled to scalar code before it could be vectorised. */
+#define KEPT_ROLLED VECTOR_LOOP _Pragma("GCC unroll 1")
 
 static ALWAYS_INLINE float_vector load_floats(const float *from) {
     float_vector values;
