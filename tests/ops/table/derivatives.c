@@ -278,7 +278,10 @@ static void check_second_on_device(struct trial *trial, tn_list *weights, double
     struct function on_device = on_cpu;
     on_device.device = test_device();
     tn_list *point = trial_inputs(trial, tn_cpu()), *outer = random_weights(point);
-    tn_list *actual = differentiate(on_device, joined(trial_inputs(trial, test_device()), weights), outer, -1);
+    tn_list *inputs = trial_inputs(trial, test_device());
+    for (int64_t i = 0; i < tn_list_size(weights); i++)
+        tn_list_append(inputs, tn_to_device(tn_list_get(weights, i), test_device()));
+    tn_list *actual = differentiate(on_device, inputs, outer, -1);
     compare_gradients(trial, actual, differentiate(on_cpu, joined(point, weights), outer, -1), tolerance);
 }
 
