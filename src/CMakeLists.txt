@@ -5,6 +5,14 @@ foreach(layer core dispatch autograd ops graph nn optim)
   add_subdirectory(${layer})
 endforeach()
 
+# A small op crosses a dozen files, and gains from inlining between them.
+# For quicker links, set CMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT has_lto LANGUAGES C)
+if(has_lto AND NOT TN_SANITIZE AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+  set_target_properties(tensor PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+endif()
+
 find_package(Threads REQUIRED)
 target_link_libraries(tensor PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 # The library stays loaded after dlclose, since threads still have its destructors to run.

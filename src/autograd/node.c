@@ -1,6 +1,6 @@
 /* Making and freeing nodes. A node is one allocation: the node, its memos, its arguments, then what those point to. */
 #include "autograd/node.h"
-#include "core/heap.h"
+#include "core/record.h"
 #include "core/stream.h"
 
 static _Thread_local uint64_t next_sequence;
@@ -32,7 +32,7 @@ static void node_destroy(struct object *object) {
             }
         }
         node_drop_saved(node);
-        free(node);
+        record_free(node, node->bytes);
     }
 }
 
@@ -98,13 +98,14 @@ static void remember(struct memo *memo, const struct tensor *tensor, bool save, 
     for (int d = 0; d < 2 * tensor->array.ndim; d++)
         sizes[d] = tensor->sizes[d];
     *tail += array_bytes(&tensor->array);
-    *memo = (struct memo){.array = tensor->array, .offset = tensor->offset, .is_number = tensor->is_number};
+    memo->edge = (struct edge){NULL, 0};
+    memo->array = tensor->array;
     memo->array.shape = sizes;
     memo->array.strides = sizes + tensor->array.ndim;
-    if (save) {
-        memo->storage = object_retain(tensor->storage);
-        memo->version = storage_version(tensor->storage);
-    }
+    memo->offset = tensor->offset;
+    memo->storage = save ? object_retain(tensor->storage) : NULL;
+    memo->version = storage_version(tensor->storage);
+    memo->is_number = tensor->is_number;
 }
 
 static void add_input(struct node *node, struct tensor *tensor, bool save, bool differentiable, char **tail) {
@@ -148,22 +149,24 @@ struct node *node_new(const tn_op_call *call) {
         tn_call_fail(call, TN_ERROR_AUTOGRAD, "cannot record a list of 2^31 tensors");
         return NULL;
     }
-    struct node *node = heap_alloc(sizeof *node + (size_t)memo_count * sizeof(struct memo) +
-                                   (size_t)schema->arg_count * sizeof(struct node_arg) + size.tail);
+    size_t bytes = sizeof(struct node) + (size_t)memo_count * sizeof(struct memo) +
+                   (size_t)schema->arg_count * sizeof(struct node_arg) + size.tail;
+    struct node *node = record_alloc(bytes);
     if (!node)
         return NULL;
-    struct memo *memos = (struct memo *)(node + 1);
-    *node = (struct node){.entry = call->entry,
-                          .sequence = next_sequence++,
-                          .enabled = true,
-                          .result_count = (int32_t)call_result_count(call),
-                          .inputs = memos,
-                          .results = size.results ? memos + size.inputs : NULL,
-                          .memo_count = (int32_t)memo_count,
-                          .args = (struct node_arg *)(memos + memo_count)};
+    node->entry = call->entry;
+    node->sequence = next_sequence++;
+    node->bytes = bytes;
+    node->enabled = true;
+    node->spent = false;
+    node->input_count = 0;
+    node->result_count = (int32_t)call_result_count(call);
+    node->memo_count = (int32_t)memo_count;
+    node->inputs = (struct memo *)(node + 1);
+    node->results = size.results ? node->inputs + size.inputs : NULL;
+    node->args = (struct node_arg *)(node->inputs + memo_count);
     object_init(&node->object, KIND_INTERNAL, node_destroy);
-    if (device_is_async(call->device->id))
-        node->stream = stream_chosen(&call->context->modes, call->device);
+    node->stream = device_is_async(call->device->id) ? stream_chosen(&call->context->modes, call->device) : NULL;
     char *tail = (char *)(node->args + schema->arg_count);
     for (int i = 0; i < schema->arg_count; i++)
         add_arg(node, call, i, saves & TN_SAVE_ARG(i), &tail);

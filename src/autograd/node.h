@@ -27,6 +27,7 @@ struct node {
     uint64_t sequence;            /* the later, the higher */
     struct stream *stream;        /* on a GPU, where the op ran */
     struct node *next_dead;
+    size_t bytes;
     bool enabled; /* false for a leaf that keeps a gradient but requires none */
     bool spent;   /* a backward pass has dropped the saved tensors */
     int32_t input_count, result_count;

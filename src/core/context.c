@@ -15,6 +15,12 @@ static pthread_key_t thread_exit;
 static void context_clean(struct context *context) {
     scopes_unwind(context, 0);
     slots_give_back(context, context->free_slot_count);
+    for (int units = 0; units < RECORD_SIZES; units++) {
+        for (struct spare_record *record = context->spare_records[units], *next; record; record = next) {
+            next = record->next;
+            free(record);
+        }
+    }
     free(context->scopes);
     free(context->handles);
 }

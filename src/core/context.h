@@ -21,6 +21,12 @@ struct scope {
     struct modes modes;
 };
 
+enum { RECORD_UNIT = 32, RECORD_SIZES = 48 };
+
+struct spare_record {
+    struct spare_record *next;
+};
+
 struct context {
     struct object object;
     struct modes modes;
@@ -37,6 +43,10 @@ struct context {
     /* Free slots of the handle table, which only this context hands out. */
     struct slot *free_slots;
     int64_t free_slot_count;
+
+    /* Freed records, by their size in units; see record.h. */
+    struct spare_record *spare_records[RECORD_SIZES];
+    size_t spare_bytes;
 
     atomic_bool installed;
     tn_context *installed_as;

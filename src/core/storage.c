@@ -1,6 +1,6 @@
 /* Storages, and copies of their bytes between devices. */
 #include "core/storage.h"
-#include "core/heap.h"
+#include "core/record.h"
 #include "core/stream.h"
 
 static void storage_destroy(struct object *object) {
@@ -9,11 +9,11 @@ static void storage_destroy(struct object *object) {
         allocator_give(storage->block);
     if (storage->borrowed && storage->release)
         storage->release(storage->owner);
-    free(storage);
+    record_free(storage, sizeof *storage);
 }
 
 static struct storage *storage_alloc(struct device *device, int64_t bytes) {
-    struct storage *storage = device ? heap_alloc(sizeof *storage) : NULL;
+    struct storage *storage = device ? record_alloc(sizeof *storage) : NULL;
     if (!storage)
         return NULL;
     *storage = (struct storage){.bytes = bytes, .device = device};
@@ -23,7 +23,7 @@ static struct storage *storage_alloc(struct device *device, int64_t bytes) {
 
 static struct storage *with_block(struct storage *storage, struct block *block) {
     if (!block) {
-        free(storage);
+        record_free(storage, sizeof *storage);
         return NULL;
     }
     storage->block = block;

@@ -1,16 +1,20 @@
 /* Making tensors, and the public functions that inspect one. */
 #include "core/tensor.h"
 #include "core/error.h"
-#include "core/heap.h"
+#include "core/record.h"
 
 #include <tensor/core.h>
+
+static size_t tensor_bytes(int ndim) {
+    return sizeof(struct tensor) + 2 * sizeof(int64_t) * (size_t)ndim;
+}
 
 static void tensor_destroy(struct object *object) {
     struct tensor *tensor = (struct tensor *)object;
     object_release(tensor->edge.node);
     object_release(tensor->base);
     object_release(tensor->storage);
-    free(tensor);
+    record_free(tensor, tensor_bytes(tensor->array.ndim));
 }
 
 static void set_metadata(struct tensor *tensor, const tn_array *like, struct storage *storage, int64_t offset) {
@@ -28,7 +32,7 @@ static void set_metadata(struct tensor *tensor, const tn_array *like, struct sto
 }
 
 struct tensor *tensor_new(const tn_array *like, struct storage *storage, int64_t offset) {
-    struct tensor *tensor = storage ? heap_alloc(sizeof *tensor + 2 * sizeof(int64_t) * (size_t)like->ndim) : NULL;
+    struct tensor *tensor = storage ? record_alloc(tensor_bytes(like->ndim)) : NULL;
     if (!tensor) {
         object_release(storage);
         return NULL;
