@@ -36,8 +36,15 @@ tn_status explain_missing_gpu(cudaError_t error) {
     return tn_error_set(TN_ERROR_DEVICE, "the NVIDIA driver did not start: %s", cudaGetErrorString(error));
 }
 
-/* The program may change the current device behind our back, so it is asked for each time. */
+/* A new thread reports device 0 but has no context, which cuBLASLt and cuDNN need and cudaSetDevice gives it.
+   After that the program may change the current device behind our back, so it is asked for each time. */
 cudaError_t make_current(int device) {
+    static thread_local bool has_context;
+    if (!has_context) {
+        cudaError_t error = cudaSetDevice(device);
+        has_context = error == cudaSuccess;
+        return error;
+    }
     if (device_count == 1)
         return cudaSuccess;
     int current = -1;
