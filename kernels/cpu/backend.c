@@ -66,14 +66,6 @@ static tn_status allocate(int device, size_t bytes, void **memory) {
     return *memory ? TN_OK : TN_ERROR_MEMORY;
 }
 
-static void release(int device, void *memory, size_t bytes) {
-    (void)device;
-    if (bytes >= HUGE_PAGE)
-        munmap(memory, bytes);
-    else
-        free(memory);
-}
-
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 
@@ -84,6 +76,18 @@ static void annotate(void *memory, size_t bytes, bool usable) {
         ASAN_POISON_MEMORY_REGION(memory, bytes);
 }
 #endif
+
+static void release(int device, void *memory, size_t bytes) {
+    (void)device;
+#ifdef __SANITIZE_ADDRESS__
+    /* Poison outlasts munmap, and would meet whatever is mapped here next. */
+    annotate(memory, bytes, true);
+#endif
+    if (bytes >= HUGE_PAGE)
+        munmap(memory, bytes);
+    else
+        free(memory);
+}
 
 tn_status cpu_backend_open(tn_backend *backend) {
     static const cpu_kernel *const families[] = {
