@@ -75,19 +75,30 @@ struct Exactly {
     using type = Type;
 };
 
+/* Copies a member of `whole` to the same place in `to`, with zeros for its padding. GCC 12 misplaces the padding that
+   follows a long array, so each argument is cleared alone, and never the one that the kernel gets. */
+template <class Member>
+void copy_unpadded(char *to, const void *whole, const Member &member) {
+    Member cleared = member;
+#if __has_builtin(__builtin_clear_padding)
+    __builtin_clear_padding(&cleared);
+#endif
+    memcpy(to + (reinterpret_cast<const char *>(&member) - static_cast<const char *>(whole)), &cleared, sizeof cleared);
+}
+
 template <class... Parameters>
 cudaError_t launch_converted(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared_bytes,
                              cudaStream_t stream, typename Exactly<Parameters>::type... arguments) {
-    auto call = [arguments...](void (*erased)()) { reinterpret_cast<void (*)(Parameters...)>(erased)(arguments...); };
+    auto call = [arguments...](auto function) { function(arguments...); };
     using Call = decltype(call);
     static_assert(std::is_trivially_copyable_v<Call>, "a kernel's arguments are copied as bytes");
     static_assert(sizeof(Call) <= 32764, "a kernel's arguments take at most 32764 bytes");
-    Call unpadded = call; /* on a copy, since GCC 12 clears some wrong bytes after a long array */
-#if __has_builtin(__builtin_clear_padding)
-    __builtin_clear_padding(&unpadded);
-#endif
-    auto run = [](void (*erased)(), const void *bytes) { (*static_cast<const Call *>(bytes))(erased); };
-    return submit({grid, block, shared_bytes, reinterpret_cast<void (*)()>(kernel), run, &call, sizeof call}, &unpadded,
+    char unpadded[sizeof call] = {};
+    call([&](const Parameters &...each) { (copy_unpadded(unpadded, &call, each), ...); });
+    auto run = [](void (*erased)(), const void *bytes) {
+        (*static_cast<const Call *>(bytes))(reinterpret_cast<void (*)(Parameters...)>(erased));
+    };
+    return submit({grid, block, shared_bytes, reinterpret_cast<void (*)()>(kernel), run, &call, sizeof call}, unpadded,
                   stream);
 }
 
