@@ -46,16 +46,21 @@ endfunction()
 foreach(part kernels large runtime vendors)
   add_gpu_test(cuda-${part} test-cuda-${part})
 endforeach()
+# Whatever can reach a vendor's library runs again with the plain kernels.
+foreach(suite products convolution)
+  add_gpu_test(cuda-${suite}-plain test-cuda-kernels TN_TEST_PLAIN=1 CK_RUN_SUITE=${suite})
+endforeach()
+
+# The tests above reach every kernel. The sanitizers would make the rest take many minutes, and see little more.
+if(TN_SANITIZE)
+  return()
+endif()
+
 foreach(part ops traps nn optim)
   add_gpu_test(cuda-${part} test-${part})
 endforeach()
-
-# Whatever can reach a vendor's library runs again with the plain kernels.
 foreach(suite products windows)
   add_gpu_test(cuda-ops-${suite}-plain test-ops TN_TEST_PLAIN=1 CK_RUN_SUITE=${suite})
-endforeach()
-foreach(suite products convolution)
-  add_gpu_test(cuda-${suite}-plain test-cuda-kernels TN_TEST_PLAIN=1 CK_RUN_SUITE=${suite})
 endforeach()
 add_gpu_test(cuda-graphs-plain test-cuda-runtime TN_TEST_PLAIN=1 CK_RUN_SUITE=graphs)
 

@@ -1,6 +1,9 @@
 /* Device memory: who may touch which bytes. */
 #include <emulator/checks/fixture.h>
 
+#include <algorithm>
+#include <cstddef>
+
 #ifdef __SANITIZE_ADDRESS__
 static const char *const OVERRUN = "AddressSanitizer: use-after-poison";
 #else
@@ -27,6 +30,31 @@ TEST(a_kernel_can_touch_pinned_memory_but_no_other_on_the_host) {
     EXPECT(*pinned == 7);
     EXPECT_CUDA(cudaFreeHost(pinned));
     expect_fault("is a host pointer", [&] { run_block(fill, 1, &pageable, 7); });
+}
+
+struct Table {
+    int64_t entries[200];
+};
+
+struct Padded {
+    double number;
+    bool flag;
+};
+
+static __global__ void read_after_table(Table table, Padded padded, int *result) {
+    *result = int(table.entries[30]) + padded.flag;
+}
+
+TEST(padding_is_not_taken_for_a_host_pointer) {
+    Buffer result(1);
+    Table table;
+    std::fill(std::begin(table.entries), std::end(table.entries), 0x10001);
+    Padded padded = {};
+    const void *on_the_stack = &table;
+    memcpy(reinterpret_cast<char *>(&padded) + offsetof(Padded, flag), &on_the_stack, sizeof on_the_stack);
+    padded.flag = true;
+    run_block(read_after_table, 1, table, padded, result.data);
+    EXPECT(result.read(new_stream())[0] == 0x10002);
 }
 
 TEST(a_kernel_cannot_touch_the_other_device) {
