@@ -15,7 +15,10 @@
 #include <tensor/creation.h>
 #include <tensor/device.h>
 #include <tensor/error.h>
+#include <tensor/function.h>
 #include <tensor/functional.h>
+#include <tensor/gradcheck.h>
+#include <tensor/hooks.h>
 #include <tensor/half.h>
 #include <tensor/list.h>
 #include <tensor/memory.h>

@@ -6,14 +6,21 @@
 #ifndef TENSOR_AUTOGRAD_H
 #define TENSOR_AUTOGRAD_H
 
+#include <stdio.h>
 #include <tensor/base.h>
 
-/* ---- Grad mode. A change lasts until the innermost scope ends. ---- */
+/* ---- Modes. A change lasts until the innermost scope ends. ---- */
 
 TN_API bool tn_is_grad_enabled(void);
 TN_API void tn_set_grad_enabled(bool enabled);
 /* The same as tn_set_grad_enabled(false). */
 TN_API void tn_no_grad(void);
+/* Grad mode is off, whatever the code inside asks for. Unlike in PyTorch, the tensors made meanwhile are ordinary. */
+TN_API void tn_set_inference_mode(bool enabled);
+TN_API bool tn_is_inference_mode_enabled(void);
+/* A backward pass fails at the first gradient with a NaN, and names the forward op. Each check waits for the device. */
+TN_API void tn_set_detect_anomaly(bool enabled);
+TN_API bool tn_is_anomaly_enabled(void);
 
 /* ---- Tensors on the tape ---- */
 
@@ -22,12 +29,14 @@ TN_API bool tn_requires_grad(tn_tensor *tensor);
 TN_API tn_status tn_requires_grad_(tn_tensor *tensor, bool requires_grad);
 /* Whether no recorded op made the tensor. Only leaves accumulate gradients. */
 TN_API bool tn_is_leaf(tn_tensor *tensor);
-/* The name of the recorded op that made the tensor, such as "mul"; or NULL for a leaf. */
+/* The name of the recorded op that made the tensor, such as "mul"; or NULL for a leaf. It lasts as long as that record.
+ */
 TN_API const char *tn_grad_fn_name(tn_tensor *tensor);
 /* The same data with no history. A write to it still counts against saved copies of the original. */
 TN_API tn_tensor *tn_detach(tn_tensor *tensor);
 
-/* A leaf's accumulated gradient; or NULL, with no error, if it has none. */
+/* The accumulated gradient of a leaf, or of a tensor given to tn_retain_grad; or NULL, with no error, if it has none.
+ */
 TN_API tn_tensor *tn_grad(tn_tensor *tensor);
 /* `grad` has the leaf's shape, dtype and device. NULL drops the gradient. */
 TN_API tn_status tn_set_grad(tn_tensor *tensor, tn_tensor *grad);
@@ -61,5 +70,19 @@ TN_API tn_status tn_backward_with(tn_list *outputs, tn_list *grad_outputs, const
 /* Returns the gradients of `inputs`, which need not be leaves, and accumulates nothing. */
 TN_API tn_list *tn_autograd_grad(tn_list *outputs, tn_list *inputs, tn_list *grad_outputs,
                                  const tn_backward_options *options);
+
+/* Writes the part of the tape that leads to these tensors, in Graphviz's DOT language. */
+TN_API tn_status tn_fprint_graph(FILE *file, tn_list *outputs);
+
+/* ---- Checkpointing ---- */
+
+/* It runs in a scope of its own, and returns NULL once it has recorded an error. */
+typedef tn_list *(*tn_list_function)(tn_list *inputs, void *data);
+
+/* Calls the function, but keeps only its inputs: a backward pass runs it again, in the same modes and with the same
+   random numbers, for the tensors that the gradients read. It must do the same ops both times, and any side effect
+   happens twice. Gradients also reach tensors that it finds through `data`, such as a module's parameters.
+   `destroy(data)` is called when the tape no longer needs it. Passes through one checkpoint cannot run at once. */
+TN_API tn_list *tn_checkpoint(tn_list_function function, tn_list *inputs, void *data, tn_destructor destroy);
 
 #endif

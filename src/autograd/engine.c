@@ -1,11 +1,13 @@
 /* The backward engine. It finds the nodes that the roots depend on, and then runs each once all its users have run,
    the latest first. All its state belongs to the pass, so passes can nest, and can share a tape between threads. */
 #include "autograd/engine.h"
+#include "autograd/hooks.h"
 #include "autograd/step.h"
 #include "core/heap.h"
 #include "core/stream.h"
 
 #include <tensor/autograd.h>
+#include <tensor/hooks.h>
 
 enum { NO_TASK = -1 };
 
@@ -17,6 +19,12 @@ struct task {
     int64_t parent;  /* during the search */
     int32_t searched;
     bool is_target, leads_to_target;
+};
+
+struct callback {
+    void (*function)(void *data);
+    void *data;
+    tn_destructor destroy;
 };
 
 struct engine {
@@ -32,6 +40,8 @@ struct engine {
     int64_t *ready, ready_count; /* a heap, by sequence */
     struct input_grad *input_grads;
     int32_t most_inputs;
+    struct callback *callbacks;
+    int64_t callback_count, callback_capacity;
 };
 
 /* ---- Finding the tasks ---- */
@@ -176,6 +186,10 @@ static int64_t pop_ready(struct engine *engine) {
 
 /* ---- Running them ---- */
 
+static void restore_streams(const struct engine *engine) {
+    memcpy(engine->context->modes.streams, engine->modes.streams, sizeof engine->modes.streams);
+}
+
 /* Moves the context to the stream on which `node` will use a gradient, or without a node to the caller's, and orders
    that stream after the one that made the gradient. */
 static void hand_over(const struct engine *engine, const struct tensor *grad, const struct node *node) {
@@ -220,10 +234,7 @@ static void run_node(struct engine *engine, const struct task *task) {
     bool any_grad = false;
     for (int i = 0; i < node->result_count; i++)
         any_grad |= step.result_grads[i] != NULL;
-    struct modes modes = engine->context->modes;
-    if (node->stream)
-        stream_make_current(engine->context, node->stream);
-    if (any_grad)
+    if (any_grad && !pending_error())
         step_run(&step);
     /* What is dropped first can be reused for the sums that follow. */
     if (!task->is_target)
@@ -233,7 +244,23 @@ static void run_node(struct engine *engine, const struct task *task) {
     for (int i = 0; i < node->input_count; i++)
         if (step.input_grads[i].needed)
             deliver(engine, links[i], node->inputs[i].edge.result, step.input_grads[i].grad);
-    engine->context->modes = modes;
+}
+
+static void run_task(struct engine *engine, const struct task *task) {
+    struct node *node = task->node;
+    struct tensor **grads = engine->grads + task->grads;
+    bool accumulate = !engine->pass->targets;
+    if (node->stream)
+        stream_make_current(engine->context, node->stream);
+    if (node->hooks)
+        hooks_run(node, grads, accumulate);
+    if (task->leads_to_target) {
+        run_node(engine, task);
+    } else if (accumulate && !node->entry && node->enabled && !pending_error()) {
+        leaf_accumulate(node, *grads);
+        *grads = NULL;
+    }
+    restore_streams(engine);
 }
 
 static void run_tasks(struct engine *engine) {
@@ -244,12 +271,8 @@ static void run_tasks(struct engine *engine) {
     }
     while (engine->ready_count > 0 && !pending_error()) {
         const struct task *task = &engine->tasks[pop_ready(engine)];
-        if (task->leads_to_target) {
-            run_node(engine, task);
-        } else if (task->is_target && !pass->targets && task->node->enabled) {
-            leaf_accumulate(task->node, engine->grads[task->grads]);
-            engine->grads[task->grads] = NULL;
-        }
+        if (is_wanted(task) || !pass->targets)
+            run_task(engine, task);
     }
 }
 
@@ -261,18 +284,54 @@ static void collect_targets(struct engine *engine) {
         if (target->grad && task->node->stream) {
             stream_make_current(engine->context, task->node->stream);
             hand_over(engine, target->grad, NULL);
-            memcpy(engine->context->modes.streams, engine->modes.streams, sizeof engine->modes.streams);
+            restore_streams(engine);
         }
     }
 }
 
+tn_status tn_queue_backward_callback(void (*function)(void *data), void *data, tn_destructor destroy) {
+    struct engine *engine = context_get()->engine;
+    if (!function)
+        tn_error_set(TN_ERROR_ARGUMENT, "queue_backward_callback: `callback` is NULL");
+    if (!engine)
+        tn_error_set(TN_ERROR_STATE, "queue_backward_callback: no backward pass is running");
+    struct callback *callbacks = !engine || pending_error()
+                                     ? NULL
+                                     : heap_reserve(engine->callbacks, &engine->callback_capacity,
+                                                    engine->callback_count + 1, sizeof *callbacks);
+    if (!callbacks) {
+        destroy_data(data, destroy);
+        return pending_error();
+    }
+    engine->callbacks = callbacks;
+    callbacks[engine->callback_count++] = (struct callback){function, data, destroy};
+    return TN_OK;
+}
+
+/* A callback may queue more. */
+static void finish_callbacks(struct engine *engine) {
+    for (int64_t i = 0; i < engine->callback_count; i++) {
+        struct callback callback = engine->callbacks[i];
+        tn_scope scope = tn_scope_begin();
+        if (!pending_error())
+            callback.function(callback.data);
+        tn_scope_end(scope);
+        destroy_data(callback.data, callback.destroy);
+    }
+    free(engine->callbacks);
+}
+
 tn_status engine_run(const struct pass *pass) {
     struct engine engine = {.pass = pass, .context = context_get(), .modes = context_get()->modes};
+    struct engine *outer = engine.context->engine;
+    engine.context->engine = &engine;
     tn_set_grad_enabled(pass->create_graph);
     if (plan(&engine))
         run_tasks(&engine);
     if (!pending_error())
         collect_targets(&engine);
+    finish_callbacks(&engine);
+    engine.context->engine = outer;
     for (int64_t i = 0; pending_error() && !pass->targets && i < engine.task_count; i++)
         if (engine.tasks[i].is_target)
             leaf_mark_incomplete(engine.tasks[i].node);

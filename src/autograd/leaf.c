@@ -1,5 +1,5 @@
 /* Leaves: the nodes where the tape ends, which hold the accumulated gradients. */
-#include "autograd/node.h"
+#include "autograd/hooks.h"
 #include "core/heap.h"
 
 #include <tensor/autograd.h>
@@ -17,6 +17,7 @@ struct leaf {
 
 static void leaf_destroy(struct object *object) {
     struct leaf *leaf = (struct leaf *)object;
+    hooks_free(&leaf->node);
     object_release(leaf->grad);
     pthread_mutex_destroy(&leaf->lock);
     free(leaf);
@@ -113,13 +114,9 @@ static struct tensor *first_gradient(const struct leaf *leaf, struct tensor *gra
     return kept;
 }
 
-static bool grad_fits(const tn_array *grad, const tn_array *like) {
-    return array_same_shape(grad, like) && grad->dtype == like->dtype && device_equal(grad->device, like->device);
-}
-
 void leaf_accumulate(struct node *node, struct tensor *grad) {
     struct leaf *leaf = (struct leaf *)node;
-    if (grad && !grad_fits(&grad->array, &leaf->layout.array)) {
+    if (grad && !array_same_kind(&grad->array, &leaf->layout.array)) {
         tn_error_set(TN_ERROR_AUTOGRAD, "backward: a leaf changed its dtype or device after the forward pass");
         object_release(grad);
         return;
@@ -134,9 +131,13 @@ void leaf_accumulate(struct node *node, struct tensor *grad) {
         after = add_in_place(object_retain(before), grad);
     if (after)
         leaf->grad = after;
+    struct tensor *for_hooks = node->hooks ? object_retain(leaf->grad) : NULL;
     pthread_mutex_unlock(&leaf->lock);
     if (after)
         object_release(before);
+    if (for_hooks)
+        hooks_run_accumulated(node, for_hooks);
+    object_release(for_hooks);
 }
 
 void leaf_mark_incomplete(struct node *node) {
@@ -170,9 +171,10 @@ const char *tn_grad_fn_name(tn_tensor *handle) {
 }
 
 tn_tensor *tn_grad(tn_tensor *handle) {
-    struct leaf *leaf = leaf_of(tensor_get(handle, "grad"));
+    struct tensor *tensor = tensor_get(handle, "grad");
+    struct leaf *leaf = leaf_of(tensor);
     if (!leaf)
-        return NULL;
+        return tensor ? handle_share(retained_grad(tensor->edge)) : NULL;
     pthread_mutex_lock(&leaf->lock);
     struct tensor *grad = object_retain(leaf->grad);
     pthread_mutex_unlock(&leaf->lock);
@@ -187,13 +189,6 @@ static void replace_grad(struct leaf *leaf, struct tensor *grad) {
     object_release(before);
 }
 
-static tn_text describe(const tn_array *array) {
-    tn_text out;
-    snprintf(out.text, sizeof out.text, "%.300s %s on %.20s", array_shape_text(array).text, tn_dtype_name(array->dtype),
-             tn_device_text(array->device).text);
-    return out;
-}
-
 tn_status tn_set_grad(tn_tensor *handle, tn_tensor *grad_handle) {
     struct tensor *tensor = tensor_use(handle, "set_grad");
     struct tensor *grad = grad_handle ? tensor_use(grad_handle, "set_grad") : NULL;
@@ -201,9 +196,9 @@ tn_status tn_set_grad(tn_tensor *handle, tn_tensor *grad_handle) {
         return pending_error();
     if (grad == tensor)
         return tn_error_set(TN_ERROR_ARGUMENT, "set_grad: a tensor cannot be its own gradient");
-    if (grad && !grad_fits(&grad->array, &tensor->array))
+    if (grad && !array_same_kind(&grad->array, &tensor->array))
         return tn_error_set(TN_ERROR_ARGUMENT, "set_grad: the gradient is %s, but the tensor is %s",
-                            describe(&grad->array).text, describe(&tensor->array).text);
+                            array_kind_text(&grad->array).text, array_kind_text(&tensor->array).text);
     struct leaf *leaf = grad ? require_leaf(tensor, "set_grad") : leaf_of(tensor);
     if (leaf) {
         replace_grad(leaf, grad);
@@ -237,10 +232,10 @@ tn_status tn_set_data(tn_tensor *handle, tn_tensor *data_handle) {
         return tn_error_set(TN_ERROR_SHAPE, "set_data: cannot give data of shape %s to a tensor of shape %s",
                             array_shape_text(&data->array).text, array_shape_text(&tensor->array).text);
     struct leaf *leaf = leaf_of(tensor);
-    bool same_kind = grad_fits(&data->array, &tensor->array);
+    bool same_kind = array_same_kind(&data->array, &tensor->array);
     if (tensor->edge.node && !same_kind && !(leaf && dtype_is_inexact(data->array.dtype)))
         return tn_error_set(TN_ERROR_AUTOGRAD, "set_data: cannot give data of %s to a tensor with a gradient of %s",
-                            describe(&data->array).text, describe(&tensor->array).text);
+                            array_kind_text(&data->array).text, array_kind_text(&tensor->array).text);
     if (leaf && leaf->grad && !(same_kind && array_same_layout(&data->array, &tensor->array)) &&
         convert_grad(leaf, data_handle) != TN_OK)
         return pending_error();

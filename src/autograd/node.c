@@ -1,19 +1,10 @@
 /* Making and freeing nodes. A node is one allocation: the node, its memos, its arguments, then what those point to. */
 #include "autograd/node.h"
+#include "autograd/hooks.h"
 #include "core/record.h"
 #include "core/stream.h"
 
 static _Thread_local uint64_t next_sequence;
-
-void node_drop_saved(struct node *node) {
-    for (int i = 0; i < node->memo_count; i++) {
-        if (node->inputs[i].storage) {
-            object_release(node->inputs[i].storage);
-            node->inputs[i].storage = NULL;
-            node->spent = true;
-        }
-    }
-}
 
 /* Works through a list, since a recursion would be as deep as the tape is long. */
 static void node_destroy(struct object *object) {
@@ -32,6 +23,8 @@ static void node_destroy(struct object *object) {
             }
         }
         node_drop_saved(node);
+        hooks_free(node);
+        object_release(node->attachment);
         record_free(node, node->bytes);
     }
 }
@@ -104,6 +97,7 @@ static void remember(struct memo *memo, const struct tensor *tensor, bool save, 
     memo->array.strides = sizes + tensor->array.ndim;
     memo->offset = tensor->offset;
     memo->storage = save ? object_retain(tensor->storage) : NULL;
+    memo->packed = NULL;
     memo->version = storage_version(tensor->storage);
     memo->is_number = tensor->is_number;
 }
@@ -140,7 +134,7 @@ static void add_arg(struct node *node, const tn_op_call *call, int index, bool s
     kept->count = node->input_count - kept->first;
 }
 
-struct node *node_new(const tn_op_call *call) {
+struct node *node_new(const tn_op_call *call, struct object *attachment) {
     const struct schema *schema = &call->entry->schema;
     uint32_t saves = call_saves(call);
     struct node_size size = measure(call, saves);
@@ -156,6 +150,9 @@ struct node *node_new(const tn_op_call *call) {
         return NULL;
     node->entry = call->entry;
     node->sequence = next_sequence++;
+    node->enclosing = call->context->modes.enclosing;
+    node->hooks = NULL;
+    node->attachment = object_retain(attachment);
     node->bytes = bytes;
     node->enabled = true;
     node->spent = false;
@@ -172,5 +169,7 @@ struct node *node_new(const tn_op_call *call) {
         add_arg(node, call, i, saves & TN_SAVE_ARG(i), &tail);
     for (int i = 0; i < size.results; i++)
         remember(&node->results[i], call->results[i], saves & TN_SAVE_RESULT(i), &tail);
+    if (saves && call->context->modes.saver)
+        node_pack_saved(node);
     return node;
 }

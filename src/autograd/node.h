@@ -11,6 +11,7 @@ struct memo {
     tn_array array;   /* without data */
     int64_t offset;
     struct storage *storage; /* if a gradient reads it */
+    struct packed *packed;   /* in place of that, under saved-tensor hooks */
     int64_t version;
     bool is_number;
 };
@@ -23,9 +24,12 @@ struct node_arg {
 
 struct node {
     struct object object;
-    const struct op_entry *entry; /* NULL for a leaf */
-    uint64_t sequence;            /* the later, the higher */
-    struct stream *stream;        /* on a GPU, where the op ran */
+    const struct op_entry *entry;     /* NULL for a leaf */
+    uint64_t sequence;                /* the later, the higher */
+    struct stream *stream;            /* on a GPU, where the op ran */
+    const struct op_entry *enclosing; /* the composed op that called it, or NULL */
+    struct hook *hooks;
+    struct object *attachment; /* what a custom function keeps, `entry` included */
     struct node *next_dead;
     size_t bytes;
     bool enabled; /* false for a leaf that keeps a gradient but requires none */
@@ -36,11 +40,20 @@ struct node {
     struct node_arg *args;
 };
 
-/* A node for a call that has been bound, and has run if the op saves results. */
-struct node *node_new(const tn_op_call *call);
+/* A node for a call that has been bound, and has run if the op saves results. `attachment` may be NULL. */
+struct node *node_new(const tn_op_call *call, struct object *attachment);
 /* The arguments and results that the needed gradients read, as TN_SAVE_ARG and TN_SAVE_RESULT bits. */
 uint32_t call_saves(const tn_op_call *call);
+
+/* ---- Saved tensors, in saved.c ---- */
+
+/* Passes them through the hooks of the present mode. */
+void node_pack_saved(struct node *node);
+/* A new tensor without history; or NULL, with an error about the argument `name`. `memo` may be NULL. */
+struct tensor *node_load_saved(const struct node *node, const struct memo *memo, const char *name);
 void node_drop_saved(struct node *node);
+
+/* ---- Edges ---- */
 
 /* Brings a view's edge up to date with the writes to its base. */
 void view_refresh(struct tensor *view);

@@ -2,7 +2,7 @@
 
    A write to a view is recorded on its base, as base = as_strided_scatter(base, value). Every view of that base is
    then out of date, and is next seen as as_strided(base). */
-#include "autograd/node.h"
+#include "autograd/hooks.h"
 #include "core/error.h"
 
 #include <tensor/shape.h>
@@ -25,6 +25,7 @@ bool write_check(const tn_op_call *call, struct tensor *tensor) {
 }
 
 static void replace_history(struct tensor *base, struct edge edge) {
+    retained_grad_move(base->edge, edge);
     tensor_set_edge(base, edge);
     base->rewrites++;
 }
@@ -46,7 +47,7 @@ void write_record(struct tensor *tensor, struct edge edge) {
                    TN_ARGS(tn_value_tensor(whole), tn_value_tensor(part), tn_value_dims(&shape),
                            tn_value_dims(&strides), tn_value_int(tensor->offset)),
                    NULL)) {
-        struct node *node = node_new(&scatter);
+        struct node *node = node_new(&scatter, NULL);
         if (node)
             replace_history(base, (struct edge){node, 0});
         object_release(node);
@@ -60,11 +61,13 @@ static void retrace(struct tensor *view) {
     tn_scope scope = tn_scope_begin();
     struct modes *modes = &context_get()->modes;
     modes->interceptors_off = UINT64_MAX;
+    modes->enclosing = NULL;
     set_interceptor(modes, TN_LEVEL_TAPE, true);
     struct tensor *fresh = tensor_use(tn_as_strided(handle_share(view->base), tn_array_shape(&view->array),
                                                     array_strides(&view->array), view->offset),
                                       "as_strided");
     if (fresh) {
+        retained_grad_move(view->edge, fresh->edge);
         tensor_set_edge(view, fresh->edge);
         __atomic_store_n(&view->rewrites, view->base->rewrites, __ATOMIC_RELEASE);
     }

@@ -26,6 +26,8 @@ void step_run(tn_backward_step *step) {
             if (step->input_grads[i].needed && !step->input_grads[i].set)
                 tn_error_set(TN_ERROR_AUTOGRAD, "backward: %s has no derivative for `%s`", schema->label,
                              schema->parameters[arg].name);
+    if (context->modes.detect_anomaly)
+        step_check_for_nan(step);
 }
 
 /* An argument of a type from `first` to `last`; or NULL, with an error. */
@@ -109,25 +111,7 @@ void tn_set_item_grad(tn_backward_step *step, int arg, int64_t item, tn_tensor *
 /* ---- Saved tensors ---- */
 
 static tn_tensor *unpack(const tn_backward_step *step, const struct memo *memo, struct edge edge, const char *name) {
-    const char *label = schema_of(step)->label;
-    if (!(memo && memo->storage) && step->node->spent)
-        tn_error_set(TN_ERROR_AUTOGRAD,
-                     "backward: an earlier pass has freed the tensors that %s saved; set retain_graph for that pass",
-                     label);
-    else if (!(memo && memo->storage))
-        tn_error_set(TN_ERROR_AUTOGRAD, "backward: the derivative of %s reads `%s`, which `saves` does not name", label,
-                     name);
-    else if (storage_version(memo->storage) != memo->version)
-        tn_error_set(TN_ERROR_AUTOGRAD,
-                     "backward: a tensor that %s saved (`%s`, of shape %s) was modified in place afterwards: "
-                     "it is at version %lld, and was saved at %lld",
-                     label, name, array_shape_text(&memo->array).text, (long long)storage_version(memo->storage),
-                     (long long)memo->version);
-    if (!memo || pending_error())
-        return NULL;
-    struct tensor *tensor = tensor_new(&memo->array, object_retain(memo->storage), memo->offset);
-    if (tensor)
-        tensor->is_number = memo->is_number;
+    struct tensor *tensor = node_load_saved(step->node, memo, name);
     if (tensor && step->create_graph)
         tensor_set_edge(tensor, edge);
     return handle_new(tensor);

@@ -18,5 +18,7 @@ struct tn_backward_step {
 
 /* Calls the derivative, and checks that it gave every gradient that is needed. */
 void step_run(tn_backward_step *step);
+/* For anomaly mode. */
+void step_check_for_nan(const tn_backward_step *step);
 
 #endif

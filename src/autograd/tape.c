@@ -77,7 +77,7 @@ static bool own_result(const tn_op_call *call, struct tensor **slot) {
 static void record(tn_op_call *call) {
     if (call->has_outputs && !(outputs_check(call) && protect_args(call, call_saves(call))))
         return;
-    struct node *node = run_unrecorded(call) == TN_OK ? node_new(call) : NULL;
+    struct node *node = run_unrecorded(call) == TN_OK ? node_new(call, NULL) : NULL;
     for (int i = 0; node && i < node->result_count && !call_failed(call); i++) {
         struct tensor **result = call_result(call, i);
         if (!*result || !dtype_is_inexact((*result)->array.dtype))
@@ -96,6 +96,8 @@ static void record_inside(tn_op_call *call) {
     uint32_t read = entry->op.tags & TN_OP_LIKE_SELF ? ~UINT32_C(1) : UINT32_MAX;
     if (call->has_outputs && !(outputs_check(call) && protect_args(call, read)))
         return;
+    if (!call->context->modes.enclosing)
+        call->context->modes.enclosing = entry;
     call->must_compose = true;
     tn_call_next(call);
 }
@@ -138,7 +140,19 @@ bool tn_is_grad_enabled(void) {
 }
 
 void tn_set_grad_enabled(bool enabled) {
-    set_interceptor(&context_get()->modes, TN_LEVEL_TAPE, enabled);
+    struct modes *modes = &context_get()->modes;
+    set_interceptor(modes, TN_LEVEL_TAPE, enabled && !modes->inference);
+}
+
+void tn_set_inference_mode(bool enabled) {
+    struct modes *modes = &context_get()->modes;
+    if (modes->inference != enabled)
+        set_interceptor(modes, TN_LEVEL_TAPE, !enabled);
+    modes->inference = enabled;
+}
+
+bool tn_is_inference_mode_enabled(void) {
+    return context_get()->modes.inference;
 }
 
 void tn_no_grad(void) {

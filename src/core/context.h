@@ -10,9 +10,12 @@
 
 /* All zeros is the state of a new context. */
 struct modes {
-    uint64_t interceptors_on;        /* a bit for each level that is switched on, whatever its default */
-    uint64_t interceptors_off;       /* and for each that is switched off */
-    uint8_t streams[TN_MAX_DEVICES]; /* each GPU's current stream */
+    uint64_t interceptors_on;         /* a bit for each level that is switched on, whatever its default */
+    uint64_t interceptors_off;        /* and for each that is switched off */
+    uint8_t streams[TN_MAX_DEVICES];  /* each GPU's current stream */
+    void *saver, *random_log;         /* handles, for mode_object */
+    const struct op_entry *enclosing; /* the outermost composed op that the tape is recording the inside of */
+    bool inference, detect_anomaly;
 };
 
 struct scope {
@@ -31,6 +34,7 @@ struct context {
     struct object object;
     struct modes modes;
     struct capture *capture; /* the CUDA graph that is being recorded, or NULL */
+    struct engine *engine;   /* the innermost backward pass, or NULL */
 
     struct scope *scopes;
     int64_t scope_count, scope_capacity;

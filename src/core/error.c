@@ -1,5 +1,6 @@
 /* Sticky errors, warnings, and their handlers. */
 #include "core/error.h"
+#include "core/heap.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -105,8 +106,7 @@ void warn(const char *format, ...) {
 static void replace_data(struct handler_data *current, void *data, tn_destructor destroy) {
     struct handler_data before = *current;
     *current = (struct handler_data){data, destroy};
-    if (before.destroy)
-        before.destroy(before.data);
+    destroy_data(before.data, before.destroy);
 }
 
 void tn_set_error_handler(tn_error_handler handler, void *data, tn_destructor destroy) {

@@ -17,4 +17,16 @@ tn_random_state generator_take(struct generator *generator, uint64_t counters);
 tn_status generator_take_for(struct generator *generator, struct device *device, uint64_t counters,
                              tn_random_state *state);
 
+/* The counters that a stretch of code took, from whatever generators, so that it can run again with the same numbers
+   while other threads go on drawing. */
+struct random_log {
+    struct object object;
+    tn_random_state *states;
+    int64_t count, capacity;
+};
+
+/* Both are modes, and need an open scope. The first returns a reference. */
+struct random_log *random_log_begin(void);
+void random_log_replay(struct random_log *log);
+
 #endif

@@ -59,6 +59,13 @@ tn_text array_shape_text(const tn_array *array) {
     return tn_dims_text(tn_array_shape(array));
 }
 
+tn_text array_kind_text(const tn_array *array) {
+    tn_text out;
+    snprintf(out.text, sizeof out.text, "%.300s %s on %.20s", array_shape_text(array).text, tn_dtype_name(array->dtype),
+             tn_device_text(array->device).text);
+    return out;
+}
+
 int64_t wrap_dim(int64_t dim, int64_t ndim, const char *caller) {
     int64_t count = ndim > 0 ? ndim : 1;
     if (dim >= -count && dim < count)

@@ -27,6 +27,8 @@ void layout_like(struct layout *layout, const tn_array *like);
 bool dims_check(const tn_dims *dims, const char *caller);
 tn_dims array_strides(const tn_array *array);
 tn_text array_shape_text(const tn_array *array);
+/* "[2, 3] float32 on cpu" */
+tn_text array_kind_text(const tn_array *array);
 /* Makes a dimension non-negative; or gives -1, with an error. With no dimensions, 0 and -1 are allowed. */
 int64_t wrap_dim(int64_t dim, int64_t ndim, const char *caller);
 
@@ -48,6 +50,11 @@ static inline bool array_same_shape(const tn_array *a, const tn_array *b) {
         if (a->shape[d] != b->shape[d])
             return false;
     return true;
+}
+
+/* The same shape, dtype and device. */
+static inline bool array_same_kind(const tn_array *a, const tn_array *b) {
+    return array_same_shape(a, b) && a->dtype == b->dtype && tn_device_equal(a->device, b->device);
 }
 
 /* The same shape, and the same strides wherever they matter. */

@@ -19,7 +19,7 @@ static const char *const kind_names[KIND_COUNT] = {
     [KIND_TENSOR] = "a tensor",         [KIND_LIST] = "a list",     [KIND_GENERATOR] = "a generator",
     [KIND_CONTEXT] = "a context",       [KIND_STREAM] = "a stream", [KIND_EVENT] = "an event",
     [KIND_CUDA_GRAPH] = "a CUDA graph", [KIND_MODULE] = "a module", [KIND_OPTIMIZER] = "an optimizer",
-    [KIND_SCHEDULER] = "a scheduler",
+    [KIND_SCHEDULER] = "a scheduler",   [KIND_HOOK] = "a hook",     [KIND_MODE] = "a mode",
 };
 
 static void lock_table(void) {

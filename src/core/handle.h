@@ -47,6 +47,12 @@ static inline void *handle_use(const void *handle, enum object_kind kind, const 
     return pending_error() ? NULL : handle_get(handle, kind, caller);
 }
 
+/* The object of a mode; or NULL if there is none, or if the scope that set it has ended. */
+static inline void *mode_object(const void *handle) {
+    struct slot *slot = slot_find((uintptr_t)handle);
+    return slot ? slot->object : NULL;
+}
+
 /* Wraps an object in a handle of the innermost scope, and takes over one reference, even on failure. NULL gives NULL.
  */
 void *handle_new(void *object);

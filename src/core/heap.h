@@ -15,4 +15,10 @@ char *heap_string(const char *text);
    NULL, and `items` is still valid. */
 void *heap_reserve(void *items, int64_t *capacity, int64_t needed, size_t size);
 
+/* Releases the data that came with a callback. */
+static inline void destroy_data(void *data, void (*destroy)(void *)) {
+    if (destroy)
+        destroy(data);
+}
+
 #endif

@@ -36,6 +36,17 @@ bool list_append(struct list *list, const char *name, struct tensor *tensor) {
     return true;
 }
 
+struct list *list_copy(const struct list *list) {
+    struct list *copy = list_new();
+    for (int64_t i = 0; copy && i < list->count; i++) {
+        if (!list_append(copy, list->items[i].name, list->items[i].tensor)) {
+            object_release(copy);
+            return NULL;
+        }
+    }
+    return copy;
+}
+
 tn_list *tn_list_new(void) {
     return pending_error() ? NULL : handle_new(list_new());
 }

@@ -16,6 +16,8 @@ struct list {
 };
 
 struct list *list_new(void);
+/* The same items and names, in a list of their own. */
+struct list *list_copy(const struct list *list);
 /* Takes its own reference to the tensor and its own copy of the name. */
 bool list_append(struct list *list, const char *name, struct tensor *tensor);
 

@@ -19,6 +19,8 @@ enum object_kind {
     KIND_MODULE,
     KIND_OPTIMIZER,
     KIND_SCHEDULER,
+    KIND_HOOK,
+    KIND_MODE, /* what a mode refers to; the scope that set the mode owns the handle */
     KIND_COUNT
 };
 

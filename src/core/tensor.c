@@ -146,8 +146,7 @@ static tn_tensor *borrow(void *data, const tn_dims *shape, const tn_dims *stride
                                  array_span(&layout.array) * dtype_size(dtype), owner, release);
     if (storage)
         return handle_new(tensor_new(&layout.array, storage, 0));
-    if (release)
-        release(owner);
+    destroy_data(owner, release);
     return NULL;
 }
 

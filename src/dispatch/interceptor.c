@@ -1,4 +1,5 @@
 /* The stack of interceptors that a call passes through. */
+#include "core/heap.h"
 #include "dispatch/call.h"
 
 struct interceptor {
@@ -26,8 +27,7 @@ tn_status tn_register_interceptor(int level, bool enabled, tn_interceptor functi
     if (!pending_error() && (atomic_fetch_or(&claimed_levels, bit) & bit))
         tn_error_set(TN_ERROR_STATE, "register_interceptor: level %d is taken", level);
     if (pending_error()) {
-        if (destroy)
-            destroy(data);
+        destroy_data(data, destroy);
         return pending_error();
     }
     interceptors[level] = (struct interceptor){function, data, destroy};
@@ -47,8 +47,7 @@ tn_status tn_unregister_interceptor(int level) {
     struct interceptor gone = interceptors[level];
     atomic_fetch_and(&default_interceptors, ~bit);
     atomic_fetch_and(&claimed_levels, ~bit);
-    if (gone.destroy)
-        gone.destroy(gone.data);
+    destroy_data(gone.data, gone.destroy);
     return TN_OK;
 }
 

@@ -233,6 +233,10 @@ bool schema_parse(struct schema *schema, const char *text) {
     return !*parser.at || expected(&parser, "the end");
 }
 
+bool is_identifier(const char *text) {
+    return *text && !text[strspn(text, WORD_CHARACTERS)];
+}
+
 bool schema_lacks_arg(const struct schema *schema, int index) {
     if (index < 0 || index >= schema->arg_count)
         tn_error_set(TN_ERROR_ARGUMENT, "%s: has no argument %d", schema->label, index);

@@ -42,6 +42,9 @@ struct schema {
 bool schema_parse(struct schema *schema, const char *text);
 void schema_free(struct schema *schema);
 
+/* Whether the text is one or more letters, digits and underscores. */
+bool is_identifier(const char *text);
+
 bool schema_lacks_arg(const struct schema *schema, int index);
 
 /* Whether there is such an argument, of a type from `first` to `last`; otherwise it records an error. */
