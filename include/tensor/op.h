@@ -50,6 +50,11 @@ struct tn_op {
 /* The descriptor and its strings must last as long as the process. There can be 4096 ops. */
 TN_API tn_status tn_register_op(const tn_op *op);
 
+/* Loads a shared library for good, and calls its tn_library_open, which registers its ops and kernels. `path` is as
+   dlopen takes it. Loading one again does nothing. */
+TN_API tn_status tn_load_library(const char *path);
+TN_API tn_status tn_library_open(void);
+
 /* ---- Reading a call, in `shape`, `compose` or an interceptor ---- */
 
 TN_API const tn_op *tn_call_op(const tn_op_call *call);

@@ -5,6 +5,7 @@ target_sources(tensor PRIVATE
   execute.c
   interceptor.c
   kernel.c
+  library.c
   loop.c
   registry.c
   results.c
