@@ -99,6 +99,13 @@ TEST(the_environment_can_ask_for_an_abort) {
     EXPECT(waitpid(child, &status, 0) == child && WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
 }
 
+TEST(a_bad_index_is_given_with_the_size) {
+    tn_tensor *x = MATRIX(2, 3, 1), *index = VECTOR_OF(TN_INT64, 0, 7);
+    EXPECT_ERROR(tn_index_select(x, 1, index), TN_ERROR_INDEX, "index 7 is out of range for dimension 1 of size 3");
+    EXPECT_ERROR(tn_index_add(x, 0, index, x), TN_ERROR_INDEX, "index 7 is out of range for dimension 0 of size 2");
+    EXPECT_ERROR(tn_cross_entropy(x, index, TN_REDUCE_MEAN), TN_ERROR_INDEX, "7 is out of range");
+}
+
 TEST(an_overflowing_size_is_an_error) {
     const int64_t huge = INT64_C(1) << 40;
     tn_tensor *one = MATRIX(1, 1, 1), *column = tn_expand(one, TN_DIMS(huge, 1)), *row = tn_t(column);

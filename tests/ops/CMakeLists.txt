@@ -3,5 +3,5 @@ tn_add_test(ops SOURCES
   table/derivatives.c table/model.c table/sample.c table/table.c table/trial.c table/values.c
   rows/activations.c rows/creation.c rows/joins.c rows/losses.c rows/optimizers.c rows/pointwise.c rows/products.c
   rows/reductions.c rows/views.c rows/windows.c
-  functions.c promotion.c random.c strides.c)
+  differences.c functions.c promotion.c random.c strides.c)
 tn_add_test(traps SOURCES traps.c)

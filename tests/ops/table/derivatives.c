@@ -239,9 +239,13 @@ static void expect_like_inputs(const struct trial *trial, tn_list *gradients, tn
     }
 }
 
-static void check_refusal(struct trial *trial, struct function op) {
+static void check_no_gradient(struct trial *trial, struct function op) {
     tn_list *leaves = leaves_of(trial, trial_inputs(trial, op.device), -1);
     tn_list *outputs = trial_call(trial, leaves, op.dtype, op.device);
+    if (trial->row->flags & CUTS_GRADIENT) {
+        trial_expect(trial, tn_requires_grad(tn_list_get(outputs, 0)) ? "the result requires a gradient" : NULL);
+        return;
+    }
     if (outputs)
         gradients_of(outputs, random_weights(outputs), leaves, false);
     trial_expect(trial, test_take_error(TN_ERROR_AUTOGRAD, ""));
@@ -290,8 +294,8 @@ void check_gradients(struct trial *trial) {
     if (!has_variable(trial) || trial->row->flags & UNINITIALISED)
         return;
     trial->stage = "gradient";
-    if (trial->row->flags & NO_DERIVATIVE) {
-        check_refusal(trial, op);
+    if (trial->row->flags & (NO_DERIVATIVE | CUTS_GRADIENT)) {
+        check_no_gradient(trial, op);
         return;
     }
     struct function on_cpu = {.trial = trial, .dtype = op.dtype, .device = tn_cpu()}, wide = on_cpu;

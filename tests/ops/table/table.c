@@ -69,7 +69,7 @@ static void run_sample(struct trial *trial, int position, tn_dtype dtype) {
     bool special = dtype_in(dtype, REAL) && !(trial->row->flags & FINITE);
     for (int shape_set = 0; shape_set < (special ? SHAPE_SETS : SPECIAL_SET); shape_set++) {
         tn_scope scope = tn_scope_begin();
-        srand48((long)(position * SHAPE_SETS + shape_set));
+        srand48(position * SHAPE_SETS + shape_set);
         trial->layout = PLAIN;
         trial->stage = "reading";
         sample_read(&trial->sample, trial->text, dtype, shape_set);
