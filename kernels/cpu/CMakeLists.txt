@@ -28,8 +28,8 @@ endfunction()
 
 cpu_add_objects(kernels
   SOURCES backend.c blas.c conv.c conv_box.c conv_pass.c conv_weight.c conv_winograd.c copy.c creation.c
-          cross_entropy.c index.c matmul.c optimizer.c pointwise.c pool.c reduce.c softmax.c threads.c tiled_product.c
-          walk.c loops/complexes.c
+          cross_entropy.c index.c large_product.c matmul.c optimizer.c pointwise.c pool.c reduce.c softmax.c threads.c
+          tiled_product.c walk.c loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
 
 set(loops loops/doubles.c loops/floats.c loops/integers.c loops/isa.c loops/library_math.c loops/panel.c

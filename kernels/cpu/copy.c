@@ -30,6 +30,10 @@ static void copy_patch(const cpu_patch *to, const cpu_patch *from) {
 static void stream_patch(const cpu_walk *walk, const cpu_patch *to, const cpu_patch *from) {
     cpu_tile staged;
     int64_t row_bytes = to->columns * to->column_stride;
+    if (patch_is_run_of(to, to->dtype) && patch_is_run_of(from, to->dtype)) {
+        cpu_active->stream(to->data, from->data, to->rows * row_bytes);
+        return;
+    }
     copy_patch(&(cpu_patch){staged.bytes, to->columns, to->rows, to->column_stride, row_bytes, to->dtype}, from);
     if (walk->transposes) {
         int64_t height = from->rows * from->row_stride;
@@ -92,7 +96,7 @@ void cpu_narrow(const tn_array *array, const tn_array *wide) {
 static tn_kernel_result copy(const tn_kernel_call *call) {
     const tn_array *to = &call->results[0], *from = call->args[1].array;
     /* A fill converts its number once. */
-    tn_complex128 element;
+    tn_complex128 element = {0};
     tn_array converted = {.data = &element, .numel = 1, .dtype = to->dtype};
     if (from->numel == 1 && from->dtype != to->dtype) {
         cpu_patch target = patch_run(&element, to->dtype, 0, 1), source = patch_run(from->data, from->dtype, 0, 1);

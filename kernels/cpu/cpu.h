@@ -50,6 +50,7 @@ void cpu_run_parts(int64_t parts, int64_t count, cpu_part_function function, voi
 /* ---- Memory ---- */
 
 #define CACHE_LINE 64
+
 /* Arrays of this size come from beyond the L2 cache, and are worth prefetching. */
 #define CPU_FAR_BYTES ((int64_t)2 << 20)
 /* A result of this size would be out of the cache before anything read it, so it is streamed to memory. */

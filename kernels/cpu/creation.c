@@ -120,7 +120,7 @@ static void make_dropout(chunk *part) {
     loops->fill(&scales, &scale, TN_FLOAT64, part->count);
     const void *inputs[CPU_MAX_INPUTS] = {patch_values(loops, &x, &part->values), &kept, &scales};
     void *values = patch_target(loops, &part->out, &part->values);
-    loops->apply(loops->spans[CPU_FORMULA_dropout_backward], values, inputs, 3, part->count);
+    loops->apply(loops->spans[CPU_FORMULA_dropout_backward], values, inputs, 3, part->count, CPU_NEAR);
     patch_commit(loops, &part->out, values);
 }
 

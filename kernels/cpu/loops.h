@@ -66,9 +66,16 @@ typedef enum cpu_formula {
     CPU_FORMULA_COUNT
 } cpu_formula;
 
+/* Where a span's data lies. */
+typedef enum cpu_traffic {
+    CPU_NEAR,    /* in the cache */
+    CPU_FAR,     /* beyond it, so the next page is prefetched */
+    CPU_STREAMED /* and the result, aligned to a line, is written past the cache; see `fence` */
+} cpu_traffic;
+
 /* Applies a formula to `count` elements, a multiple of the table's `lanes`. With no scalar tail, every element goes
    through the same instructions. `out` may be one of the inputs. */
-typedef void (*cpu_span)(void *out, const void *const *inputs, int64_t count);
+typedef void (*cpu_span)(void *out, const void *const *inputs, int64_t count, cpu_traffic traffic);
 
 /* ---- Reductions ---- */
 
@@ -162,7 +169,8 @@ typedef struct cpu_loops {
     /* Repeats one element of any dtype `count` times, and on to the end of the last vector. */
     void (*fill)(void *values, const void *element, tn_dtype dtype, int64_t count);
     /* Runs a span over any count, and touches nothing past it. `inputs` has CPU_MAX_INPUTS entries. */
-    void (*apply)(cpu_span span, void *out, const void *const *inputs, int input_count, int64_t count);
+    void (*apply)(cpu_span span, void *out, const void *const *inputs, int input_count, int64_t count,
+                  cpu_traffic traffic);
     /* Adds a matrix-vector product to `row`, the plain way: row[j] += sum over k of a[k] * b[k][j]. */
     void (*plain_product)(void *row, const cpu_patch *a, const cpu_patch *b);
 
@@ -208,7 +216,8 @@ typedef struct cpu_dot_product {
 } cpu_dot_product;
 
 typedef struct cpu_product_loops {
-    int64_t panel_columns, panel_depth; /* the largest panel */
+    int64_t panel_columns, panel_depth; /* the largest panel for the L1 cache */
+    int64_t block_columns; /* of a block for the L2 cache; 0 where OpenBLAS multiplies large matrices faster */
     /* Packs b[offsets[k] + j * column_stride] into rows of whole vectors. `consecutive` says that offsets[k] is
      * offsets[0] + k. */
     void (*pack_panel)(float *panel, const float *b, const int64_t *offsets, int64_t depth, int64_t columns,

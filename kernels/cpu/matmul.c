@@ -8,11 +8,14 @@
 /* Blocks start at a multiple of this many columns, so that threads share no cache line. */
 #define COLUMN_ALIGNMENT 16
 
+typedef void (*product_method)(const cpu_product *product);
+
 typedef struct matmul_job {
     cpu_product product; /* of the first matrices of the batch */
     int64_t batch, a_step, b_step;
-    void (*multiply)(const cpu_product *product);
+    product_method multiply;
     int64_t row_blocks, column_blocks;
+    int64_t buffer_floats; /* for each part */
 } matmul_job;
 
 /* A row-major copy of an array of two or three dimensions. */
@@ -55,7 +58,7 @@ static int64_t block_start(int64_t block, int64_t blocks, int64_t count, int64_t
     return smaller(count, round_up(count / blocks * block, alignment));
 }
 
-static void multiply_blocks(int64_t begin, int64_t end, void *data) {
+static void multiply_blocks(int64_t part, int64_t begin, int64_t end, void *data) {
     const matmul_job *job = data;
     const cpu_product *whole = &job->product;
     int64_t size = element_size(whole->dtype);
@@ -71,14 +74,15 @@ static void multiply_blocks(int64_t begin, int64_t end, void *data) {
         block.b.data += (matrix * job->b_step + column * block.b.column_stride) * size;
         block.c.data += ((matrix * whole->rows + row) * whole->columns + column) * size;
         block.bias = block.bias ? block.bias + column * size : NULL;
+        block.buffer = block.buffer ? block.buffer + part * job->buffer_floats : NULL;
         if (block.rows > 0 && block.columns > 0)
             job->multiply(&block);
     }
 }
 
 /* Cuts each matrix into enough blocks to go round evenly. Square blocks read the least of A and B. */
-static void run(matmul_job *job) {
-    const cpu_product *product = &job->product;
+static bool run(const tn_kernel_call *call, matmul_job *job) {
+    cpu_product *product = &job->product;
     int64_t elements = job->batch * product->rows * product->columns;
     int64_t parts = cpu_part_count(elements, divide_up(PRODUCT_GRAIN, product->depth));
     int64_t blocks = parts == 1 || job->batch >= 8 * parts ? 1 : parts / common_divisor(parts, job->batch);
@@ -92,7 +96,14 @@ static void run(matmul_job *job) {
             job->column_blocks = blocks / down;
         }
     }
-    tn_parallel_for(job->batch * blocks, parts == 1 ? job->batch : job->batch * blocks / parts, multiply_blocks, job);
+    if (job->multiply == large_multiply) {
+        job->buffer_floats = large_buffer_floats(product->rows);
+        product->buffer = tn_kernel_scratch(call, (size_t)(parts * job->buffer_floats) * sizeof(float));
+        if (!product->buffer)
+            return false;
+    }
+    cpu_run_parts(parts, job->batch * blocks, multiply_blocks, job);
+    return true;
 }
 
 static cpu_matrix matrix_of(const tn_array *array, bool transposed) {
@@ -133,16 +144,27 @@ static const tn_array *readable(const tn_kernel_call *call, const tn_array *arra
     return &copy->array;
 }
 
-/* OpenBLAS packs both operands, which pays only if each element is used many times. */
-static bool suits_our_tile(const cpu_product *product) {
+/* Packing A pays only if each of its elements is used many times, though sooner if it is transposed. */
+static bool is_worth_packing(const cpu_product *product) {
+    if (product->a.column_stride != 1)
+        return smaller(product->rows, product->columns) >= 128 && product->depth >= 64;
+    return product->rows > 128 && smaller(product->columns, product->depth) > 256;
+}
 
-    return product->dtype == TN_FLOAT32 && smaller(smaller(product->rows, product->columns), product->depth) <= 256;
+static product_method choose_method(const cpu_product *product) {
+    if (!tuned_kernels_allowed())
+        return plain_multiply;
+    if (product->dtype == TN_FLOAT32 && !is_worth_packing(product))
+        return tiled_multiply;
+    if (product->dtype == TN_FLOAT32 && cpu_active->product->block_columns > 0)
+        return large_multiply;
+    return blas_accepts(product) ? blas_multiply : plain_multiply;
 }
 
 static tn_kernel_result matmul(const tn_kernel_call *call) {
     const tn_kernel_arg *args = call->args;
     const tn_array *result = &call->results[0];
-    bool transpose_a = args[3].integer, transpose_b = args[4].integer, tuned = tuned_kernels_allowed();
+    bool transpose_a = args[3].integer, transpose_b = args[4].integer;
     int ndim = result->ndim;
     int64_t depth = args[0].array->shape[ndim - 1 - transpose_a];
     if (depth == 0) {
@@ -160,17 +182,14 @@ static tn_kernel_result matmul(const tn_kernel_call *call) {
         return TN_KERNEL_FAILED;
     matmul_job job = {
         .product = {matrix_of(a, transpose_a), matrix_of(b, transpose_b), matrix_of(&c, false), bias.data,
-                    c.shape[ndim - 2], c.shape[ndim - 1], depth, c.dtype},
+                    c.shape[ndim - 2], c.shape[ndim - 1], depth, c.dtype, NULL},
         .batch = ndim == 3 ? c.shape[0] : 1,
         .a_step = batch_step(a),
         .b_step = batch_step(b),
-        .multiply = plain_multiply,
     };
-    if (tuned && suits_our_tile(&job.product))
-        job.multiply = tiled_multiply;
-    else if (tuned && blas_accepts(&job.product))
-        job.multiply = blas_multiply;
-    run(&job);
+    job.multiply = choose_method(&job.product);
+    if (!run(call, &job))
+        return TN_KERNEL_FAILED;
     cpu_narrow(result, &c);
     return TN_KERNEL_DONE;
 }

@@ -1,8 +1,6 @@
 /* One kernel for every pointwise formula. */
 #include "cpu/walk.h"
 
-#define PIECE_BYTES 512
-
 typedef struct formula {
     cpu_formula index;
     int inputs;
@@ -20,25 +18,10 @@ static bool still_holds(const cpu_patch *held, const cpu_patch *wanted) {
     return held->data == wanted->data && held->columns == wanted->columns && held->rows >= wanted->rows;
 }
 
-/* Works through a tile a few lines at a time, so that reading, computing and writing all overlap. */
-static void apply_from_memory(const pointwise_job *job, char *out, const void *const *inputs, int64_t count,
-                              bool streams) {
-    _Alignas(CACHE_LINE) char buffer[PIECE_BYTES];
-    const void *pieces[CPU_MAX_INPUTS] = {0};
-    int shift = __builtin_ctzll((uint64_t)job->loops->size);
-    int64_t past_line = (int64_t)((uintptr_t)out % CACHE_LINE) & -job->loops->size;
-    for (int64_t at = 0, bytes; at < count << shift; at += bytes, past_line = 0) {
-        bytes = smaller((count << shift) - at, PIECE_BYTES - past_line);
-        for (int i = 0; i < job->inputs; i++) {
-            pieces[i] = (const char *)inputs[i] + at;
-            prefetch_ahead(pieces[i], bytes, CPU_TILE_BYTES);
-        }
-        job->loops->apply(job->span, streams ? buffer : out + at, pieces, job->inputs, bytes >> shift);
-        if (streams)
-            cpu_active->stream(out + at, buffer, bytes);
-        else
-            prefetch_ahead(out + at, bytes, CPU_TILE_BYTES);
-    }
+static cpu_traffic traffic_to(const pointwise_job *job, const cpu_patch *out, const void *values) {
+    if (job->walk.streams && values == out->data && (uintptr_t)values % CACHE_LINE == 0)
+        return CPU_STREAMED;
+    return job->walk.loop.numel * job->loops->size >= CPU_FAR_BYTES ? CPU_FAR : CPU_NEAR;
 }
 
 static void run_tiles(int64_t begin, int64_t end, void *data) {
@@ -50,7 +33,6 @@ static void run_tiles(int64_t begin, int64_t end, void *data) {
     cpu_cursor cursor;
     walk_seek(&job->walk, &cursor, begin);
     const cpu_patch *out = &cursor.patches[0];
-    bool is_far = job->walk.loop.numel >= CPU_FAR_BYTES / loops->size;
     for (int64_t tile = begin; tile < end; tile++, walk_advance(&job->walk, &cursor)) {
         for (int i = 0; i < job->inputs; i++) {
             const cpu_patch *patch = &cursor.patches[1 + i];
@@ -60,10 +42,7 @@ static void run_tiles(int64_t begin, int64_t end, void *data) {
             }
         }
         void *values = patch_target(loops, out, &result);
-        if (is_far && values == out->data)
-            apply_from_memory(job, values, inputs, out->columns * out->rows, job->walk.streams);
-        else
-            loops->apply(job->span, values, inputs, job->inputs, out->columns * out->rows);
+        loops->apply(job->span, values, inputs, job->inputs, out->columns * out->rows, traffic_to(job, out, values));
         patch_commit(loops, out, values);
     }
     if (job->walk.streams)
@@ -91,7 +70,7 @@ static bool run_small(const tn_kernel_call *call, const cpu_loops *loops, const 
     }
     char *values = out->data;
     for (int64_t left = out->numel;; left -= step, values += CPU_TILE_BYTES) {
-        loops->apply(loops->spans[op->index], values, inputs, op->inputs, smaller(step, left));
+        loops->apply(loops->spans[op->index], values, inputs, op->inputs, smaller(step, left), CPU_NEAR);
         if (left <= step)
             return true;
         for (int i = 0; i < op->inputs; i++)

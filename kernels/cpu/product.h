@@ -15,6 +15,7 @@ typedef struct cpu_product {
     const char *bias; /* may be NULL */
     int64_t rows, columns, depth;
     tn_dtype dtype;
+    float *buffer; /* for large_multiply */
 } cpu_product;
 
 /* Sets each row of `c` to the bias, or to zeros. */
@@ -25,7 +26,9 @@ bool blas_accepts(const cpu_product *product);
 bool blas_accepts_matrix(const cpu_matrix *matrix, int64_t rows, int64_t columns);
 void blas_multiply(const cpu_product *product);
 
-/* For float32, with any strides. */
+/* For float32, with any strides. The first reads A in place; the second packs it, and needs a buffer. */
 void tiled_multiply(const cpu_product *product);
+void large_multiply(const cpu_product *product);
+int64_t large_buffer_floats(int64_t rows);
 
 #endif

@@ -158,7 +158,7 @@ static void store_totals(const reduction *job, piece group, cpu_tile *totals) {
         cpu_tile counts;
         loops->fill(&counts, &job->reduced.numel, TN_INT64, group.length);
         const void *inputs[CPU_MAX_INPUTS] = {totals, &counts};
-        loops->apply(loops->spans[CPU_FORMULA_div], totals, inputs, 2, group.length);
+        loops->apply(loops->spans[CPU_FORMULA_div], totals, inputs, 2, group.length, CPU_NEAR);
     }
     cpu_patch out = {job->result + group.result, group.length, 1, job->kept.strides[0][1], 0, job->result_dtype};
     loops->store(&out, totals);

@@ -1,9 +1,6 @@
 /* Softmax and log-softmax along any dimension, and their gradients. */
 #include "cpu/loops.h"
 
-/* The rows of a streamed result are made in a buffer of this size first. */
-#define BLOCK_BYTES 65536
-
 typedef struct softmax_op {
     bool logarithm, backward;
 } softmax_op;
@@ -13,7 +10,6 @@ typedef struct softmax_job {
     cpu_softmax whole;
     cpu_slices slices;
     int64_t width; /* of a band of columns */
-    char *buffers; /* a block of rows for each part, if the result is streamed */
 } softmax_job;
 
 static cpu_softmax part_of(const softmax_job *job, int64_t first, int64_t count, int64_t stride) {
@@ -27,30 +23,19 @@ static cpu_softmax part_of(const softmax_job *job, int64_t first, int64_t count,
     return part;
 }
 
-static void run_rows(int64_t part, int64_t begin, int64_t end, void *data) {
+static void run_rows(int64_t begin, int64_t end, void *data) {
     const softmax_job *job = data;
-    int64_t size = job->slices.size, row_bytes = size * job->loops->size;
-    int64_t step = job->buffers ? divide_up(CPU_TILE_BYTES, row_bytes) : end - begin;
-    for (int64_t row = begin; row < end; row += step) {
-        cpu_softmax block = part_of(job, row * size, smaller(step, end - row), size);
-        char *out = block.out;
-        block.out = job->buffers ? job->buffers + part * BLOCK_BYTES : out;
-        job->loops->softmax->rows(&block);
-        if (job->buffers)
-            cpu_active->stream(out, block.out, block.count * row_bytes);
-    }
-    if (job->buffers)
-        cpu_active->fence();
+    cpu_softmax part = part_of(job, begin * job->slices.size, end - begin, job->slices.size);
+    job->loops->softmax->rows(&part);
 }
 
-static void run_bands(int64_t part, int64_t begin, int64_t end, void *data) {
-    (void)part;
+static void run_bands(int64_t begin, int64_t end, void *data) {
     const softmax_job *job = data;
     int64_t inner = job->slices.inner, bands = divide_up(inner, job->width);
     for (int64_t band = begin; band < end; band++) {
         int64_t column = band % bands * job->width, first = band / bands * job->slices.size * inner + column;
-        cpu_softmax columns = part_of(job, first, smaller(job->width, inner - column), inner);
-        job->loops->softmax->columns(&columns);
+        cpu_softmax part = part_of(job, first, smaller(job->width, inner - column), inner);
+        job->loops->softmax->columns(&part);
     }
 }
 
@@ -68,14 +53,8 @@ static tn_kernel_result softmax(const tn_kernel_call *call) {
         .slices = slices,
         .width = smaller(slices.inner, CPU_SOFTMAX_WIDTH),
     };
-    int64_t items = slices.outer * divide_up(slices.inner, job.width), size = job.loops->size;
-    int64_t parts = cpu_part_count(items, grain_for(4 * slices.size * job.width));
-    if (slices.inner == 1 && out.numel * size >= CPU_STREAM_BYTES && slices.size * size <= BLOCK_BYTES) {
-        job.buffers = tn_kernel_scratch(call, (size_t)parts * BLOCK_BYTES);
-        if (!job.buffers)
-            return TN_KERNEL_FAILED;
-    }
-    cpu_run_parts(parts, items, slices.inner == 1 ? run_rows : run_bands, &job);
+    tn_parallel_for(slices.outer * divide_up(slices.inner, job.width), grain_for(4 * slices.size * job.width),
+                    slices.inner == 1 ? run_rows : run_bands, &job);
     cpu_narrow(&call->results[0], &out);
     return TN_KERNEL_DONE;
 }

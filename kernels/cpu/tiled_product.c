@@ -57,8 +57,8 @@ static cpu_matrix transposed(cpu_matrix matrix) {
 
 /* The same product as c' = b' @ a', without the bias. */
 static cpu_product mirrored(const cpu_product *p) {
-    return (cpu_product){transposed(p->b), transposed(p->a), transposed(p->c), NULL,
-                         p->columns,       p->rows,          p->depth,         p->dtype};
+    return (cpu_product){transposed(p->b), transposed(p->a), transposed(p->c), NULL, p->columns,
+                         p->rows,          p->depth,         p->dtype,         NULL};
 }
 
 void tiled_multiply(const cpu_product *product) {

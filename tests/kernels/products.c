@@ -42,8 +42,9 @@ TEST(every_ragged_edge_of_the_tile_is_right) {
 
 /* Rows, columns and depth, on either side of each choice of method and each size of block. */
 static const int64_t shapes[][3] = {
-    {1, 1, 5000},   {1, 1031, 777}, {1031, 1, 777}, {4, 517, 301}, {5, 517, 301},   {517, 3, 301},   {7, 129, 1025},
-    {385, 65, 129}, {801, 17, 385}, {33, 1100, 70}, {131, 133, 1}, {263, 271, 277}, {1543, 70, 131}, {64, 64, 1024},
+    {1, 1, 5000},  {1, 1031, 777},  {1031, 1, 777},  {4, 517, 301},  {5, 517, 301},
+    {517, 3, 301}, {7, 129, 1025},  {385, 65, 129},  {801, 17, 385}, {33, 1100, 70},
+    {131, 133, 1}, {263, 271, 277}, {1543, 70, 131}, {64, 64, 1024}, {1100, 130, 520},
 };
 
 TEST_LOOP(awkward_shapes_are_right_on_any_number_of_threads, COUNT_OF(shapes)) {

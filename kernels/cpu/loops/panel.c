@@ -47,7 +47,11 @@ static ALWAYS_INLINE void finish_row(const cpu_panel_product *product, float *c,
 static ALWAYS_INLINE void add_terms(float_vector sums[][TILE_VECTORS], const float *const *a, int64_t offset,
                                     const float *panel, int64_t rows, int64_t vectors, bool diagonal) {
     float_vector b[TILE_VECTORS];
-    UNROLLED for (int64_t v = 0; v < vectors; v++) b[v] = load_floats(panel + v * FLOAT_LANES);
+    UNROLLED for (int64_t v = 0; v < vectors; v++) {
+        b[v] = load_floats(panel + v * FLOAT_LANES);
+        if (vectors == 4) /* so wide a panel does not stay in the L1 cache */
+            __builtin_prefetch((const void *)((uintptr_t)(panel + v * FLOAT_LANES) + 1024));
+    }
     UNROLLED for (int64_t i = 0; i < rows; i++) {
         UNROLLED for (int64_t v = 0; v < vectors; v++) {
             sums[i][v] += diagonal ? load_floats(a[i] + offset + v * FLOAT_LANES) * b[v] : a[i][offset] * b[v];
@@ -179,6 +183,7 @@ static void multiply_dots(const cpu_dot_product *product) {
 const cpu_product_loops ISA(cpu_product_loops) = {
     .panel_columns = PANEL_COLUMNS,
     .panel_depth = VECTOR_BYTES == 64 ? CPU_PANEL_FLOATS / PANEL_COLUMNS : CPU_PANEL_DEPTH,
+    .block_columns = VECTOR_BYTES == 64 ? 4 * PANEL_COLUMNS : 0,
     .pack_panel = pack_panel,
     .multiply_panel = multiply_panel,
     .multiply_dots = multiply_dots,

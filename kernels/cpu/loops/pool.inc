@@ -49,7 +49,7 @@ static ALWAYS_INLINE void pool_vector(const cpu_pooling *job, int64_t pixel, int
     SCALAR maxima[LANES], *out = (SCALAR *)job->out + at;
     MASK offsets[LANES];
     int64_t *indices = job->indices + at, start = window->first;
-    memcpy(maxima, &best, sizeof maxima);
+    store_vector(maxima, best);
     memcpy(offsets, &where, sizeof offsets);
     KEPT_ROLLED for (int64_t lane = 0; lane < LANES; lane++) {
         out[lane * out_stride] = maxima[lane];

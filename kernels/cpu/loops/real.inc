@@ -20,14 +20,13 @@
 
 static void sgd(const cpu_optimizer *optimizer, int64_t step, void *const *arrays, int64_t count) {
     (void)step;
-    NAME(sgd_constants)
-    c = {.lr = (SCALAR)optimizer->lr,
-         .momentum = (SCALAR)optimizer->momentum,
-         .dampening = (SCALAR)optimizer->dampening,
-         .weight_decay = (SCALAR)optimizer->weight_decay,
-         .sign = optimizer->maximize ? -1 : 1,
-         .nesterov = optimizer->nesterov,
-         .first_step = optimizer->first_step};
+    formula_sgd_constants c = {.lr = (SCALAR)optimizer->lr,
+                               .momentum = (SCALAR)optimizer->momentum,
+                               .dampening = (SCALAR)optimizer->dampening,
+                               .weight_decay = (SCALAR)optimizer->weight_decay,
+                               .sign = optimizer->maximize ? -1 : 1,
+                               .nesterov = optimizer->nesterov,
+                               .first_step = optimizer->first_step};
     SCALAR *parameter = arrays[0], *velocity = arrays[2];
     const SCALAR *grad = arrays[1];
     if (c.momentum == 0) {
@@ -40,8 +39,8 @@ static void sgd(const cpu_optimizer *optimizer, int64_t step, void *const *array
 }
 
 static void adamw(const cpu_optimizer *optimizer, int64_t step, void *const *arrays, int64_t count) {
-    NAME(adamw_constants)
-    c = NAME(adamw_prepare)(optimizer->lr, optimizer->beta1, optimizer->beta2, optimizer->eps, optimizer->weight_decay,
+    formula_adamw_constants c =
+        NAME(adamw_prepare)(optimizer->lr, optimizer->beta1, optimizer->beta2, optimizer->eps, optimizer->weight_decay,
                             optimizer->amsgrad, optimizer->maximize, step);
     SCALAR *parameter = arrays[0], *mean = arrays[2], *square = arrays[3], *largest = arrays[4];
     const SCALAR *grad = arrays[1];

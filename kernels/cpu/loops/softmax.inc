@@ -11,6 +11,7 @@ static __attribute__((noinline)) void decay_vectors(SCALAR *out, const SCALAR *x
                                                     SCALAR offset, int64_t ahead) {
     for (int64_t i = 0; i + LANES <= count; i += LANES) {
         prefetch_ahead(x + i, 1, ahead * (int64_t)sizeof *x);
+        prefetch_ahead(out + i, 1, CPU_TILE_BYTES);
         KEPT_ROLLED for (int64_t j = 0; j < LANES; j++) out[i + j] = math_decay(x[i + j] - peak - offset);
     }
 }
@@ -43,8 +44,21 @@ static SCALAR sum_run(const SCALAR *x, int64_t count) {
     return (SCALAR)total;
 }
 
+/* For a row that is not short. It may miss a NaN, which reaches the sum anyway, and so needs one instruction a vector.
+ */
 static SCALAR peak_of(const SCALAR *x, int64_t count) {
-    return fold_run(CPU_FOLD_MAX, x, count);
+    SCALAR peaks[SHORT_ROW];
+    UNROLLED for (int64_t at = 0; at < SHORT_ROW; at += LANES) {
+        store_vector(peaks + at, load_vector(x + count - SHORT_ROW + at));
+    }
+    for (const SCALAR *end = x + count - SHORT_ROW; x < end; x += SHORT_ROW) {
+        UNROLLED for (int64_t at = 0; at < SHORT_ROW; at += LANES) {
+            KEPT_ROLLED for (int64_t i = 0; i < LANES; i++) {
+                peaks[at + i] = peaks[at + i] > x[at + i] ? peaks[at + i] : x[at + i];
+            }
+        }
+    }
+    return fold_run(CPU_FOLD_MAX, peaks, SHORT_ROW);
 }
 
 static void row_statistics(SCALAR stats[2], const SCALAR *x, int64_t count) {

@@ -1,18 +1,34 @@
 /* A span for each formula that SCALAR has. The includer defines, for each set in pointwise_list.h that SCALAR belongs
    to, FOR_ALL and its kin as SERVED; and for the others, as SKIPPED. */
 
-#define ARGUMENTS_1 a[i]
-#define ARGUMENTS_2 a[i], b[i]
-#define ARGUMENTS_3 a[i], b[i], c[i]
-#define ARGUMENTS_4 a[i], b[i], c[i], d[i]
+#define ARGUMENTS_1 x[0][at + i]
+#define ARGUMENTS_2 ARGUMENTS_1, x[1][at + i]
+#define ARGUMENTS_3 ARGUMENTS_2, x[2][at + i]
+#define ARGUMENTS_4 ARGUMENTS_3, x[3][at + i]
 #define SKIPPED(op, formula, count)
 
-/* Masking the count tells the compiler that there is no tail. */
+/* Prefetches must be spread through the loop: in a burst, they stall the arithmetic that should hide them. */
+static ALWAYS_INLINE void emit_vector(SCALAR *out, const SCALAR *values, const SCALAR *const *x, int input_count,
+                                      int64_t at, cpu_traffic traffic) {
+    if (traffic != CPU_NEAR) {
+        UNROLLED for (int i = 0; i < input_count; i++) prefetch_ahead(x[i] + at, 1, CPU_TILE_BYTES);
+        if (traffic == CPU_STREAMED) {
+            stream_vector(out + at, values);
+            return;
+        }
+        prefetch_ahead(out + at, 1, CPU_TILE_BYTES);
+    }
+    store_floats((float *)(out + at), load_floats((const float *)values));
+}
+
 #define SERVED(op, formula, count)                                                                                     \
-    static void formula##_span(void *out, const void *const *inputs, int64_t length) {                                 \
-        __attribute__((unused)) const SCALAR *a = inputs[0], *b = inputs[1], *c = inputs[2], *d = inputs[3];           \
-        VECTOR_LOOP for (int64_t i = 0; i < (length & -LANES); i++)((SCALAR *)out)[i] =                                \
-            NAME(formula)(ARGUMENTS_##count);                                                                          \
+    static void formula##_span(void *out, const void *const *inputs, int64_t length, cpu_traffic traffic) {            \
+        const SCALAR *x[] = {inputs[0], inputs[1], inputs[2], inputs[3]};                                              \
+        for (int64_t at = 0; at < length; at += LANES) {                                                               \
+            SCALAR values[LANES];                                                                                      \
+            KEPT_ROLLED for (int64_t i = 0; i < LANES; i++) values[i] = NAME(formula)(ARGUMENTS_##count);              \
+            emit_vector(out, values, x, count, at, traffic);                                                           \
+        }                                                                                                              \
     }
 #include "math/pointwise_list.h"
 #undef SERVED
@@ -24,16 +40,17 @@ static const cpu_span spans[CPU_FORMULA_COUNT] = {
 };
 
 /* The ragged end is moved to whole vectors and back, as so many 4-byte words. */
-static void apply(cpu_span span, void *out, const void *const *inputs, int input_count, int64_t count) {
+static void apply(cpu_span span, void *out, const void *const *inputs, int input_count, int64_t count,
+                  cpu_traffic traffic) {
     int64_t whole = count & -LANES, words = (count - whole) * (int64_t)(sizeof(SCALAR) / sizeof(float));
     if (whole > 0)
-        span(out, inputs, whole);
+        span(out, inputs, whole, traffic);
     if (words == 0)
         return;
     _Alignas(VECTOR_BYTES) float ends[CPU_MAX_INPUTS][FLOAT_LANES];
     const void *end_inputs[CPU_MAX_INPUTS] = {ends[0], ends[1], ends[2], ends[3]};
     for (int i = 0; i < input_count; i++)
         store_floats(ends[i], load_some_floats((const float *)((const SCALAR *)inputs[i] + whole), words));
-    span(ends[0], end_inputs, LANES);
+    span(ends[0], end_inputs, LANES, CPU_NEAR);
     store_some_floats((float *)((SCALAR *)out + whole), load_floats(ends[0]), words);
 }
