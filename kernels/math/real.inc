@@ -50,11 +50,11 @@ FORMULA SCALAR NAME(rsqrt)(SCALAR x) {
 
 /* NaN wins, from either side. */
 FORMULA SCALAR NAME(maximum)(SCALAR a, SCALAR b) {
-    return (a > b) | (a != a) ? a : b;
+    return ((a > b) | (a != a)) ? a : b;
 }
 
 FORMULA SCALAR NAME(minimum)(SCALAR a, SCALAR b) {
-    return (a < b) | (a != a) ? a : b;
+    return ((a < b) | (a != a)) ? a : b;
 }
 
 /* The result has the sign of the divisor. */
