@@ -62,7 +62,8 @@ static void join_planes(const plain_job *job, int64_t image, int64_t out_channel
     const conv_problem *problem = job->problem;
     const conv_image *input = &problem->input, *weight = &problem->weight, *output = &problem->output;
     int64_t in_channel = out_channel / (output->channels / problem->groups) * weight->channels + weight_channel;
-    int in = (3 + CONV_INPUT - job->result) % 3, filter = (in + 1) % 3, out = (in + 2) % 3; /* the result is first */
+    int in = (3 + CONV_INPUT - (int)job->result) % 3, filter = (in + 1) % 3,
+        out = (in + 2) % 3; /* the result is first */
     void *data[3];
     int64_t at[3], steps[3];
     data[in] = input->data;

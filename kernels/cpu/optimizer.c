@@ -20,7 +20,7 @@ static void update_run(const optimizer_job *job, int64_t parameter, int64_t begi
     const cpu_loops *loops = loops_for(dtype);
     int64_t chunk = dtype == loops->dtype ? end - begin : loops->tile;
     cpu_tile buffers[MAX_LISTS];
-    cpu_patch patches[MAX_LISTS];
+    cpu_patch patches[MAX_LISTS] = {0};
     void *arrays[MAX_LISTS] = {0};
     for (int64_t at = begin; at < end; at += chunk) {
         int64_t count = smaller(chunk, end - at);

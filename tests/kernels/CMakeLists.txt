@@ -1,17 +1,23 @@
 # The CPU kernels, once for each instruction set. A chip that lacks one runs its best instead.
 tn_add_test(kernels SOURCES convolutions.c pointwise.c products.c reductions.c threads.c UNREGISTERED)
 
+# Under the sanitizers a run takes minutes, and the sets share their source, so the best one stands for all.
 set(instruction_sets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND instruction_sets avx2 avx512)
 endif()
+list(GET instruction_sets -1 best)
+if(TN_SANITIZE)
+  set(instruction_sets ${best})
+endif()
+
 foreach(isa IN LISTS instruction_sets)
   add_test(NAME kernels-${isa} COMMAND test-kernels)
   # These tests start more threads than a small machine has cores.
   set_tests_properties(kernels-${isa} PROPERTIES ENVIRONMENT "TN_CPU_ISA=${isa};OMP_WAIT_POLICY=passive")
   # The op table already runs on the best instruction set.
-  if(TARGET test-ops AND NOT isa STREQUAL "avx512")
+  if(TARGET test-ops AND NOT isa STREQUAL best)
     add_test(NAME ops-${isa} COMMAND test-ops)
-    set_tests_properties(ops-${isa} PROPERTIES ENVIRONMENT "TN_CPU_ISA=${isa}")
+    set_tests_properties(ops-${isa} PROPERTIES ENVIRONMENT "TN_CPU_ISA=${isa};OMP_WAIT_POLICY=passive")
   endif()
 endforeach()

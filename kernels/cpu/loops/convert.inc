@@ -1,6 +1,10 @@
 /* Loads and stores between SCALAR and every dtype. The includer defines SCALAR_OF(real, imaginary), REAL_PART(x) and
    IMAGINARY_PART(x), as casts that keep the type of their argument as long as they can. */
 
+static ALWAYS_INLINE bool computes_in_float(void) {
+    return element_size(DTYPE) == sizeof(float);
+}
+
 /* Where `dtype` is a constant, each of the next two switches folds to one line. */
 static ALWAYS_INLINE SCALAR read_element(const void *at, tn_dtype dtype) {
     switch (dtype) {
@@ -75,7 +79,7 @@ static ALWAYS_INLINE void load_row(SCALAR *restrict values, const char *restrict
         for (int64_t i = 0; i < count; i++)
             values[i] = value;
     } else if (stride == element_size(dtype)) {
-        bool halves = dtype == TN_FLOAT16 && DTYPE == TN_FLOAT32;
+        bool halves = dtype == TN_FLOAT16 && computes_in_float();
         for (int64_t i = halves ? widen_halves((float *)values, row, count) : 0; i < count; i++)
             values[i] = read_element(row + i * element_size(dtype), dtype);
     } else {
@@ -87,7 +91,7 @@ static ALWAYS_INLINE void load_row(SCALAR *restrict values, const char *restrict
 static ALWAYS_INLINE void store_row(char *restrict row, const SCALAR *restrict values, int64_t count, int64_t stride,
                                     tn_dtype dtype) {
     if (stride == element_size(dtype)) {
-        bool halves = dtype == TN_FLOAT16 && DTYPE == TN_FLOAT32;
+        bool halves = dtype == TN_FLOAT16 && computes_in_float();
         for (int64_t i = halves ? narrow_to_halves(row, (const float *)values, count) : 0; i < count; i++)
             write_element(row + i * element_size(dtype), dtype, values[i]);
     } else {
@@ -136,14 +140,14 @@ static ALWAYS_INLINE void convert(SCALAR *values, const cpu_patch *patch, bool s
 }
 
 static void load(void *values, const cpu_patch *from) {
-    if (DTYPE == TN_FLOAT32 && from->dtype == TN_FLOAT32 && from->row_stride == sizeof(float) && from->rows >= 8)
+    if (computes_in_float() && from->dtype == TN_FLOAT32 && from->row_stride == sizeof(float) && from->rows >= 8)
         transpose_words(values, from->columns * 4, from->data, from->column_stride, from->columns, from->rows);
     else
         convert(values, from, false);
 }
 
 static void store(const cpu_patch *to, const void *values) {
-    if (DTYPE == TN_FLOAT32 && to->dtype == TN_FLOAT32 && to->row_stride == sizeof(float) && to->rows >= 8)
+    if (computes_in_float() && to->dtype == TN_FLOAT32 && to->row_stride == sizeof(float) && to->rows >= 8)
         transpose_words(to->data, to->column_stride, values, to->columns * 4, to->rows, to->columns);
     else
         convert((SCALAR *)values, to, true);

@@ -222,7 +222,7 @@ static void short_loss_gradient(void *out, const cpu_logits *logits, const int64
         for (int64_t i = 0; i < logits->size; i++) {
             VECTOR_LOOP for (int64_t j = 0; j < width; j++) {
                 SCALAR chance = math_decay(x[i * width + j] - stats[2 * j] - stats[2 * j + 1]);
-                x[i * width + j] = (chance - (targets[r + j] == i ? 1 : 0)) * (SCALAR)scales[r + j];
+                x[i * width + j] = (targets[r + j] == i ? chance - 1 : chance) * (SCALAR)scales[r + j];
             }
         }
         patch = short_rows(out, r, logits->rows, logits->size);

@@ -42,7 +42,7 @@ static const cpu_span spans[CPU_FORMULA_COUNT] = {
 /* The ragged end is moved to whole vectors and back, as so many 4-byte words. */
 static void apply(cpu_span span, void *out, const void *const *inputs, int input_count, int64_t count,
                   cpu_traffic traffic) {
-    int64_t whole = count & -LANES, words = (count - whole) * (int64_t)(sizeof(SCALAR) / sizeof(float));
+    int64_t whole = count & -LANES, words = (count - whole) * element_size(DTYPE) / 4;
     if (whole > 0)
         span(out, inputs, whole, traffic);
     if (words == 0)
