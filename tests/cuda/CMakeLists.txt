@@ -47,11 +47,9 @@ foreach(part kernels large runtime vendors)
   add_gpu_test(cuda-${part} test-cuda-${part})
 endforeach()
 # Whatever can reach a vendor's library runs again with the plain kernels.
-foreach(suite products convolution)
-  add_gpu_test(cuda-${suite}-plain test-cuda-kernels TN_TEST_PLAIN=1 CK_RUN_SUITE=${suite})
-endforeach()
+add_gpu_test(cuda-convolution-plain test-cuda-kernels TN_TEST_PLAIN=1 CK_RUN_SUITE=convolution)
 
-# The tests above reach every kernel. The sanitizers would make the rest take many minutes, and see little more.
+# The tests above reach every family of kernels. The sanitizers would make the rest take many minutes.
 if(TN_SANITIZE)
   return()
 endif()
@@ -62,6 +60,7 @@ endforeach()
 foreach(suite products windows)
   add_gpu_test(cuda-ops-${suite}-plain test-ops TN_TEST_PLAIN=1 CK_RUN_SUITE=${suite})
 endforeach()
+add_gpu_test(cuda-products-plain test-cuda-kernels TN_TEST_PLAIN=1 CK_RUN_SUITE=products)
 add_gpu_test(cuda-graphs-plain test-cuda-runtime TN_TEST_PLAIN=1 CK_RUN_SUITE=graphs)
 
 if(NOT TARGET tensor_cuda_emulator)

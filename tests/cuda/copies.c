@@ -56,3 +56,14 @@ TEST_LOOP(fills_broadcasts_and_joins, DTYPE_COUNT) {
     tn_tensor *row = whole_numbers(dtypes[_i], TN_DIMS(301), 100);
     EXPECT_SAME_AS_CPU(fill_and_join(row), fill_and_join(on_cpu(row)));
 }
+
+TEST_LOOP(complex_numbers_aligned_only_to_their_parts, 2) {
+    tn_dtype dtype = dtypes[ORDERED_COUNT + _i];
+    tn_tensor *values = whole_numbers(dtype, TN_DIMS(300), 100), *index = VECTOR_OF(TN_INT64, 299, 0, 7);
+    char *room = tn_data_ptr(tn_empty(TN_DIMS(301), dtype, test_device()));
+    tn_tensor *shifted =
+        tn_from_buffer(room + tn_dtype_size(dtype) / 2, TN_DIMS(300), dtype, test_device(), NULL, NULL);
+    tn_copy_(shifted, values);
+    EXPECT_SAME_AS_CPU(tn_clone(shifted), on_cpu(values));
+    EXPECT_SAME_AS_CPU(tn_index_select(shifted, 0, index), tn_index_select(on_cpu(values), 0, on_cpu(index)));
+}

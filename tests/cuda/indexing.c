@@ -91,3 +91,9 @@ TEST(many_bad_indices_make_one_report) {
     EXPECT_ERROR(tn_synchronize(test_device()), TN_ERROR_INDEX, "index 9 is out of range for size 2");
     EXPECT_EQUAL(selected, MATRIX(5000, 4, 0));
 }
+
+TEST(index_add_checks_indices_even_if_the_slices_are_empty) {
+    tn_tensor *x = tn_zeros(TN_DIMS(2, 0), TN_FLOAT32, test_device());
+    tn_index_add_(x, 0, VECTOR_OF(TN_INT64, 0, 2), x);
+    EXPECT_ERROR(tn_synchronize(test_device()), TN_ERROR_INDEX, "index_add: index 2");
+}
