@@ -12,6 +12,7 @@ TN_API tn_tensor *tn_ones(tn_dims shape, tn_dtype dtype, tn_device device);
 /* `value` is a number. With TN_DTYPE_AUTO it picks bool, int64, float32 or complex64. A value that the dtype cannot
    hold is an error. */
 TN_API tn_tensor *tn_full(tn_dims shape, tn_tensor *value, tn_dtype dtype, tn_device device);
+TN_API tn_tensor *tn_eye(int64_t rows, int64_t columns, tn_dtype dtype, tn_device device);
 
 /* With the shape, dtype, device and order in memory of `like`. */
 TN_API tn_tensor *tn_empty_like(tn_tensor *like);

@@ -33,6 +33,19 @@ TN_API tn_tensor *tn_log_softmax(tn_tensor *input, int64_t dim);
    handle to `input`. */
 TN_API tn_tensor *tn_dropout(tn_tensor *input, double p, bool training);
 
+/* ---- Padding ---- */
+
+typedef enum tn_pad_mode {
+    TN_PAD_CONSTANT = 0,
+    TN_PAD_REFLECT = 1, /* without repeating the edge, so by less than the size */
+    TN_PAD_REPLICATE = 2,
+    TN_PAD_CIRCULAR = 3 /* by at most the size */
+} tn_pad_mode;
+
+/* `pad` holds (before, after) for the last dimension, then for the one before it, and so on. A negative amount crops.
+   `value` is 0 unless the mode is constant. */
+TN_API tn_tensor *tn_pad(tn_tensor *input, tn_dims pad, tn_pad_mode mode, double value);
+
 /* ---- Linear maps ---- */
 
 /* input @ weight^T + bias, for a weight of [out, in] and an input of [..., in]. `bias` may be NULL. */

@@ -10,6 +10,8 @@ TN_API tn_tensor *tn_sum_dim(tn_tensor *self, tn_dims dims, bool keepdim);
 TN_API tn_tensor *tn_sum_with(tn_tensor *self, tn_dims dims, bool keepdim, tn_dtype dtype);
 /* Sums over the dimensions along which `shape` would broadcast to the shape of `self`. */
 TN_API tn_tensor *tn_sum_to_size(tn_tensor *self, tn_dims shape);
+/* The sum of a matrix's diagonal. */
+TN_API tn_tensor *tn_trace(tn_tensor *self);
 
 /* For real and complex dtypes. The mean of nothing is NaN. */
 TN_API tn_tensor *tn_mean(tn_tensor *self);

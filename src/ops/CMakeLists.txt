@@ -1,10 +1,13 @@
 target_sources(tensor PRIVATE
   activations.c
   arithmetic.c
+  axes.c
   compare.c
+  contractions.c
   convolution.c
   copy.c
   creation.c
+  diagonals.c
   dropout.c
   extremes.c
   functions.c
@@ -13,14 +16,18 @@ target_sources(tensor PRIVATE
   losses.c
   ops.c
   optimizer_steps.c
+  padding.c
   pooling.c
   print.c
   products.c
   random.c
   read.c
+  rearrange.c
   reshape.c
   softmax.c
+  splits.c
   strided.c
   sums.c
+  vectors.c
   views.c
   window.c)

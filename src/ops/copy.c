@@ -206,3 +206,29 @@ tn_tensor *tn_pin_memory(tn_tensor *tensor) {
     tn_tensor *pinned = empty_pinned(array_of(empty_on(tn_meta(), tensor), "pin_memory"), "pin_memory");
     return tn_scope_end_with(scope, tn_copy_(pinned, tensor) == TN_OK ? pinned : NULL);
 }
+
+/* ---- The same shortcuts, for calls by name ---- */
+
+static void contiguous_compose(tn_op_call *call) {
+    tn_set_result(call, 0, tn_contiguous_with(tn_arg_tensor(call, 0), (tn_memory_format)tn_arg_int(call, 1)));
+}
+
+const tn_op contiguous_op = {
+    SCHEMA("contiguous(Tensor(a) self, *, MemoryFormat memory_format=contiguous_format) -> Tensor(a)"),
+    .compose = contiguous_compose,
+};
+
+static void to_dtype_compose(tn_op_call *call) {
+    tn_tensor *self = tn_arg_tensor(call, 0);
+    tn_dtype dtype = (tn_dtype)tn_arg_int(call, 1);
+    if (tn_arg_int(call, 3))
+        copy_to_new(call, dtype, tn_call_device(call), false, tn_arg_int(call, 4));
+    else
+        tn_set_result(call, 0, tn_to(self, tn_call_device(call), dtype, false, (tn_memory_format)tn_arg_int(call, 4)));
+}
+
+const tn_op to_dtype_op = {
+    SCHEMA("to.dtype(Tensor(a) self, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? "
+           "memory_format=None) -> Tensor(a)"),
+    .compose = to_dtype_compose,
+};

@@ -1,4 +1,4 @@
-/* Joining tensors, and cutting one into pieces. */
+/* Joining tensors. */
 #include "ops/ops.h"
 
 /* ---- cat ---- */
@@ -8,7 +8,7 @@ static bool is_placeholder(const tn_array *array) {
     return array->ndim == 1 && array->numel == 0;
 }
 
-static bool has_items(const tn_op_call *call) {
+bool check_has_items(const tn_op_call *call) {
     if (tn_arg_arrays(call, 0)->count == 0)
         tn_call_fail(call, TN_ERROR_ARGUMENT, "the list of tensors is empty");
     return !tn_error();
@@ -23,7 +23,7 @@ static bool fits_beside(const tn_array *item, const tn_array *first, int64_t dim
 
 static void cat_shape(tn_op_call *call) {
     const tn_array_list *items = tn_arg_arrays(call, 0);
-    if (!has_items(call))
+    if (!check_has_items(call))
         return;
     const tn_array *first = items->at;
     while (is_placeholder(first) && first < items->at + items->count - 1)
@@ -94,7 +94,7 @@ tn_tensor *tn_cat(tn_list *tensors, int64_t dim) {
 
 static void stack_compose(tn_op_call *call) {
     const tn_array_list *items = tn_arg_arrays(call, 0);
-    if (!has_items(call))
+    if (!check_has_items(call))
         return;
     int64_t dim = tn_arg_dim(call, 1, items->at[0].ndim + 1);
     tn_list *slices = tn_list_new();
@@ -116,82 +116,70 @@ tn_tensor *tn_stack(tn_list *tensors, int64_t dim) {
     return CALL(stack_op, LIST(tensors), INT(dim));
 }
 
-/* ---- Cutting. All the pieces share one step of the tape, so that their gradients fill one tensor once. ---- */
+/* ---- NumPy's stacks ---- */
 
-/* Piece `index` of a tensor that is cut along `dim` into pieces of `size`, or with TN_NONE into single slices. */
-static tn_tensor *piece(tn_tensor *whole, int64_t dim, int64_t size, int64_t index) {
-    if (size == TN_NONE)
-        return tn_select(whole, dim, index);
-    return tn_slice(whole, dim, index * size, index * size + size, 1);
+static tn_list *items_at_least(tn_op_call *call, int ndim) {
+    tn_list *items = tn_list_new();
+    for (int64_t i = 0; i < tn_arg_arrays(call, 0)->count; i++)
+        tn_list_append(items, at_least(tn_list_get(tn_arg_list(call, 0), i), ndim));
+    return check_has_items(call) ? items : NULL;
 }
 
-static void set_pieces(tn_op_call *call, int64_t dim, int64_t size, int64_t count) {
-    if (count > INT32_MAX)
-        tn_call_fail(call, TN_ERROR_SHAPE, "cannot make %lld pieces; there can be fewer than 2^31", (long long)count);
-    tn_list *pieces = tn_list_new();
-    for (int64_t i = 0; i < count && !tn_error(); i++) {
-        tn_tensor *next = piece(tn_arg_tensor(call, 0), dim, size, i);
-        tn_list_append(pieces, next);
-        tn_free(next);
-    }
-    tn_set_list_result(call, pieces);
+static void hstack_compose(tn_op_call *call) {
+    tn_list *items = items_at_least(call, 1);
+    if (items)
+        tn_set_result(call, 0, tn_cat(items, tn_arg_arrays(call, 0)->at[0].ndim > 1));
 }
 
-static void join_gradients(tn_backward_step *step, int64_t dim, int64_t size) {
-    tn_tensor *whole = zeros_for_self(step);
-    tn_list *grads = tn_list_new();
-    for (int i = 0; i < tn_result_grad_count(step) && !tn_error(); i++) {
-        tn_tensor *grad = tn_result_grad(step, i);
-        grad = grad ? grad : piece(whole, dim, size, i);
-        tn_list_append(grads, size == TN_NONE ? tn_unsqueeze(grad, dim) : grad);
-    }
-    tn_set_arg_grad(step, 0, tn_cat(grads, dim));
-}
-
-static void split_compose(tn_op_call *call) {
-    int64_t dim = arg_existing_dim(call, 2), size = tn_arg_int(call, 1);
-    if (dim < 0)
-        return;
-    int64_t length = tn_arg_array(call, 0)->shape[dim];
-    if (size < 0 || (size == 0 && length > 0))
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "cannot cut %lld slices into pieces of %lld", (long long)length,
-                     (long long)size);
-    else
-        set_pieces(call, dim, size, length > 0 ? (length - 1) / size + 1 : 1);
-}
-
-static void split_derivative(tn_backward_step *step) {
-    join_gradients(step, tn_saved_int(step, 2), tn_saved_int(step, 1));
-}
-
-const tn_op split_op = {
-    SCHEMA("split.Tensor(Tensor(a) self, int split_size, int dim=0) -> Tensor(a)[]"),
-    .tags = TN_OP_VIEW,
-    .compose = split_compose,
-    .derivative = split_derivative,
+const tn_op hstack_op = {
+    SCHEMA("hstack(Tensor[] tensors) -> Tensor"),
+    .compose = hstack_compose,
 };
 
-tn_list *tn_split(tn_tensor *self, int64_t size, int64_t dim) {
-    return call_for_list(&split_op, TN_ARGS(TENSOR(self), INT(size), INT(dim)));
+tn_tensor *tn_hstack(tn_list *tensors) {
+    return CALL(hstack_op, LIST(tensors));
 }
 
-static void unbind_compose(tn_op_call *call) {
-    int64_t dim = arg_existing_dim(call, 1);
-    if (dim >= 0)
-        set_pieces(call, dim, TN_NONE, tn_arg_array(call, 0)->shape[dim]);
+static void vstack_compose(tn_op_call *call) {
+    tn_set_result(call, 0, tn_cat(items_at_least(call, 2), 0));
 }
 
-static void unbind_derivative(tn_backward_step *step) {
-    join_gradients(step, tn_saved_int(step, 1), TN_NONE);
-}
-
-const tn_op unbind_op = {
-    SCHEMA("unbind.int(Tensor(a) self, int dim=0) -> Tensor(a)[]"),
-    .tags = TN_OP_VIEW,
-    .compose = unbind_compose,
-    .derivative = unbind_derivative,
+const tn_op vstack_op = {
+    SCHEMA("vstack(Tensor[] tensors) -> Tensor"),
+    .aliases = "row_stack",
+    .compose = vstack_compose,
 };
 
-tn_list *tn_unbind(tn_tensor *self, int64_t dim) {
-    return call_for_list(&unbind_op, TN_ARGS(TENSOR(self), INT(dim)));
+tn_tensor *tn_vstack(tn_list *tensors) {
+    return CALL(vstack_op, LIST(tensors));
+}
+
+static void dstack_compose(tn_op_call *call) {
+    tn_set_result(call, 0, tn_cat(items_at_least(call, 3), 2));
+}
+
+const tn_op dstack_op = {
+    SCHEMA("dstack(Tensor[] tensors) -> Tensor"),
+    .compose = dstack_compose,
+};
+
+tn_tensor *tn_dstack(tn_list *tensors) {
+    return CALL(dstack_op, LIST(tensors));
+}
+
+static void column_stack_compose(tn_op_call *call) {
+    tn_list *items = items_at_least(call, 2);
+    for (int64_t i = 0; i < tn_arg_arrays(call, 0)->count; i++)
+        if (tn_arg_arrays(call, 0)->at[i].ndim < 2)
+            tn_list_set(items, i, tn_t(tn_list_get(items, i)));
+    tn_set_result(call, 0, tn_cat(items, 1));
+}
+
+const tn_op column_stack_op = {
+    SCHEMA("column_stack(Tensor[] tensors) -> Tensor"),
+    .compose = column_stack_compose,
+};
+
+tn_tensor *tn_column_stack(tn_list *tensors) {
+    return CALL(column_stack_op, LIST(tensors));
 }

@@ -30,6 +30,15 @@ OP(sgn_op)
 OP(conj_op)
 OP(complex_conj_op)
 
+/* axes.c */
+OP(movedim_op)
+OP(reverse_dims_op)
+OP(mt_op)
+OP(adjoint_op)
+OP(expand_as_op)
+OP(broadcast_tensors_op)
+OP(meshgrid_op)
+
 /* compare.c */
 OP(eq_op)
 OP(ne_op)
@@ -41,6 +50,10 @@ OP(maximum_op)
 OP(minimum_op)
 OP(clamp_op)
 OP(where_op)
+
+/* contractions.c */
+OP(tensordot_op)
+OP(einsum_op)
 
 /* convolution.c */
 OP(conv2d_op)
@@ -54,6 +67,8 @@ OP(fill_op)
 OP(zero_op)
 OP(clone_op)
 OP(to_copy_op)
+OP(contiguous_op)
+OP(to_dtype_op)
 
 /* creation.c */
 OP(empty_op)
@@ -66,6 +81,16 @@ OP(full_like_op)
 OP(zeros_like_op)
 OP(ones_like_op)
 OP(arange_op)
+
+/* diagonals.c */
+OP(diagonal_op)
+OP(trace_op)
+OP(diag_embed_op)
+OP(diag_op)
+OP(diagflat_op)
+OP(eye_op)
+OP(tril_op)
+OP(triu_op)
 
 /* dropout.c */
 OP(dropout_op)
@@ -104,8 +129,10 @@ OP(index_add_in_place_op)
 /* joins.c */
 OP(cat_op)
 OP(stack_op)
-OP(split_op)
-OP(unbind_op)
+OP(hstack_op)
+OP(vstack_op)
+OP(dstack_op)
+OP(column_stack_op)
 
 /* losses.c */
 OP(mse_loss_op)
@@ -116,6 +143,10 @@ OP(cross_entropy_backward_op)
 /* optimizer_steps.c */
 OP(sgd_step_op)
 OP(adamw_step_op)
+
+/* padding.c */
+OP(constant_pad_op)
+OP(pad_op)
 
 /* pooling.c */
 OP(max_pool2d_op)
@@ -141,6 +172,14 @@ OP(randint_op)
 OP(rand_like_op)
 OP(randn_like_op)
 
+/* rearrange.c */
+OP(repeat_op)
+OP(tile_op)
+OP(flip_op)
+OP(rot90_op)
+OP(roll_op)
+OP(unfold_op)
+
 /* reshape.c */
 OP(view_op)
 OP(unsafe_view_op)
@@ -149,6 +188,14 @@ OP(flatten_op)
 OP(squeeze_op)
 OP(squeeze_dim_op)
 OP(unsqueeze_op)
+OP(squeeze_dims_op)
+OP(atleast_1d_op)
+OP(atleast_2d_op)
+OP(atleast_3d_op)
+OP(unflatten_op)
+OP(ravel_op)
+OP(view_as_op)
+OP(reshape_as_op)
 
 /* softmax.c */
 OP(softmax_op)
@@ -157,6 +204,14 @@ OP(softmax_backward_op)
 OP(log_softmax_op)
 OP(log_softmax_forward_op)
 OP(log_softmax_backward_op)
+
+/* splits.c */
+OP(split_op)
+OP(unbind_op)
+OP(chunk_op)
+OP(split_with_sizes_op)
+OP(tensor_split_op)
+OP(tensor_split_indices_op)
 
 /* strided.c */
 OP(as_strided_op)
@@ -168,6 +223,18 @@ OP(sum_dim_op)
 OP(sum_to_size_op)
 OP(mean_op)
 OP(mean_dim_op)
+
+/* vectors.c */
+OP(dot_op)
+OP(vdot_op)
+OP(mv_op)
+OP(outer_op)
+OP(inner_op)
+OP(kron_op)
+OP(addmm_op)
+OP(addmv_op)
+OP(addr_op)
+OP(baddbmm_op)
 
 /* views.c */
 OP(detach_op)

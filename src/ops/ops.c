@@ -100,6 +100,12 @@ bool check_number_fits(const tn_op_call *call, const tn_array *number, tn_dtype 
     return false;
 }
 
+bool check_ndim(const tn_op_call *call, int64_t ndim) {
+    if (ndim > TN_MAX_DIMS)
+        tn_call_fail(call, TN_ERROR_SHAPE, "a tensor can have at most %d dimensions", TN_MAX_DIMS);
+    return ndim <= TN_MAX_DIMS;
+}
+
 bool check_probability(const tn_op_call *call, int arg) {
     double p = tn_arg_float(call, arg);
     if (p >= 0 && p <= 1)
@@ -222,9 +228,20 @@ int64_t dims_product(const tn_dims *dims, int64_t first, int64_t end) {
     return product;
 }
 
-tn_tensor *positions_along(int64_t count, int64_t dim, int64_t ndim, tn_device device) {
+bool dims_contain(const tn_dims *dims, int64_t value) {
+    for (int i = 0; i < dims->count; i++)
+        if (dims->at[i] == value)
+            return true;
+    return false;
+}
+
+tn_tensor *lay_along(tn_tensor *vector, int64_t dim, int64_t ndim) {
     tn_dims shape = {ndim, {0}};
     for (int64_t d = 0; d < ndim; d++)
-        shape.at[d] = d == dim ? count : 1;
-    return tn_view(tn_arange(0, count, 1, TN_INT64, device), shape);
+        shape.at[d] = d == dim ? -1 : 1;
+    return tn_view(vector, shape);
+}
+
+tn_tensor *positions_along(int64_t count, int64_t dim, int64_t ndim, tn_device device) {
+    return lay_along(tn_arange(0, count, 1, TN_INT64, device), dim, ndim);
 }

@@ -85,6 +85,10 @@ bool check_same_dtype(const tn_op_call *call, int first, int other);
 bool check_shape(const tn_op_call *call, int arg, const char *name, tn_dims shape);
 /* Whether `dtype` can hold the value of a number. */
 bool check_number_fits(const tn_op_call *call, const tn_array *number, tn_dtype dtype);
+/* Whether a result can have this many dimensions. */
+bool check_ndim(const tn_op_call *call, int64_t ndim);
+/* Whether the list in argument 0 is not empty, and no error is pending. */
+bool check_has_items(const tn_op_call *call);
 bool check_probability(const tn_op_call *call, int arg);
 /* For a `compose` that serves some arguments only, and has been reached because no kernel took the others. */
 bool check_composable(const tn_op_call *call, bool composable);
@@ -119,6 +123,9 @@ tn_tensor *keep_dims(const tn_backward_step *step, tn_tensor *reduced, tn_dims d
 
 void dims_insert(tn_dims *dims, int64_t at, int64_t value);
 void dims_remove(tn_dims *dims, int64_t at);
+bool dims_contain(const tn_dims *dims, int64_t value);
+/* Widens a shape so that the array broadcasts to it too; or records that it cannot. */
+bool broadcast_with(const tn_op_call *call, tn_dims *shape, const tn_array *array);
 /* The product of the sizes from `first` up to and without `end`. */
 int64_t dims_product(const tn_dims *dims, int64_t first, int64_t end);
 /* tn_arg_dim for a dimension of argument 0, which must have one. */
@@ -128,7 +135,11 @@ static inline int64_t size_along(const tn_array *array, int64_t dim) {
     return array->ndim > 0 ? array->shape[dim] : 1;
 }
 
-/* 0, 1 ... count - 1, along `dim` of `ndim` dimensions whose other sizes are 1. */
+/* A view with at least 1, 2 or 3 dimensions, by NumPy's rules. */
+tn_tensor *at_least(tn_tensor *tensor, int ndim);
+/* A vector, as a view along `dim` of `ndim` dimensions whose other sizes are 1. */
+tn_tensor *lay_along(tn_tensor *vector, int64_t dim, int64_t ndim);
+/* The same for 0, 1 ... count - 1. */
 tn_tensor *positions_along(int64_t count, int64_t dim, int64_t ndim, tn_device device);
 
 #endif

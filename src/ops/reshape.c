@@ -5,10 +5,9 @@ static void reshape_derivative(tn_backward_step *step) {
     tn_set_arg_grad(step, 0, tn_reshape(tn_result_grad(step, 0), tn_array_shape(tn_saved_array(step, 0))));
 }
 
-/* Reads the shape in argument 1, and works out its -1. */
-static bool resolve_shape(const tn_op_call *call, tn_dims *shape) {
-    const tn_array *self = tn_arg_array(call, 0);
-    *shape = tn_arg_dims(call, 1);
+/* Reads a shape for the elements of `self` from an argument, and works out its -1. */
+static bool resolve_shape(const tn_op_call *call, const tn_array *self, int arg, tn_dims *shape) {
+    *shape = tn_arg_dims(call, arg);
     int64_t known = 1, unknown = -1;
     bool valid = true;
     for (int d = 0; d < shape->count && valid; d++) {
@@ -55,7 +54,7 @@ static bool view_strides(const tn_array *self, const tn_dims *shape, tn_dims *st
 static void view_shape(tn_op_call *call) {
     const tn_array *self = tn_arg_array(call, 0);
     tn_dims shape, strides;
-    if (!resolve_shape(call, &shape))
+    if (!resolve_shape(call, tn_arg_array(call, 0), 1, &shape))
         return;
     if (view_strides(self, &shape, &strides))
         tn_define_view(call, shape, strides, 0);
@@ -90,7 +89,7 @@ const tn_op unsafe_view_op = {
 static void reshape_compose(tn_op_call *call) {
     tn_tensor *self = tn_arg_tensor(call, 0);
     tn_dims shape, strides;
-    if (!resolve_shape(call, &shape))
+    if (!resolve_shape(call, tn_arg_array(call, 0), 1, &shape))
         return;
     if (view_strides(tn_arg_array(call, 0), &shape, &strides))
         tn_set_result(call, 0, tn_view(self, shape));
@@ -184,8 +183,7 @@ tn_tensor *tn_squeeze_dim(tn_tensor *self, int64_t dim) {
 
 static void unsqueeze_shape(tn_op_call *call) {
     const tn_array *self = tn_arg_array(call, 0);
-    if (self->ndim == TN_MAX_DIMS)
-        tn_call_fail(call, TN_ERROR_SHAPE, "a tensor can have at most %d dimensions", TN_MAX_DIMS);
+    check_ndim(call, self->ndim + 1);
     int64_t dim = tn_arg_dim(call, 1, self->ndim + 1), stride = 1;
     if (dim < 0)
         return;
@@ -206,4 +204,140 @@ const tn_op unsqueeze_op = {
 
 tn_tensor *tn_unsqueeze(tn_tensor *self, int64_t dim) {
     return CALL(unsqueeze_op, TENSOR(self), INT(dim));
+}
+
+static void squeeze_dims_compose(tn_op_call *call) {
+    tn_dims dims = tn_arg_dims(call, 1), shape = tn_shape(tn_arg_tensor(call, 0));
+    if (!wrap_dims(call, &dims, shape.count))
+        return;
+    for (int64_t d = shape.count - 1; d >= 0; d--)
+        if (shape.at[d] == 1 && dims_contain(&dims, d))
+            dims_remove(&shape, d);
+    tn_set_result(call, 0, tn_view(tn_arg_tensor(call, 0), shape));
+}
+
+const tn_op squeeze_dims_op = {
+    SCHEMA("squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)"),
+    .compose = squeeze_dims_compose,
+};
+
+tn_tensor *tn_squeeze_dims(tn_tensor *self, tn_dims dims) {
+    return CALL(squeeze_dims_op, TENSOR(self), DIMS(&dims));
+}
+
+tn_tensor *at_least(tn_tensor *tensor, int ndim) {
+    int64_t own = tn_dim(tensor);
+    if (own == 0)
+        tensor = tn_unsqueeze(tensor, 0);
+    if (own < 2 && ndim >= 2)
+        tensor = tn_unsqueeze(tensor, 0);
+    return own < 3 && ndim == 3 ? tn_unsqueeze(tensor, 2) : tensor;
+}
+
+static void atleast_1d_compose(tn_op_call *call) {
+    tn_set_result(call, 0, at_least(tn_arg_tensor(call, 0), 1));
+}
+
+const tn_op atleast_1d_op = {
+    SCHEMA("atleast_1d(Tensor self) -> Tensor"),
+    .compose = atleast_1d_compose,
+};
+
+tn_tensor *tn_atleast_1d(tn_tensor *self) {
+    return CALL(atleast_1d_op, TENSOR(self));
+}
+
+static void atleast_2d_compose(tn_op_call *call) {
+    tn_set_result(call, 0, at_least(tn_arg_tensor(call, 0), 2));
+}
+
+const tn_op atleast_2d_op = {
+    SCHEMA("atleast_2d(Tensor self) -> Tensor"),
+    .compose = atleast_2d_compose,
+};
+
+tn_tensor *tn_atleast_2d(tn_tensor *self) {
+    return CALL(atleast_2d_op, TENSOR(self));
+}
+
+static void atleast_3d_compose(tn_op_call *call) {
+    tn_set_result(call, 0, at_least(tn_arg_tensor(call, 0), 3));
+}
+
+const tn_op atleast_3d_op = {
+    SCHEMA("atleast_3d(Tensor self) -> Tensor"),
+    .compose = atleast_3d_compose,
+};
+
+tn_tensor *tn_atleast_3d(tn_tensor *self) {
+    return CALL(atleast_3d_op, TENSOR(self));
+}
+
+/* ---- Other ways to give a shape ---- */
+
+static void unflatten_compose(tn_op_call *call) {
+    const tn_array *self = tn_arg_array(call, 0);
+    int64_t dim = arg_existing_dim(call, 1);
+    tn_dims sizes, shape = tn_array_shape(self);
+    if (dim < 0 ||
+        !resolve_shape(call, &(tn_array){.shape = self->shape + dim, .ndim = 1, .numel = self->shape[dim]}, 2,
+                       &sizes) ||
+        !check_ndim(call, self->ndim + sizes.count - 1))
+        return;
+    if (sizes.count == 0)
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "`sizes` is empty");
+    dims_remove(&shape, dim);
+    for (int64_t i = 0; i < sizes.count; i++)
+        dims_insert(&shape, dim + i, sizes.at[i]);
+    tn_set_result(call, 0, tn_view(tn_arg_tensor(call, 0), shape));
+}
+
+const tn_op unflatten_op = {
+    SCHEMA("unflatten.int(Tensor(a) self, int dim, int[] sizes) -> Tensor(a)"),
+    .compose = unflatten_compose,
+};
+
+tn_tensor *tn_unflatten(tn_tensor *self, int64_t dim, tn_dims sizes) {
+    return CALL(unflatten_op, TENSOR(self), INT(dim), DIMS(&sizes));
+}
+
+static void ravel_compose(tn_op_call *call) {
+    tn_set_result(call, 0, tn_view(tn_contiguous(tn_arg_tensor(call, 0)), TN_DIMS(-1)));
+}
+
+const tn_op ravel_op = {
+    SCHEMA("ravel(Tensor(a) self) -> Tensor(a)"),
+    .compose = ravel_compose,
+};
+
+tn_tensor *tn_ravel(tn_tensor *self) {
+    return CALL(ravel_op, TENSOR(self));
+}
+
+static void view_as_compose(tn_op_call *call) {
+    tn_set_result(call, 0, tn_view(tn_arg_tensor(call, 0), tn_shape(tn_arg_tensor(call, 1))));
+}
+
+const tn_op view_as_op = {
+    SCHEMA("view_as(Tensor(a) self, Tensor other) -> Tensor(a)"),
+    .tags = TN_OP_MIXES_DEVICES,
+    .compose = view_as_compose,
+};
+
+tn_tensor *tn_view_as(tn_tensor *self, tn_tensor *other) {
+    return CALL(view_as_op, TENSOR(self), TENSOR(other));
+}
+
+static void reshape_as_compose(tn_op_call *call) {
+    tn_set_result(call, 0, tn_reshape(tn_arg_tensor(call, 0), tn_shape(tn_arg_tensor(call, 1))));
+}
+
+const tn_op reshape_as_op = {
+    SCHEMA("reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)"),
+    .tags = TN_OP_MIXES_DEVICES,
+    .compose = reshape_as_compose,
+};
+
+tn_tensor *tn_reshape_as(tn_tensor *self, tn_tensor *other) {
+    return CALL(reshape_as_op, TENSOR(self), TENSOR(other));
 }

@@ -71,6 +71,7 @@ static void transpose_derivative(tn_backward_step *step) {
 
 const tn_op transpose_op = {
     SCHEMA("transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)"),
+    .aliases = "swapaxes swapdims",
     .tags = TN_OP_VIEW,
     .shape = transpose_shape,
     .derivative = transpose_derivative,

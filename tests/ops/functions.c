@@ -40,6 +40,11 @@ static const struct {
     {"min", tn_min, NULL},
     {"squeeze", tn_squeeze, NULL},
     {"t", tn_t, NULL},
+    {"numpy_T", tn_reverse_dims, NULL},
+    {"mT", tn_mt, NULL},
+    {"adjoint", tn_adjoint, NULL},
+    {"atleast_1d", tn_atleast_1d, NULL},
+    {"trace", tn_trace, NULL},
     {"ones_like", tn_ones_like, NULL},
 };
 
@@ -148,6 +153,57 @@ TEST(views_and_joins) {
     EXPECT_EQUAL(tn_index_add(x, 1, index, MATRIX(2, 2, 1)), MATRIX(2, 3, 1, 5, 4, 6, 3, 6));
     tn_index_add_(x, 1, index, MATRIX(2, 2, 2));
     EXPECT_EQUAL(x, MATRIX(2, 3, 1, 5, 6, 6, 3, 8));
+}
+
+TEST(shapes_and_pieces) {
+    tn_tensor *x = block(), *line = VECTOR(1, 2);
+    EXPECT_DIMS(tn_shape(tn_squeeze_dims(tn_unflatten(x, 1, TN_DIMS(1, -1, 1)), TN_DIMS(1))), TN_DIMS(2, 3, 1));
+    EXPECT_DIMS(tn_shape(tn_movedim(tn_atleast_3d(x), TN_DIMS(2), TN_DIMS(0))), TN_DIMS(1, 2, 3));
+    EXPECT_EQUAL(tn_view_as(tn_ravel(x), x), tn_reshape_as(x, x));
+    EXPECT_EQUAL(tn_expand_as(line, MATRIX(3, 2, 0)),
+                 tn_list_get(tn_broadcast_tensors(TN_LIST(line, MATRIX(3, 1, 0))), 0));
+    EXPECT_EQUAL(tn_list_get(tn_meshgrid(TN_LIST(line, VECTOR(0, 0, 0)), "xy"), 0), MATRIX(3, 2, 1, 2));
+    EXPECT_EQUAL(tn_list_get(tn_chunk(x, 2, 1), 1), MATRIX(2, 1, 2, 4));
+    EXPECT_EQUAL(tn_list_get(tn_tensor_split(x, 3, 1), 1), MATRIX(2, 1, 5, 3));
+    EXPECT_EQUAL(tn_hstack(tn_split_with_sizes(x, TN_DIMS(1, 2), 1)), x);
+    EXPECT_EQUAL(tn_vstack(tn_tensor_split_indices(x, TN_DIMS(1), 0)), x);
+    EXPECT_EQUAL(tn_column_stack(tn_unbind(x, 1)), tn_squeeze_dim(tn_dstack(tn_unbind(x, 1)), 0));
+}
+
+TEST(rearrangements) {
+    tn_tensor *x = block(), *line = VECTOR(1, 2);
+    EXPECT_EQUAL(tn_diagonal(x, 1, 0, 1), tn_diag(x, 1));
+    EXPECT_EQUAL(tn_diag_embed(line, 1, 1, 0), tn_diagflat(line, -1));
+    EXPECT_EQUAL(tn_eye(1, 2, TN_DTYPE_AUTO, test_device()), MATRIX(1, 2, 1, 0));
+    EXPECT_EQUAL(tn_unfold(VECTOR(1, 2, 3, 4, 5), 0, 3, 2), MATRIX(2, 3, 1, 2, 3, 3, 4, 5));
+    EXPECT_EQUAL(tn_repeat(line, TN_DIMS(2, 1)), tn_tile(tn_atleast_2d(line), TN_DIMS(2, 1)));
+    EXPECT_EQUAL(tn_flip(x, TN_DIMS(0)), tn_roll(x, TN_DIMS(1), TN_DIMS(0)));
+    EXPECT_EQUAL(tn_rot90(x, 1, TN_DIMS(1, 0)), MATRIX(3, 2, 6, 1, 3, 5, 4, 2));
+    EXPECT_EQUAL(tn_pad(line, TN_DIMS(1, 0), TN_PAD_CONSTANT, 9), VECTOR(9, 1, 2));
+    EXPECT_EQUAL(tn_pad(line, TN_DIMS(0, 2), TN_PAD_CIRCULAR, 0), VECTOR(1, 2, 1, 2));
+    EXPECT_ERROR(tn_pad(line, TN_DIMS(0, 2), (tn_pad_mode)4, 0), TN_ERROR_ARGUMENT, "not a tn_pad_mode");
+    EXPECT_EQUAL(tn_add(tn_tril(x, 0), tn_triu(x, 1)), x);
+    tn_tril_(x, 1);
+    tn_triu_(x, 1);
+    EXPECT_EQUAL(x, MATRIX(2, 3, 0, 5, 0, 0, 0, 4));
+}
+
+TEST(contractions) {
+    tn_tensor *x = block(), *u = VECTOR(1, 2), *v = VECTOR(1, 0, 2), *one = SCALAR(1), *two = tn_int(2),
+              *ten = tn_int(10);
+    tn_tensor *column = tn_unsqueeze(v, 1), *xs = tn_unsqueeze(x, 0), *columns = tn_unsqueeze(column, 0);
+    EXPECT_EQUAL(tn_mv(x, v), tn_inner(x, v));
+    EXPECT_EQUAL(tn_tensordot(x, u, TN_DIMS(0), TN_DIMS(0)), tn_einsum("ij,i", TN_LIST(x, u)));
+    EXPECT_EQUAL(tn_dot(v, v), tn_vdot(v, v));
+    EXPECT_EQUAL(tn_ravel(tn_outer(u, v)), tn_kron(u, v));
+    EXPECT_EQUAL(tn_addmv(one, x, v), VECTOR(6, 15));
+    EXPECT_EQUAL(tn_addmv_with(one, x, v, two, ten), VECTOR(52, 142));
+    EXPECT_EQUAL(tn_addmm(one, x, column), MATRIX(2, 1, 6, 15));
+    EXPECT_EQUAL(tn_addmm_with(one, x, column, two, ten), MATRIX(2, 1, 52, 142));
+    EXPECT_EQUAL(tn_ravel(tn_baddbmm(one, xs, columns)), VECTOR(6, 15));
+    EXPECT_EQUAL(tn_ravel(tn_baddbmm_with(one, xs, columns, two, ten)), VECTOR(52, 142));
+    EXPECT_EQUAL(tn_addr(one, u, u), MATRIX(2, 2, 2, 3, 3, 5));
+    EXPECT_EQUAL(tn_addr_with(one, u, u, two, ten), MATRIX(2, 2, 12, 22, 22, 42));
 }
 
 TEST(products_and_losses) {
