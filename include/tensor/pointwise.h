@@ -64,7 +64,7 @@ TN_API tn_status tn_sigmoid_(tn_tensor *self);
 TN_API tn_tensor *tn_erf(tn_tensor *self);
 TN_API tn_status tn_erf_(tn_tensor *self);
 
-/* ---- Comparisons, which give bool ---- */
+/* ---- Comparisons, which give bool. Unlike in PyTorch, a number does not wrap into an integer dtype first. ---- */
 
 TN_API tn_tensor *tn_eq(tn_tensor *self, tn_tensor *other);
 TN_API tn_tensor *tn_ne(tn_tensor *self, tn_tensor *other);
