@@ -45,7 +45,8 @@ endfunction()
 
 foreach(part kernels large runtime vendors)
   add_gpu_test(cuda-${part} test-cuda-${part})
-endforeach()add_gpu_test(cuda-checkpoints test-autograd CK_RUN_SUITE=checkpoints)
+endforeach()
+add_gpu_test(cuda-checkpoints test-autograd CK_RUN_SUITE=checkpoints)
 
 # Whatever can reach a vendor's library runs again with the plain kernels.
 add_gpu_test(cuda-convolution-plain test-cuda-kernels TN_TEST_PLAIN=1 CK_RUN_SUITE=convolution)
