@@ -18,8 +18,8 @@
 #include <tensor/function.h>
 #include <tensor/functional.h>
 #include <tensor/gradcheck.h>
-#include <tensor/hooks.h>
 #include <tensor/half.h>
+#include <tensor/hooks.h>
 #include <tensor/list.h>
 #include <tensor/memory.h>
 #include <tensor/nn.h>
