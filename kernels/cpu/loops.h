@@ -205,6 +205,20 @@ typedef struct cpu_panel_product {
     bool diagonal;     /* column j reads a + j instead of a, and may read up to a vector further */
 } cpu_panel_product;
 
+#define CPU_BLOCK_TILE_ROWS 8
+#define CPU_BLOCK_TILE_COLUMNS 48
+#define CPU_BLOCK_DEPTH 512
+/* The rows of A lie an odd number of lines apart, and so in different sets of the cache. */
+#define CPU_BLOCK_PITCH (CPU_BLOCK_DEPTH + 16)
+
+/* The same with both operands packed: `a` in whole tiles of rows, and `b` as panels of a tile's columns. */
+typedef struct cpu_block_product {
+    const float *a, *b, *bias;
+    float *c;
+    int64_t rows, columns, depth, c_stride;
+    bool accumulate;
+} cpu_block_product;
+
 #define CPU_DOT_ROWS 4
 
 /* c[i][j] = the sum over k of a[i][k] * b[j][k], where `a` has at most CPU_DOT_ROWS rows. Strides count elements. */
@@ -217,12 +231,13 @@ typedef struct cpu_dot_product {
 
 typedef struct cpu_product_loops {
     int64_t panel_columns, panel_depth; /* the largest panel for the L1 cache */
-    int64_t block_columns; /* of a block for the L2 cache; 0 where OpenBLAS multiplies large matrices faster */
     /* Packs b[offsets[k] + j * column_stride] into rows of whole vectors. `consecutive` says that offsets[k] is
      * offsets[0] + k. */
     void (*pack_panel)(float *panel, const float *b, const int64_t *offsets, int64_t depth, int64_t columns,
                        int64_t column_stride, bool consecutive);
     void (*multiply_panel)(const cpu_panel_product *product);
+    /* NULL where OpenBLAS multiplies large matrices faster. */
+    void (*multiply_block)(const cpu_block_product *block);
     void (*multiply_dots)(const cpu_dot_product *product);
 } cpu_product_loops;
 

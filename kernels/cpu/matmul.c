@@ -90,7 +90,7 @@ static bool run(const tn_kernel_call *call, matmul_job *job) {
     job->row_blocks = job->column_blocks = 1;
     for (int64_t down = 1; down <= blocks && blocks > 1; down++) {
         int64_t edge = divide_up(product->rows, down) + divide_up(product->columns, blocks / down);
-        if (blocks % down == 0 && edge < least_edge) {
+        if (blocks % down == 0 && edge <= least_edge) {
             least_edge = edge;
             job->row_blocks = down;
             job->column_blocks = blocks / down;
@@ -156,7 +156,7 @@ static product_method choose_method(const cpu_product *product) {
         return plain_multiply;
     if (product->dtype == TN_FLOAT32 && !is_worth_packing(product))
         return tiled_multiply;
-    if (product->dtype == TN_FLOAT32 && cpu_active->product->block_columns > 0)
+    if (product->dtype == TN_FLOAT32 && cpu_active->product->multiply_block)
         return large_multiply;
     return blas_accepts(product) ? blas_multiply : plain_multiply;
 }

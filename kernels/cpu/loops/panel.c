@@ -4,7 +4,7 @@
    of B and one for an element of A, and has enough independent sums to fill two FMA units. B is packed into a panel
    that stays in the L1 cache while the tiles run down it. A is read in place through two tables of offsets, so the
    same code serves any strides, and a convolution needs no matrix of patches. */
-#include "cpu/loops/vector.h"
+#include "cpu/loops/tile.h"
 
 #define TILE_VECTORS (VECTOR_REGISTERS / 8)
 #define PANEL_COLUMNS (TILE_VECTORS * FLOAT_LANES)
@@ -30,17 +30,6 @@ static void pack_panel(float *panel, const float *b, const int64_t *offsets, int
     for (int64_t j = 0; j < columns; j++)
         for (int64_t k = 0; k < depth; k++)
             panel[k * width + j] = b[offsets[k] + j * column_stride];
-}
-
-/* Writes one row of a tile. Only its last vector can be ragged. */
-static ALWAYS_INLINE void finish_row(const cpu_panel_product *product, float *c, const float_vector *sums,
-                                     int64_t vectors) {
-    const float *start = product->accumulate ? c : product->bias;
-    UNROLLED for (int64_t v = 0; v < vectors; v++) {
-        int64_t count = v == vectors - 1 ? product->columns - v * FLOAT_LANES : FLOAT_LANES;
-        float_vector sum = start ? sums[v] + load_some_floats(start + v * FLOAT_LANES, count) : sums[v];
-        store_some_floats(c + v * FLOAT_LANES, sum, count);
-    }
 }
 
 /* `rows`, `vectors` and `diagonal` are constants in the next two. */
@@ -76,7 +65,8 @@ static ALWAYS_INLINE void multiply_tile(const cpu_panel_product *product, int64_
     for (int64_t k = 0; k < product->depth; k++, panel += product->panel_stride)
         add_terms(sums, a, product->a_depth[k], panel, rows, vectors, diagonal);
     UNROLLED for (int64_t i = 0; i < rows; i++) {
-        finish_row(product, product->c + product->c_rows[first + i], sums[i], vectors);
+        float *c = product->c + product->c_rows[first + i];
+        finish_row(c, product->accumulate ? c : product->bias, sums[i], vectors, product->columns);
     }
 }
 
@@ -183,8 +173,10 @@ static void multiply_dots(const cpu_dot_product *product) {
 const cpu_product_loops ISA(cpu_product_loops) = {
     .panel_columns = PANEL_COLUMNS,
     .panel_depth = VECTOR_BYTES == 64 ? CPU_PANEL_FLOATS / PANEL_COLUMNS : CPU_PANEL_DEPTH,
-    .block_columns = VECTOR_BYTES == 64 ? 4 * PANEL_COLUMNS : 0,
     .pack_panel = pack_panel,
     .multiply_panel = multiply_panel,
+#ifdef CPU_ISA_AVX512
+    .multiply_block = ISA(cpu_multiply_block),
+#endif
     .multiply_dots = multiply_dots,
 };

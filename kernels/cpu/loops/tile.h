@@ -1,0 +1,19 @@
+/* What the two register tiles of float32 products share. */
+#ifndef KERNELS_CPU_LOOPS_TILE_H
+#define KERNELS_CPU_LOOPS_TILE_H
+
+#include "cpu/loops/vector.h"
+
+/* Writes `start`, or zeros for NULL, plus one row of a tile. Only its last vector can pass the end of the columns. */
+static ALWAYS_INLINE void finish_row(float *c, const float *start, const float_vector *sums, int64_t vectors,
+                                     int64_t columns) {
+    UNROLLED for (int64_t v = 0; v < vectors; v++) {
+        int64_t count = v == vectors - 1 ? columns - v * FLOAT_LANES : FLOAT_LANES;
+        float_vector sum = start ? sums[v] + load_some_floats(start + v * FLOAT_LANES, count) : sums[v];
+        store_some_floats(c + v * FLOAT_LANES, sum, count);
+    }
+}
+
+void ISA(cpu_multiply_block)(const cpu_block_product *block);
+
+#endif
