@@ -46,6 +46,9 @@ extern const cpu_kernel cpu_softmax_kernels[];
 typedef void (*cpu_part_function)(int64_t part, int64_t begin, int64_t end, void *data);
 int64_t cpu_part_count(int64_t count, int64_t grain);
 void cpu_run_parts(int64_t parts, int64_t count, cpu_part_function function, void *data);
+/* The same for work whose result does not depend on the split. Each part claims up to `most` items whenever it is free,
+   and fewer towards the end, so a core that is slowed by a neighbour does less. */
+void cpu_run_balanced(int64_t parts, int64_t count, int64_t most, cpu_part_function function, void *data);
 
 /* ---- Memory ---- */
 

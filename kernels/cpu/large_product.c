@@ -1,13 +1,34 @@
 /* Large float32 products on the register tile of loops/block.c, with both operands packed.
 
-   A block of B takes half of a 1 MB L2 cache, and each tile of A meets all of it. Blocks are deep, so that loading and
-   storing C is a small part of the work. */
+   The threads pack a block of A together. Each then claims a few panels of B, which take half of a 1 MB L2 cache, and
+   meets them with every tile of A. Blocks are deep, so that loading and storing C is a small part of the work. */
 #include <string.h>
 
 #include "cpu/product.h"
 
-#define BLOCK_ROWS 1024
-#define BLOCK_COLUMNS (5 * CPU_BLOCK_TILE_COLUMNS)
+#define BLOCK_ROWS 2048
+#define BLOCK_PANELS 5
+#define PACKED_B_FLOATS (CPU_BLOCK_DEPTH * BLOCK_PANELS * CPU_BLOCK_TILE_COLUMNS)
+#define CLAIMED_ROWS 128
+
+/* The block of A that starts at (row, k), and all the columns of B that go with it. */
+typedef struct stage {
+    const cpu_product *product;
+    float *packed_a;
+    int64_t row, rows, k, depth;
+} stage;
+
+static void pack_a(int64_t part, int64_t begin, int64_t end, void *data) {
+    (void)part;
+    const stage *at = data;
+    const cpu_matrix *a = &at->product->a;
+    int64_t size = sizeof(float);
+    char *from = a->data + ((at->row + begin) * a->row_stride + at->k * a->column_stride) * size;
+    char *to = (char *)(at->packed_a + begin * CPU_BLOCK_PITCH);
+    cpu_active->move(
+        &(cpu_patch){to, at->depth, end - begin, size, CPU_BLOCK_PITCH * size, TN_FLOAT32},
+        &(cpu_patch){from, at->depth, end - begin, a->column_stride * size, a->row_stride * size, TN_FLOAT32});
+}
 
 /* Packs the block's part of B, from row k and column `first`, as panels one after another. */
 static void pack_b(const cpu_matrix *b, const cpu_block_product *block, float *packed, int64_t k, int64_t first) {
@@ -27,41 +48,49 @@ static void pack_b(const cpu_matrix *b, const cpu_block_product *block, float *p
     }
 }
 
-/* The rows that fill up the last tile are multiplied too, so they must not hold slow, subnormal numbers. */
-static void pack_a(const cpu_matrix *a, const cpu_block_product *block, float *packed, int64_t first, int64_t k) {
-    int64_t size = sizeof(float), spare = round_up(block->rows, CPU_BLOCK_TILE_ROWS) - block->rows;
-    cpu_active->move(&(cpu_patch){(char *)packed, block->depth, block->rows, size, CPU_BLOCK_PITCH * size, TN_FLOAT32},
-                     &(cpu_patch){a->data + (first * a->row_stride + k * a->column_stride) * size, block->depth,
-                                  block->rows, a->column_stride * size, a->row_stride * size, TN_FLOAT32});
-    memset(packed + block->rows * CPU_BLOCK_PITCH, 0, (size_t)(spare * CPU_BLOCK_PITCH * size));
-}
-
-static int64_t packed_a_floats(int64_t rows) {
-    return round_up(smaller(rows, BLOCK_ROWS), CPU_BLOCK_TILE_ROWS) * CPU_BLOCK_PITCH;
+static void multiply_panels(int64_t part, int64_t begin, int64_t end, void *data) {
+    const stage *at = data;
+    const cpu_product *product = at->product;
+    float *packed_b = product->buffer + part * PACKED_B_FLOATS;
+    int64_t first = begin * CPU_BLOCK_TILE_COLUMNS;
+    cpu_block_product block = {
+        .a = at->packed_a,
+        .b = packed_b,
+        .bias = product->bias ? (const float *)product->bias + first : NULL,
+        .c = (float *)product->c.data + at->row * product->c.row_stride + first,
+        .rows = at->rows,
+        .columns = smaller(end * CPU_BLOCK_TILE_COLUMNS, product->columns) - first,
+        .depth = at->depth,
+        .c_stride = product->c.row_stride,
+        .accumulate = at->k > 0,
+    };
+    pack_b(&product->b, &block, packed_b, at->k, first);
+    cpu_active->product->multiply_block(&block);
 }
 
 void large_multiply(const cpu_product *product) {
     int64_t block_rows = even_piece(product->rows, BLOCK_ROWS),
             block_depth = even_piece(product->depth, CPU_BLOCK_DEPTH);
-    float *packed_a = product->buffer, *packed_b = packed_a + packed_a_floats(product->rows);
-    cpu_block_product block = {.a = packed_a, .b = packed_b, .c_stride = product->c.row_stride};
-    for (int64_t i = 0; i < product->rows; i += block_rows) {
-        block.rows = smaller(block_rows, product->rows - i);
-        for (int64_t k = 0; k < product->depth; k += block_depth) {
-            block.depth = smaller(block_depth, product->depth - k);
-            block.accumulate = k > 0;
-            pack_a(&product->a, &block, packed_a, i, k);
-            for (int64_t j = 0; j < product->columns; j += BLOCK_COLUMNS) {
-                block.columns = smaller(BLOCK_COLUMNS, product->columns - j);
-                block.c = (float *)product->c.data + i * block.c_stride + j;
-                block.bias = product->bias ? (const float *)product->bias + j : NULL;
-                pack_b(&product->b, &block, packed_b, k, j);
-                cpu_active->product->multiply_block(&block);
-            }
+    int64_t panels = divide_up(product->columns, CPU_BLOCK_TILE_COLUMNS);
+    stage at = {.product = product, .packed_a = product->buffer + product->parts * PACKED_B_FLOATS};
+    for (at.row = 0; at.row < product->rows; at.row += block_rows) {
+        at.rows = smaller(block_rows, product->rows - at.row);
+        /* The rows that fill up the last tile are multiplied too, so they must not hold slow, subnormal numbers. */
+        int64_t spare = round_up(at.rows, CPU_BLOCK_TILE_ROWS) - at.rows;
+        memset(at.packed_a + at.rows * CPU_BLOCK_PITCH, 0, (size_t)spare * CPU_BLOCK_PITCH * sizeof(float));
+        for (at.k = 0; at.k < product->depth; at.k += block_depth) {
+            at.depth = smaller(block_depth, product->depth - at.k);
+            cpu_run_balanced(product->parts, at.rows, CLAIMED_ROWS, pack_a, &at);
+            cpu_run_balanced(product->parts, panels, BLOCK_PANELS, multiply_panels, &at);
         }
     }
 }
 
-int64_t large_buffer_floats(int64_t rows) {
-    return packed_a_floats(rows) + CPU_BLOCK_DEPTH * BLOCK_COLUMNS;
+int64_t large_buffer_floats(const cpu_product *product) {
+    return product->parts * PACKED_B_FLOATS +
+           round_up(smaller(product->rows, BLOCK_ROWS), CPU_BLOCK_TILE_ROWS) * CPU_BLOCK_PITCH;
+}
+
+bool large_can_share(const cpu_product *product, int64_t parts) {
+    return product->columns >= 2 * parts * BLOCK_PANELS * CPU_BLOCK_TILE_COLUMNS;
 }

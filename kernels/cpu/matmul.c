@@ -85,6 +85,10 @@ static bool run(const tn_kernel_call *call, matmul_job *job) {
     cpu_product *product = &job->product;
     int64_t elements = job->batch * product->rows * product->columns;
     int64_t parts = cpu_part_count(elements, divide_up(PRODUCT_GRAIN, product->depth));
+    if (job->multiply == large_multiply && job->batch == 1 && large_can_share(product, parts)) {
+        product->parts = parts;
+        parts = 1;
+    }
     int64_t blocks = parts == 1 || job->batch >= 8 * parts ? 1 : parts / common_divisor(parts, job->batch);
     int64_t least_edge = INT64_MAX;
     job->row_blocks = job->column_blocks = 1;
@@ -97,7 +101,7 @@ static bool run(const tn_kernel_call *call, matmul_job *job) {
         }
     }
     if (job->multiply == large_multiply) {
-        job->buffer_floats = large_buffer_floats(product->rows);
+        job->buffer_floats = large_buffer_floats(product);
         product->buffer = tn_kernel_scratch(call, (size_t)(parts * job->buffer_floats) * sizeof(float));
         if (!product->buffer)
             return false;
@@ -182,7 +186,7 @@ static tn_kernel_result matmul(const tn_kernel_call *call) {
         return TN_KERNEL_FAILED;
     matmul_job job = {
         .product = {matrix_of(a, transpose_a), matrix_of(b, transpose_b), matrix_of(&c, false), bias.data,
-                    c.shape[ndim - 2], c.shape[ndim - 1], depth, c.dtype, NULL},
+                    c.shape[ndim - 2], c.shape[ndim - 1], depth, c.dtype, NULL, 1},
         .batch = ndim == 3 ? c.shape[0] : 1,
         .a_step = batch_step(a),
         .b_step = batch_step(b),

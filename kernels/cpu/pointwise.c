@@ -1,6 +1,8 @@
 /* One kernel for every pointwise formula. */
 #include "cpu/walk.h"
 
+#define CLAIMED_TILES 512 /* a huge page */
+
 typedef struct formula {
     cpu_formula index;
     int inputs;
@@ -24,7 +26,8 @@ static cpu_traffic traffic_to(const pointwise_job *job, const cpu_patch *out, co
     return job->walk.loop.numel * job->loops->size >= CPU_FAR_BYTES ? CPU_FAR : CPU_NEAR;
 }
 
-static void run_tiles(int64_t begin, int64_t end, void *data) {
+static void run_tiles(int64_t part, int64_t begin, int64_t end, void *data) {
+    (void)part;
     const pointwise_job *job = data;
     const cpu_loops *loops = job->loops;
     cpu_tile buffers[CPU_MAX_INPUTS], result;
@@ -88,7 +91,12 @@ static __attribute__((noinline)) void run_planned(const tn_kernel_call *call, co
     job.span = loops->spans[op->index];
     job.inputs = op->inputs;
     walk_plan(&job.walk, operands, 1 + op->inputs, loops->tile);
-    tn_parallel_for(job.walk.tiles, grain_for(job.walk.columns * job.walk.rows), run_tiles, &job);
+    /* A fixed split keeps each thread on the data that is in its own cache, unless there is too much to stay there. */
+    int64_t parts = cpu_part_count(job.walk.tiles, grain_for(job.walk.columns * job.walk.rows));
+    if (job.walk.streams)
+        cpu_run_balanced(parts, job.walk.tiles, CLAIMED_TILES, run_tiles, &job);
+    else
+        cpu_run_parts(parts, job.walk.tiles, run_tiles, &job);
 }
 
 static tn_kernel_result pointwise(const tn_kernel_call *call) {

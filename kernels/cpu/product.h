@@ -1,4 +1,4 @@
-/* The ways to multiply two matrices. Each runs on the calling thread; matmul.c chooses one and shares out the work. */
+/* The ways to multiply two matrices. matmul.c chooses one, and as a rule gives each thread a block of its own. */
 #ifndef KERNELS_CPU_PRODUCT_H
 #define KERNELS_CPU_PRODUCT_H
 
@@ -16,6 +16,7 @@ typedef struct cpu_product {
     int64_t rows, columns, depth;
     tn_dtype dtype;
     float *buffer; /* for large_multiply */
+    int64_t parts; /* the threads that it may use */
 } cpu_product;
 
 /* Sets each row of `c` to the bias, or to zeros. */
@@ -29,6 +30,8 @@ void blas_multiply(const cpu_product *product);
 /* For float32, with any strides. The first reads A in place; the second packs it, and needs a buffer. */
 void tiled_multiply(const cpu_product *product);
 void large_multiply(const cpu_product *product);
-int64_t large_buffer_floats(int64_t rows);
+int64_t large_buffer_floats(const cpu_product *product);
+/* Whether it is wide enough for large_multiply to keep this many threads busy by itself. */
+bool large_can_share(const cpu_product *product, int64_t parts);
 
 #endif

@@ -55,6 +55,28 @@ void cpu_run_parts(int64_t parts, int64_t count, cpu_part_function function, voi
     }
 }
 
+typedef struct balanced_call {
+    int64_t parts, count, most;
+    cpu_part_function function;
+    void *data;
+    _Atomic int64_t claimed;
+} balanced_call;
+
+static void claim_ranges(int64_t part, int64_t unused_begin, int64_t unused_end, void *data) {
+    (void)unused_begin, (void)unused_end;
+    balanced_call *call = data;
+    for (int64_t begin = call->claimed; begin < call->count; begin = call->claimed) {
+        int64_t left = call->count - begin;
+        int64_t end = begin + smaller(call->most, divide_up(left, 2 * call->parts - 1));
+        if (atomic_compare_exchange_weak(&call->claimed, &begin, end))
+            call->function(part, begin, end, call->data);
+    }
+}
+
+void cpu_run_balanced(int64_t parts, int64_t count, int64_t most, cpu_part_function function, void *data) {
+    cpu_run_parts(parts, parts, claim_ranges, &(balanced_call){parts, count, most, function, data, 0});
+}
+
 typedef struct range_call {
     tn_range_function function;
     void *data;

@@ -58,7 +58,7 @@ static cpu_matrix transposed(cpu_matrix matrix) {
 /* The same product as c' = b' @ a', without the bias. */
 static cpu_product mirrored(const cpu_product *p) {
     return (cpu_product){transposed(p->b), transposed(p->a), transposed(p->c), NULL, p->columns,
-                         p->rows,          p->depth,         p->dtype,         NULL};
+                         p->rows,          p->depth,         p->dtype,         NULL, 1};
 }
 
 void tiled_multiply(const cpu_product *product) {
