@@ -133,7 +133,8 @@ static bool search_from(struct engine *engine, int64_t at) {
 
 static bool plan(struct engine *engine) {
     const struct pass *pass = engine->pass;
-    if (!grow_table(engine))
+    engine->tasks = heap_reserve(NULL, &engine->task_capacity, pass->root_count, sizeof *engine->tasks);
+    if (!engine->tasks || !grow_table(engine))
         return false;
     for (int64_t i = 0; i < pass->target_count; i++) {
         int64_t at = task_for(engine, pass->targets[i].edge.node);

@@ -228,11 +228,13 @@ static bool describe(const tn_function_context *context, const struct list *outp
    has a history already. */
 static void attach(const tn_function_context *context, struct node *node, struct list *outputs, int64_t index) {
     struct tensor **output = &outputs->items[index].tensor;
+    if (!*output)
+        return;
     struct edge edge = {is_differentiable(context, *output) ? node : NULL, (int32_t)index};
     if (position_in(context->dirty, *output) != NOWHERE && position_in(outputs, *output) == index) {
         if (dtype_is_inexact((*output)->array.dtype))
             write_record(*output, edge);
-    } else if (*output) {
+    } else {
         struct tensor *alias = tensor_alias(*output);
         object_release(*output);
         *output = alias;

@@ -161,7 +161,7 @@ static void call_hook(struct hook *hook, struct tensor **grad) {
         hook->after(given, hook->data);
     if (--hook->running == 0 && hook->removed)
         release_data(hook);
-    struct tensor *replacement = returned ? tensor_use(returned, "backward") : NULL;
+    struct tensor *replacement = returned && *grad ? tensor_use(returned, "backward") : NULL;
     if (replacement && !array_same_kind(&replacement->array, &(*grad)->array)) {
         tn_error_set(TN_ERROR_AUTOGRAD, "backward: a hook got a gradient of %s, but returned one of %s",
                      array_kind_text(&(*grad)->array).text, array_kind_text(&replacement->array).text);

@@ -86,7 +86,7 @@ static void print_node(struct walk *walk, const struct visit *at) {
     const struct node *node = at->node;
     fprintf(walk->file, "  n%lld [label=\"%s\"%s];\n", at->number, node->entry ? node->entry->schema.label : "leaf",
             node->entry ? "" : " style=filled");
-    for (int i = 0; i < node->input_count; i++)
+    for (int i = 0; node->entry && i < node->input_count; i++)
         if (node->inputs[i].edge.node)
             fprintf(walk->file, "  n%lld -> n%lld [label=\"%s: %s\"];\n", visit(walk, node->inputs[i].edge.node),
                     at->number, input_name(node, i), array_kind_text(&node->inputs[i].array).text);

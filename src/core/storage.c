@@ -98,7 +98,8 @@ static tn_status transfer_between_gpus(struct place to, struct place from, int64
 }
 
 tn_status transfer(struct place to, struct place from, int64_t bytes, bool non_blocking, const char *caller) {
-    bool to_gpu = device_is_async(device_of(to)), from_gpu = device_is_async(device_of(from));
+    bool to_gpu = to.storage && device_is_async(device_of(to));
+    bool from_gpu = from.storage && device_is_async(device_of(from));
     if (bytes == 0)
         return TN_OK;
     if (to_gpu && from_gpu)
