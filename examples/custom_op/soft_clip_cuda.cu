@@ -1,6 +1,8 @@
 /* The CUDA kernel of example::soft_clip. */
 #include "soft_clip.h"
 
+#include <algorithm>
+
 template <class Real>
 static __global__ void clip(const Real *in, Real *out, int64_t count, double limit) {
     int64_t stride = int64_t{gridDim.x} * blockDim.x;
@@ -12,10 +14,12 @@ static __global__ void clip(const Real *in, Real *out, int64_t count, double lim
 template <class Real>
 static void launch(const tn_kernel_call *call) {
     constexpr int threads = 256, most_blocks = 4096;
-    int64_t count = call->results[0].numel, blocks = (count + threads - 1) / threads;
-    clip < <<blocks<most_blocks ? blocks : most_blocks, threads, 0, static_cast<cudaStream_t>(call->stream)>>>(
-               static_cast<const Real *>(call->args[ARG_SELF].array->data), static_cast<Real *>(call->results[0].data),
-               count, call->args[ARG_LIMIT].real);
+    int64_t count = call->results[0].numel;
+    auto blocks = static_cast<unsigned>(std::min<int64_t>((count + threads - 1) / threads, most_blocks));
+    auto stream = static_cast<cudaStream_t>(call->stream);
+    auto *in = static_cast<const Real *>(call->args[ARG_SELF].array->data);
+    auto *out = static_cast<Real *>(call->results[0].data);
+    clip<<<blocks, threads, 0, stream>>>(in, out, count, call->args[ARG_LIMIT].real);
 }
 
 tn_kernel_result soft_clip_cuda(const tn_kernel_call *call) {
