@@ -47,7 +47,8 @@ static DEVICE void finish_loss(T *loss, const CrossEntropy<T> &problem, Totals t
 /* Each block leaves its totals in `partials`. A lone block needs none, and finishes the loss itself. */
 template <class T, int WIDTH>
 static __global__ void __launch_bounds__(max_block_threads)
-    cross_entropy_rows(T *loss, Totals *partials, const CrossEntropy<T> problem) {
+    cross_entropy_rows(EarlyStart start, T *loss, Totals *partials, const CrossEntropy<T> problem) {
+    await_predecessor(start);
     using C = Compute<T>;
     Row<T, WIDTH> row(problem.rows, problem.logits);
     bool leader = row.number < problem.rows.count && problem.rows.groups.lane() == 0;
@@ -73,7 +74,9 @@ static __global__ void __launch_bounds__(max_block_threads)
 
 template <class T>
 static __global__ void __launch_bounds__(max_block_threads)
-    cross_entropy_totals(T *loss, const Totals *partials, int64_t count, const CrossEntropy<T> problem) {
+    cross_entropy_totals(EarlyStart start, T *loss, const Totals *partials, int64_t count,
+                         const CrossEntropy<T> problem) {
+    await_predecessor(start);
     Totals totals = {};
     for (int64_t i = threadIdx.x; i < count; i += blockDim.x) {
         totals.loss += partials[i].loss;
@@ -86,7 +89,8 @@ static __global__ void __launch_bounds__(max_block_threads)
 
 template <class T, int WIDTH>
 static __global__ void __launch_bounds__(max_block_threads)
-    cross_entropy_backward_rows(T *result, const T *grad, const CrossEntropy<T> problem) {
+    cross_entropy_backward_rows(EarlyStart start, T *result, const T *grad, const CrossEntropy<T> problem) {
+    await_predecessor(start);
     using C = Compute<T>;
     Row<T, WIDTH> row(problem.rows, problem.logits);
     int64_t target = problem.target_of(row.number);

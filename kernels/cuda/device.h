@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <initializer_list>
 #include <tensor/backend.h>
+#include <type_traits>
 
 namespace tensor_cuda {
 
@@ -70,7 +71,8 @@ inline bool is_on(tn_setting setting) {
     return tn_get_setting(setting) != 0;
 }
 
-/* Queues a kernel on the call's stream, in a one-dimensional grid. No blocks means no work. */
+/* Queues a kernel on the call's stream, in a one-dimensional grid. No blocks means no work. An EarlyStart
+   parameter is filled in here, and is not among `args`. */
 template <class... P, class... A>
 tn_kernel_result launch(const tn_kernel_call *call, void (*kernel)(P...), int64_t blocks, int threads,
                         const A &...args) {
@@ -79,7 +81,11 @@ tn_kernel_result launch(const tn_kernel_call *call, void (*kernel)(P...), int64_
     if (blocks > INT32_MAX)
         return tn_kernel_fail(call, TN_ERROR_UNSUPPORTED, "the work does not fit in one CUDA grid");
     dim3 grid(static_cast<unsigned>(blocks)), block(static_cast<unsigned>(threads));
-    cudaError_t error = launch_kernel(kernel, grid, block, 0, stream_of(call), args...);
+    cudaError_t error;
+    if constexpr ((std::is_same_v<P, EarlyStart> || ...))
+        error = launch_kernel_early(kernel, call->device.index, grid, block, stream_of(call), args...);
+    else
+        error = launch_kernel(kernel, grid, block, 0, stream_of(call), args...);
     return error == cudaSuccess || check(error, call->op) == TN_OK ? TN_KERNEL_DONE : TN_KERNEL_FAILED;
 }
 

@@ -99,7 +99,8 @@ static DEVICE void gather_teams(C (&sums)[patch][patch], Slab<C> (&slabs)[2], in
 
 template <class T>
 static __global__ void __launch_bounds__(block_threads)
-    multiply_tiles(const Product p, const Divider row_tiles, const Divider column_tiles) {
+    multiply_tiles(EarlyStart start, const Product p, const Divider row_tiles, const Divider column_tiles) {
+    await_predecessor(start);
     using C = Compute<T>;
     __shared__ Slab<C> slabs[2];
     int64_t batch = blockIdx.x, left = column_tiles.peel(batch) * tile, top = row_tiles.peel(batch) * tile;

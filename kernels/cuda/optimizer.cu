@@ -112,7 +112,9 @@ using SgdConstants = typename Math<Compute<T>>::formula_sgd_constants;
 
 template <class T>
 static __global__ void __launch_bounds__(block_threads)
-    sgd_update(const __grid_constant__ Batch<T, 3> batch, SgdConstants<T> constants, const double *lr) {
+    sgd_update(EarlyStart start, const __grid_constant__ Batch<T, 3> batch, SgdConstants<T> constants,
+               const double *lr) {
+    await_predecessor(start);
     using C = Compute<T>;
     constants.lr = static_cast<C>(*lr);
     update_block(batch, batch.entry_of(static_cast<int>(blockIdx.x)),
@@ -152,7 +154,9 @@ struct AdamwSettings {
 
 /* One thread for each parameter. This is a launch of its own since no block may read a count that another changes. */
 template <class C>
-static __global__ void adamw_advance(AdamwConstants<C> *constants, const __grid_constant__ AdamwSettings s) {
+static __global__ void adamw_advance(EarlyStart start, AdamwConstants<C> *constants,
+                                     const __grid_constant__ AdamwSettings s) {
+    await_predecessor(start);
     int64_t step = ++*s.steps[threadIdx.x];
     constants[threadIdx.x] =
         Math<C>::formula_adamw_prepare(*s.lr, s.beta1, s.beta2, s.eps, s.weight_decay, s.amsgrad, s.maximize, step);
@@ -160,7 +164,8 @@ static __global__ void adamw_advance(AdamwConstants<C> *constants, const __grid_
 
 template <class T>
 static __global__ void __launch_bounds__(block_threads)
-    adamw_update(const __grid_constant__ Batch<T, 5> batch, const AdamwConstants<T> *all_constants) {
+    adamw_update(EarlyStart start, const __grid_constant__ Batch<T, 5> batch, const AdamwConstants<T> *all_constants) {
+    await_predecessor(start);
     using C = Compute<T>;
     int number = batch.entry_of(static_cast<int>(blockIdx.x));
     AdamwConstants<T> constants = all_constants[number];

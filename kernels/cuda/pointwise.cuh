@@ -99,7 +99,8 @@ static DEVICE void run_packs(const PackedLoop &loop, uint32_t start, uint32_t en
 }
 
 template <class Op, class T>
-static __global__ void __launch_bounds__(block_threads) pointwise_packed(const PackedLoop loop) {
+static __global__ void __launch_bounds__(block_threads) pointwise_packed(EarlyStart start, const PackedLoop loop) {
+    await_predecessor(start);
     constexpr int count = packs_per_thread<T>;
     run_packs<Op, T, pack_width<T>, count>(loop, blockIdx.x * (count * block_threads) + threadIdx.x, loop.packs, 0);
     if (blockIdx.x == 0 && static_cast<int>(threadIdx.x) < loop.tail)

@@ -72,7 +72,7 @@ struct StridedLoop {
     Indexer<1 + max_arity> indexer;
 };
 
-using PackedKernel = void (*)(PackedLoop);
+using PackedKernel = void (*)(EarlyStart, PackedLoop);
 using StridedKernel = void (*)(StridedLoop);
 
 /* A formula's kernel for elements of type T, or computing in type C. NULL if the formula is not for that type. */

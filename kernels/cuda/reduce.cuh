@@ -70,7 +70,8 @@ static DEVICE auto reduce_round(const Op &op, const Reduction &plan, int64_t sta
 
 template <class Op, class T, int WIDTH, int COUNT>
 static __global__ void __launch_bounds__(max_block_threads)
-    reduce_terms(const Op op, const Reduction plan, typename Op::Value *partials) {
+    reduce_terms(EarlyStart start, const Op op, const Reduction plan, typename Op::Value *partials) {
+    await_predecessor(start);
     int64_t split = blockIdx.x, group = plan.groups.group(plan.blocks_per_split.peel(split));
     bool live = group * COUNT < plan.results;
     auto place = plan.kept.offsets(live ? group * COUNT : 0);
@@ -99,7 +100,9 @@ static __global__ void __launch_bounds__(max_block_threads)
 
 template <class Op>
 static __global__ void __launch_bounds__(max_block_threads)
-    reduce_partials(const Op op, Groups groups, const typename Op::Value *partials, int64_t results, int64_t splits) {
+    reduce_partials(EarlyStart start, const Op op, Groups groups, const typename Op::Value *partials, int64_t results,
+                    int64_t splits) {
+    await_predecessor(start);
     int64_t result = groups.group(blockIdx.x);
     typename Op::Value value = op.identity();
 #pragma unroll 4
