@@ -42,6 +42,7 @@ typedef union tn_kernel_arg {
     const tn_array *array;     /* Tensor and Scalar; NULL for None. A number is a 0-d array on the CPU. */
     const tn_array_list *list; /* Tensor[] */
     const tn_dims *dims;       /* int[]; NULL for None */
+    const tn_floats *floats;   /* float[]; NULL for None */
     const char *string;        /* str */
     int64_t integer;           /* int (TN_NONE for None), bool, ScalarType and MemoryFormat */
     double real;               /* float */

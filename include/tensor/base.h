@@ -75,6 +75,24 @@ constexpr tn_dims tn_dims_of(Values... values) {
 TN_API tn_dims tn_dims_from(const int64_t *values, int64_t count);
 TN_API bool tn_dims_equal(tn_dims a, tn_dims b);
 
+/* A list of real numbers, such as a scale for each dimension: TN_FLOATS(0.5, 2), or TN_NO_FLOATS. */
+typedef struct tn_floats {
+    int64_t count;
+    double at[TN_MAX_DIMS];
+} tn_floats;
+
+#ifdef __cplusplus
+template <class... Values>
+constexpr tn_floats tn_floats_of(Values... values) {
+    return tn_floats{sizeof...(values), {static_cast<double>(values)...}};
+}
+#define TN_FLOATS(...) tn_floats_of(__VA_ARGS__)
+#define TN_NO_FLOATS tn_floats_of()
+#else
+#define TN_FLOATS(...) ((tn_floats){sizeof((double[]){__VA_ARGS__}) / sizeof(double), {__VA_ARGS__}})
+#define TN_NO_FLOATS ((tn_floats){0, {0}})
+#endif
+
 /* ---- Dtypes ---- */
 
 typedef enum tn_dtype {

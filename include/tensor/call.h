@@ -24,11 +24,13 @@ typedef enum tn_value_kind {
     TN_VALUE_DIMS = 7,
     TN_VALUE_STRING = 8,
     TN_VALUE_DEVICE = 9,
-    TN_VALUE_GENERATOR = 10
+    TN_VALUE_GENERATOR = 10,
+    TN_VALUE_FLOATS = 11
 } tn_value_kind;
 
 /* What a value points to is borrowed for the call. A bool, int or float can stand for a Tensor or a Scalar, as a
-   number; a number can stand for a float; and an int can stand for a float, or for an int[] of one. */
+   number; a number can stand for a float; an int can stand for a float, or for an int[] of one; and an int[] can
+   stand for a float[]. */
 typedef struct tn_value {
     tn_value_kind kind;
     union {
@@ -37,6 +39,7 @@ typedef struct tn_value {
         tn_tensor *tensor;
         tn_list *list;
         const tn_dims *dims;
+        const tn_floats *floats;
         const char *string;
         tn_device device;
         tn_generator *generator;
@@ -57,6 +60,7 @@ TN_VALUE_MAKER(tn_value_float, double, TN_VALUE_FLOAT, real)
 TN_VALUE_MAKER(tn_value_tensor, tn_tensor *, TN_VALUE_TENSOR, tensor)
 TN_VALUE_MAKER(tn_value_list, tn_list *, TN_VALUE_LIST, list)
 TN_VALUE_MAKER(tn_value_dims, const tn_dims *, TN_VALUE_DIMS, dims)
+TN_VALUE_MAKER(tn_value_floats, const tn_floats *, TN_VALUE_FLOATS, floats)
 TN_VALUE_MAKER(tn_value_string, const char *, TN_VALUE_STRING, string)
 TN_VALUE_MAKER(tn_value_device, tn_device, TN_VALUE_DEVICE, device)
 TN_VALUE_MAKER(tn_value_generator, tn_generator *, TN_VALUE_GENERATOR, generator)
@@ -80,7 +84,7 @@ TN_API int tn_op_result_count(const tn_op *op);
 
 /* Writes the first `result_count` results, as new handles. On failure they are all None. */
 TN_API tn_status tn_call(const tn_op *op, const tn_value *args, int arg_count, tn_value *results, int result_count);
-/* The same, for the first result when that is a tensor. */
+/* The same, for the first result when that is a tensor. A bool comes as a number. */
 TN_API tn_tensor *tn_call_tensor(const tn_op *op, const tn_value *args, int arg_count);
 /* Writes the results into `outputs`, one for each, which already have the right shapes and device. An output that is
    also an argument makes the op in-place. Autograd records the write. */

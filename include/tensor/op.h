@@ -34,9 +34,11 @@ typedef enum tn_op_tag {
 struct tn_op {
     size_t size; /* sizeof(tn_op) */
     /* In ATen's notation: "add.Tensor(Tensor self, Tensor other, Scalar alpha=1) -> Tensor".
-       Types are Tensor, Tensor[], Scalar, bool, int, int[], int[N], float, str, ScalarType, MemoryFormat, Device and
-       Generator. A ? allows None. An int[N] takes N values, or one that is repeated, or none. Tensor(a!) and
-       Tensor(a!)[] mark what the op writes. Results are (), Tensor, a tuple of them, or if composed Tensor[]. */
+       Types are Tensor, Tensor[], Scalar, bool, int, int[], int[N], float, float[], str, ScalarType, MemoryFormat,
+       Device and Generator. A ? allows None. An int[N] takes N values, or one that is repeated, or none. Tensor(a!)
+       and Tensor(a!)[] mark what the op writes. Results are (), Tensor, or a tuple of them.
+       An op with no `shape` may return a Tensor[], or a bool, which it sets as a number. One with `compose` alone may
+       take a Tensor?[], whose items can be NULL. */
     const char *schema;
     const char *aliases; /* other names, with spaces between; or NULL */
     uint64_t tags;
@@ -72,13 +74,15 @@ TN_API const tn_array *tn_arg_array(const tn_op_call *call, int index);
 /* Whether it is a number, such as tn_float makes, and not a tensor that merely has no dimensions. */
 TN_API bool tn_arg_is_number(const tn_op_call *call, int index);
 TN_API tn_list *tn_arg_list(const tn_op_call *call, int index);
+/* A NULL item has the dtype TN_DTYPE_AUTO. */
 TN_API const tn_array_list *tn_arg_arrays(const tn_op_call *call, int index);
 /* Also a bool, a ScalarType or a MemoryFormat. None gives TN_NONE, TN_DTYPE_AUTO or TN_PRESERVE_FORMAT. */
 TN_API int64_t tn_arg_int(const tn_op_call *call, int index);
 /* None gives NaN. */
 TN_API double tn_arg_float(const tn_op_call *call, int index);
-/* None gives an empty list. */
+/* For these two, None gives an empty list. */
 TN_API tn_dims tn_arg_dims(const tn_op_call *call, int index);
+TN_API tn_floats tn_arg_floats(const tn_op_call *call, int index);
 TN_API const char *tn_arg_string(const tn_op_call *call, int index);
 /* None gives `otherwise`. */
 TN_API tn_device tn_arg_device(const tn_op_call *call, int index, tn_device otherwise);
@@ -146,6 +150,7 @@ TN_API int64_t tn_saved_int(const tn_backward_step *step, int arg);
 /* Also a Scalar. None, and a complex Scalar, give NaN. */
 TN_API double tn_saved_float(const tn_backward_step *step, int arg);
 TN_API tn_dims tn_saved_dims(const tn_backward_step *step, int arg);
+TN_API tn_floats tn_saved_floats(const tn_backward_step *step, int arg);
 TN_API const char *tn_saved_string(const tn_backward_step *step, int arg);
 
 /* The same for the items of a Tensor[] argument. */

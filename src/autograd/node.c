@@ -69,6 +69,8 @@ static struct node_size measure(const tn_op_call *call, uint32_t saves) {
                 size.tail += array_bytes(&arg->arrays.at[item]);
         } else if (arg->value.kind == TN_VALUE_DIMS) {
             size.tail += sizeof(tn_dims);
+        } else if (arg->value.kind == TN_VALUE_FLOATS) {
+            size.tail += sizeof(tn_floats);
         } else if (arg->value.kind == TN_VALUE_STRING) {
             size.tail += string_bytes(arg->value.as.string);
         } else if (schema->tensors >> i & 1) {
@@ -123,6 +125,8 @@ static void add_arg(struct node *node, const tn_op_call *call, int index, bool s
             add_input(node, arg->list->items[item].tensor, save, true, tail);
     } else if (arg->value.kind == TN_VALUE_DIMS) {
         kept->value.as.dims = take(tail, &arg->dims, sizeof(tn_dims), sizeof(tn_dims));
+    } else if (arg->value.kind == TN_VALUE_FLOATS) {
+        kept->value.as.floats = take(tail, &arg->floats, sizeof(tn_floats), sizeof(tn_floats));
     } else if (arg->value.kind == TN_VALUE_STRING) {
         const char *text = arg->value.as.string;
         kept->value.as.string = take(tail, text, strlen(text) + 1, string_bytes(text));

@@ -186,6 +186,11 @@ tn_dims tn_saved_dims(const tn_backward_step *step, int arg) {
     return kept && kept->value.as.dims ? *kept->value.as.dims : TN_NO_DIMS;
 }
 
+tn_floats tn_saved_floats(const tn_backward_step *step, int arg) {
+    const struct node_arg *kept = arg_of(step, arg, ARG_FLOATS, ARG_FLOATS);
+    return kept && kept->value.as.floats ? *kept->value.as.floats : TN_NO_FLOATS;
+}
+
 const char *tn_saved_string(const tn_backward_step *step, int arg) {
     const struct node_arg *kept = arg_of(step, arg, ARG_STRING, ARG_STRING);
     return kept ? kept->value.as.string : NULL;

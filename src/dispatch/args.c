@@ -66,6 +66,11 @@ tn_dims tn_arg_dims(const tn_op_call *call, int index) {
                                                                                      : TN_NO_DIMS;
 }
 
+tn_floats tn_arg_floats(const tn_op_call *call, int index) {
+    bool given = has_arg(call, index, ARG_FLOATS, ARG_FLOATS) && call->kernel_args[index].floats;
+    return given ? call->args[index].floats : TN_NO_FLOATS;
+}
+
 const char *tn_arg_string(const tn_op_call *call, int index) {
     return has_arg(call, index, ARG_STRING, ARG_STRING) ? call->kernel_args[index].string : NULL;
 }
@@ -120,7 +125,7 @@ tn_dtype tn_promote_args(const tn_op_call *call, int first, int count) {
         const struct arg *arg = &call->args[i];
         if (arg->value.kind == TN_VALUE_LIST)
             for (int64_t item = 0; item < arg->arrays.count; item++)
-                tensors = promote(tensors, arg->arrays.at[item].dtype);
+                tensors = arg->arrays.at[item].dtype ? promote(tensors, arg->arrays.at[item].dtype) : tensors;
         else if (arg->value.kind == TN_VALUE_NONE)
             continue;
         else if (arg_is_number(arg))

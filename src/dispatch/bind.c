@@ -12,13 +12,15 @@ static const char *const type_names[] = {
     [ARG_FORMAT] = "a memory format",
     [ARG_FLOAT] = "a float",
     [ARG_DIMS] = "a list of ints",
+    [ARG_FLOATS] = "a list of floats",
     [ARG_STRING] = "a string",
     [ARG_DEVICE] = "a device",
     [ARG_GENERATOR] = "a generator",
 };
 
-static const char *const kind_names[] = {"nothing", "None",           "a bool",   "an int",   "a float",    "a tensor",
-                                         "a list",  "a list of ints", "a string", "a device", "a generator"};
+static const char *const kind_names[] = {"nothing",  "None",     "a bool",      "an int",
+                                         "a float",  "a tensor", "a list",      "a list of ints",
+                                         "a string", "a device", "a generator", "a list of floats"};
 
 static const struct parameter *parameter_of(const tn_op_call *call, int index) {
     return &call->entry->schema.parameters[index];
@@ -28,7 +30,7 @@ __attribute__((cold)) static bool wrong_kind(const tn_op_call *call, int index) 
     const struct parameter *parameter = parameter_of(call, index);
     unsigned kind = call->args[index].value.kind;
     tn_call_fail(call, TN_ERROR_ARGUMENT, "`%s` must be %s, but got %s", parameter->name, type_names[parameter->type],
-                 kind <= TN_VALUE_GENERATOR ? kind_names[kind] : "a value of no known kind");
+                 kind <= TN_VALUE_FLOATS ? kind_names[kind] : "a value of no known kind");
     return false;
 }
 
@@ -43,6 +45,7 @@ static bool is_none(const tn_value *value, enum arg_type type) {
     case TN_VALUE_TENSOR:
     case TN_VALUE_LIST:
     case TN_VALUE_DIMS:
+    case TN_VALUE_FLOATS:
     case TN_VALUE_STRING:
     case TN_VALUE_GENERATOR:
         return !value->as.tensor;
@@ -135,12 +138,12 @@ static bool bind_list(tn_op_call *call, int index) {
     call->kernel_args[index].list = &arg->arrays;
     call->lists |= UINT32_C(1) << index;
     for (int64_t i = 0; i < list->count; i++) {
-        if (!list->items[i].tensor) {
+        if (!list->items[i].tensor && !parameter_of(call, index)->optional_items) {
             tn_call_fail(call, TN_ERROR_ARGUMENT, "item %lld of `%s` is NULL", (long long)i,
                          parameter_of(call, index)->name);
             return false;
         }
-        arrays[i] = tensor_array(list->items[i].tensor);
+        arrays[i] = list->items[i].tensor ? tensor_array(list->items[i].tensor) : (tn_array){0};
     }
     return true;
 }
@@ -195,6 +198,21 @@ static bool bind_dims(tn_op_call *call, int index) {
     return true;
 }
 
+static bool bind_floats(tn_op_call *call, int index) {
+    struct arg *arg = &call->args[index];
+    if (arg->value.kind != TN_VALUE_FLOATS && arg->value.kind != TN_VALUE_DIMS)
+        return wrong_kind(call, index);
+    const tn_dims *whole = arg->value.kind == TN_VALUE_DIMS ? arg->value.as.dims : NULL;
+    arg->floats.count = whole ? whole->count : arg->value.as.floats->count;
+    if (!dims_check(&(tn_dims){.count = arg->floats.count}, call_label(call)))
+        return false;
+    for (int i = 0; i < arg->floats.count; i++)
+        arg->floats.at[i] = whole ? (double)whole->at[i] : arg->value.as.floats->at[i];
+    arg->value = tn_value_floats(&arg->floats);
+    call->kernel_args[index].floats = &arg->floats;
+    return true;
+}
+
 static bool bind_value(tn_op_call *call, int index, enum arg_type type) {
     struct arg *arg = &call->args[index];
     tn_kernel_arg *for_kernel = &call->kernel_args[index];
@@ -208,6 +226,8 @@ static bool bind_value(tn_op_call *call, int index, enum arg_type type) {
         return bind_float(call, index);
     case ARG_DIMS:
         return bind_dims(call, index);
+    case ARG_FLOATS:
+        return bind_floats(call, index);
     case ARG_STRING:
         for_kernel->string = arg->value.as.string;
         return (arg->value.kind == TN_VALUE_STRING && for_kernel->string) || wrong_kind(call, index);
@@ -233,7 +253,7 @@ static bool bind_arg(tn_op_call *call, int index, const tn_value *given) {
         bind_none(call, index);
         return true;
     }
-    if (arg->value.kind == TN_VALUE_DIMS && !arg->value.as.dims)
+    if ((arg->value.kind == TN_VALUE_DIMS || arg->value.kind == TN_VALUE_FLOATS) && !arg->value.as.dims)
         arg->value.kind = TN_VALUE_NONE;
     return bind_value(call, index, parameter->type);
 }
@@ -278,7 +298,7 @@ static bool choose_device(tn_op_call *call) {
     }
     FOR_EACH_BIT (i, call->lists)
         for (int64_t item = 0; item < call->args[i].list->count; item++)
-            if (!join_device(call, call->args[i].list->items[item].tensor))
+            if (call->args[i].list->items[item].tensor && !join_device(call, call->args[i].list->items[item].tensor))
                 return false;
     for (int i = 0; call->has_outputs && i < entry->schema.result_count; i++)
         if (!join_device(call, call->outputs[i]))

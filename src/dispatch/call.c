@@ -25,6 +25,15 @@ static bool result_count_check(const struct schema *schema, const tn_value *resu
     return !pending_error();
 }
 
+static tn_value result_value(const tn_op_call *call, int index) {
+    if (call->list_result)
+        return tn_value_list(handle_share(call->list_result));
+    if (!call->entry->schema.returns_bool)
+        return tn_value_tensor(handle_share(call->results[index]));
+    tn_array number = tensor_array(call->results[index]);
+    return tn_value_bool(tn_array_int(&number) != 0);
+}
+
 static tn_status call_for_values(const struct op_entry *entry, const tn_value *args, int arg_count,
                                  tn_tensor *const *outputs, tn_value *results, int result_count) {
     tn_op_call call;
@@ -34,8 +43,7 @@ static tn_status call_for_values(const struct op_entry *entry, const tn_value *a
         return pending_error();
     }
     for (int i = 0; i < result_count; i++)
-        results[i] = call.list_result ? tn_value_list(handle_share(call.list_result))
-                                      : tn_value_tensor(handle_share(call.results[i]));
+        results[i] = result_value(&call, i);
     call_drop_results(&call);
     if (!call_failed(&call))
         return TN_OK;

@@ -16,6 +16,7 @@ struct arg {
         tn_array array;
         tn_array_list arrays;
         tn_dims dims;
+        tn_floats floats;
     };
     /* What tn_require_arg asked for. */
     tn_dtype required_dtype;

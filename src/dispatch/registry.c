@@ -84,6 +84,11 @@ static const char *form_fault(const tn_op *op, const struct schema *schema) {
         return "has neither `shape` nor `compose`";
     if (schema->returns_list && op->shape)
         return "returns a list, so it can only be composed";
+    if (schema->returns_bool && op->shape)
+        return "returns a bool, so it can only be composed";
+    FOR_EACH_BIT (i, schema->lists)
+        if (schema->parameters[i].optional_items && (op->shape || op->derivative || (op->tags & TN_OP_NO_GRADIENT)))
+            return "takes a Tensor?[], so it can have `compose` alone";
     if ((op->tags & TN_OP_MIXES_DEVICES) && !op->compose)
         return "mixes devices, so it needs `compose`";
     if ((op->tags & TN_OP_VIEW) && (!(schema->tensors & 1) || schema->parameters[0].optional))

@@ -115,7 +115,9 @@ void tn_skip_kernels(tn_op_call *call) {
 
 void tn_set_result(tn_op_call *call, int index, tn_tensor *result) {
     struct tensor *tensor = has_result(call, index) ? tensor_use(result, call_label(call)) : NULL;
-    if (!tensor)
+    if (tensor && call->entry->schema.returns_bool && !tensor->is_number)
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "returns a bool, so its result must be a number");
+    if (!tensor || call_failed(call))
         return;
     object_retain(tensor);
     object_release(call->results[index]);

@@ -131,8 +131,12 @@ static bool parse_annotation(struct parser *parser) {
 }
 
 static bool parse_brackets(struct parser *parser, struct parameter *parameter) {
+    if (parameter->type == ARG_FLOAT) {
+        parameter->type = ARG_FLOATS;
+        return expect(parser, "]");
+    }
     if (parameter->type != ARG_TENSOR && parameter->type != ARG_INT)
-        return expected(parser, "a list of tensors or of ints");
+        return expected(parser, "a list of tensors, ints or floats");
     parameter->type = parameter->type == ARG_TENSOR ? ARG_LIST : ARG_DIMS;
     if (accept(parser, "]"))
         return true;
@@ -158,7 +162,8 @@ static bool parse_type(struct parser *parser, struct parameter *parameter, bool 
             return expected(parser, "a type");
     parameter->type = types[i].type;
     *written = parameter->type == ARG_TENSOR && parse_annotation(parser);
-    if (accept(parser, "[") && !parse_brackets(parser, parameter))
+    parameter->optional_items = parameter->type == ARG_TENSOR && !*written && accept(parser, "?[");
+    if ((parameter->optional_items || accept(parser, "[")) && !parse_brackets(parser, parameter))
         return false;
     parameter->optional = accept(parser, "?");
     return true;
@@ -213,6 +218,11 @@ static bool parse_items(struct parser *parser, struct schema *schema, bool (*ite
 static bool parse_results(struct parser *parser, struct schema *schema) {
     if (accept(parser, "("))
         return parse_items(parser, schema, parse_named_result);
+    if (accept(parser, "bool")) {
+        schema->result_count = 1;
+        schema->returns_bool = true;
+        return true;
+    }
     if (!parse_result(parser, schema))
         return false;
     schema->returns_list = accept(parser, "[]");

@@ -14,6 +14,7 @@ enum arg_type {
     ARG_FORMAT,
     ARG_FLOAT,
     ARG_DIMS,
+    ARG_FLOATS,
     ARG_STRING,
     ARG_DEVICE,
     ARG_GENERATOR
@@ -22,8 +23,9 @@ enum arg_type {
 struct parameter {
     enum arg_type type;
     bool optional;
-    int length;        /* the N of an int[N], or 0 */
-    tn_value fallback; /* of kind TN_VALUE_DEFAULT if there is none */
+    bool optional_items; /* a Tensor?[] */
+    int length;          /* the N of an int[N], or 0 */
+    tn_value fallback;   /* of kind TN_VALUE_DEFAULT if there is none */
     char *name;
 };
 
@@ -31,7 +33,7 @@ struct schema {
     char *name;  /* "max.dim" */
     char *label; /* for messages: without the overload or leading underscores */
     int arg_count, result_count;
-    bool returns_list;
+    bool returns_list, returns_bool;
     uint32_t tensors; /* a bit for each Tensor argument */
     uint32_t lists;   /* for each Tensor[] */
     uint32_t written; /* for those of either kind that the op writes */

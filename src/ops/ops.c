@@ -3,6 +3,7 @@
 #include "dispatch/call.h"
 
 #include <math.h>
+#include <string.h>
 
 void ops_open(void) {
     static const tn_op *const ops[] = {
@@ -23,17 +24,26 @@ void forward_call(tn_op_call *call, const tn_op *op, const tn_value *args, int c
     tn_set_result(call, 0, output ? output : tn_call_tensor(op, args, count));
 }
 
-tn_status call_for_pair(const tn_op *op, const tn_value *args, int count, tn_tensor **first, tn_tensor **second) {
-    tn_value results[2];
-    tn_status status = tn_call(op, args, count, results, 2);
-    tn_tensor **wanted[] = {first, second};
-    for (int i = 0; i < 2; i++) {
+tn_status call_for_tensors(const tn_op *op, const tn_value *args, int count, tn_tensor **const *wanted,
+                           int wanted_count) {
+    tn_value results[TN_MAX_RESULTS];
+    tn_status status = tn_call(op, args, count, results, wanted_count);
+    for (int i = 0; i < wanted_count; i++) {
         if (wanted[i])
             *wanted[i] = results[i].as.tensor;
         else
             tn_free(results[i].as.tensor);
     }
     return status;
+}
+
+tn_status call_for_pair(const tn_op *op, const tn_value *args, int count, tn_tensor **first, tn_tensor **second) {
+    return call_for_tensors(op, args, count, (tn_tensor * *const[]){first, second}, 2);
+}
+
+bool call_for_bool(const tn_op *op, const tn_value *args, int count) {
+    tn_value result;
+    return tn_call(op, args, count, &result, 1) == TN_OK && result.as.integer;
 }
 
 tn_list *call_for_list(const tn_op *op, const tn_value *args, int count) {
@@ -51,14 +61,58 @@ const char *op_label(const tn_op *op) {
     return op_entry_get(op, "op_label")->schema.label;
 }
 
+/* ---- Choices ---- */
+
+static int position_among(const char *name, const char *const *names) {
+    for (int i = 0; name && names[i]; i++)
+        if (strcmp(name, names[i]) == 0)
+            return i;
+    return -1;
+}
+
+int arg_choice(const tn_op_call *call, int arg, const char *const *names) {
+    const char *name = tn_arg_string(call, arg);
+    int position = position_among(name, names);
+    if (position >= 0)
+        return position;
+    char all[TN_ERROR_MESSAGE_SIZE] = "";
+    for (int i = 0; names[i]; i++) {
+        const char *joint = i == 0 ? "" : names[i + 1] ? ", " : " or ";
+        snprintf(all + strlen(all), sizeof all - strlen(all), "%s\"%s\"", joint, names[i]);
+    }
+    tn_call_fail(call, TN_ERROR_ARGUMENT, "`%s` must be %s, but is \"%s\"", call->entry->schema.parameters[arg].name,
+                 all, name ? name : "None");
+    return -1;
+}
+
+int saved_choice(const tn_backward_step *step, int arg, const char *const *names) {
+    return position_among(tn_saved_string(step, arg), names);
+}
+
+tn_value choice_value(const tn_op *op, const char *type, int value, const char *const *names) {
+    for (int i = 0; names[i]; i++)
+        if (i == value)
+            return STRING(names[i]);
+    tn_error_set(TN_ERROR_ARGUMENT, "%s: %d is not a %s", op_label(op), value, type);
+    return NONE;
+}
+
+/* ---- Precision ---- */
+
+tn_tensor *widened(tn_tensor *tensor) {
+    tn_dtype dtype = tensor ? tn_tensor_dtype(tensor) : TN_DTYPE_AUTO;
+    return compute_dtype(dtype) == dtype ? tensor : tn_to_dtype(tensor, TN_FLOAT32);
+}
+
 /* ---- Checks ---- */
 
 bool check_dtype(const tn_op_call *call, tn_dtype dtype, enum dtype_set allowed) {
     if (allowed >> dtype_category(dtype) & 1)
         return true;
-    tn_call_fail(call, TN_ERROR_DTYPE, "cannot take %s, only these kinds of dtype:%s%s%s%s", tn_dtype_name(dtype),
-                 allowed & BOOLS ? " bool," : "", allowed & INTEGERS ? " integer," : "", " floating point",
-                 allowed & COMPLEXES ? ", complex" : "");
+    char kinds[48];
+    snprintf(kinds, sizeof kinds, "%s%s%s%s", allowed & BOOLS ? ", bool" : "", allowed & INTEGERS ? ", integer" : "",
+             allowed & REALS ? ", floating point" : "", allowed & COMPLEXES ? ", complex" : "");
+    tn_call_fail(call, TN_ERROR_DTYPE, "cannot take %s, only these kinds of dtype:%s", tn_dtype_name(dtype), kinds + 1);
     return false;
 }
 

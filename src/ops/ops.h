@@ -26,6 +26,8 @@ void ops_open(void);
 #define INT tn_value_int
 #define FLOAT tn_value_float
 #define DIMS tn_value_dims
+#define FLOATS tn_value_floats
+#define STRING tn_value_string
 #define DEVICE tn_value_device
 #define GENERATOR tn_value_generator
 #define NONE ((tn_value){TN_VALUE_NONE, {0}})
@@ -41,9 +43,36 @@ static inline tn_status call_in_place(const tn_op *op, const tn_value *args, int
 }
 
 void forward_call(tn_op_call *call, const tn_op *op, const tn_value *args, int count);
-/* For an op with two results. Either pointer may be NULL. */
+/* For an op with several results, of which `wanted` takes the first `wanted_count`. A NULL pointer skips one. */
+tn_status call_for_tensors(const tn_op *op, const tn_value *args, int count, tn_tensor **const *wanted,
+                           int wanted_count);
 tn_status call_for_pair(const tn_op *op, const tn_value *args, int count, tn_tensor **first, tn_tensor **second);
 tn_list *call_for_list(const tn_op *op, const tn_value *args, int count);
+/* For an op that returns a bool. Failure gives false. */
+bool call_for_bool(const tn_op *op, const tn_value *args, int count);
+
+static inline bool arg_is_none(const tn_op_call *call, int arg) {
+    return tn_arg_value(call, arg).kind == TN_VALUE_NONE;
+}
+
+/* ---- Choices: a str in a schema, and an enum in the typed function. `names` is indexed by that, and ends with NULL.
+ */
+
+/* The position of a str argument among the names; or -1, with an error that lists them. */
+int arg_choice(const tn_op_call *call, int arg, const char *const *names);
+/* The same in a derivative, where it has been checked. */
+int saved_choice(const tn_backward_step *step, int arg, const char *const *names);
+/* The str for an enum's value; or None, with an error such as "pad: 7 is not a tn_pad_mode". */
+tn_value choice_value(const tn_op *op, const char *type, int value, const char *const *names);
+
+/* ---- Precision. A chain of ops on 16-bit reals would round at each link, so it runs in float32. ---- */
+
+static inline tn_dtype compute_dtype(tn_dtype dtype) {
+    return dtype == TN_FLOAT16 || dtype == TN_BFLOAT16 ? TN_FLOAT32 : dtype;
+}
+
+/* The tensor in its compute_dtype. NULL stays NULL. */
+tn_tensor *widened(tn_tensor *tensor);
 
 /* A tensor's metadata, for a function that computes; or NULL, if an error is pending or has just been recorded. */
 const tn_array *array_of(tn_tensor *tensor, const char *caller);

@@ -1,8 +1,6 @@
 /* Padding. The amounts come in pairs, (before, after), from the last dimension backwards; a negative one crops. */
 #include "ops/ops.h"
 
-#include <string.h>
-
 static bool padded_shape(const tn_op_call *call, tn_dims *shape) {
     const tn_array *self = tn_arg_array(call, 0);
     tn_dims pad = tn_arg_dims(call, 1);
@@ -55,8 +53,7 @@ const tn_op constant_pad_op = {
 
 /* ---- With the tensor's own elements ---- */
 
-static const char *const mode_names[] = {"constant", "reflect", "replicate", "circular"};
-enum { MODES = sizeof mode_names / sizeof *mode_names };
+static const char *const mode_names[] = {"constant", "reflect", "replicate", "circular", NULL};
 
 /* For each padded position, the position in a dimension of this size that it copies. */
 static tn_tensor *source_positions(const tn_op_call *call, tn_pad_mode mode, int64_t size, int64_t before,
@@ -79,17 +76,11 @@ static tn_tensor *source_positions(const tn_op_call *call, tn_pad_mode mode, int
 
 static void pad_compose(tn_op_call *call) {
     const tn_array *self = tn_arg_array(call, 0);
-    const char *name = tn_arg_string(call, 2);
-    tn_pad_mode mode = TN_PAD_CONSTANT;
-    while ((int)mode < MODES && strcmp(name, mode_names[mode]) != 0)
-        mode++;
+    int mode = arg_choice(call, 2, mode_names);
     tn_value value = tn_arg_value(call, 3);
     tn_dims shape, pad = tn_arg_dims(call, 1);
-    if ((int)mode == MODES)
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "`mode` must be constant, reflect, replicate or circular, but is \"%s\"",
-                     name);
-    else if (mode != TN_PAD_CONSTANT && value.kind != TN_VALUE_NONE && value.as.real != 0)
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "\"%s\" takes no value", name);
+    if (mode > TN_PAD_CONSTANT && value.kind != TN_VALUE_NONE && value.as.real != 0)
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "\"%s\" takes no value", mode_names[mode]);
     if (!padded_shape(call, &shape) || tn_error())
         return;
     tn_tensor *result = tn_arg_tensor(call, 0);
@@ -108,8 +99,6 @@ const tn_op pad_op = {
 };
 
 tn_tensor *tn_pad(tn_tensor *input, tn_dims pad, tn_pad_mode mode, double value) {
-    if ((unsigned)mode < MODES)
-        return CALL(pad_op, TENSOR(input), DIMS(&pad), tn_value_string(mode_names[mode]), FLOAT(value));
-    tn_error_set(TN_ERROR_ARGUMENT, "pad: %d is not a tn_pad_mode", (int)mode);
-    return NULL;
+    return CALL(pad_op, TENSOR(input), DIMS(&pad), choice_value(&pad_op, "tn_pad_mode", mode, mode_names),
+                FLOAT(value));
 }

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 DTYPE_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
 DTYPES = [None, *(getattr(torch, name) for name in DTYPE_NAMES.split())]
 FORMATS = [torch.preserve_format, torch.contiguous_format, torch.channels_last]
-NONE, BOOL, INT, FLOAT, TENSOR, LIST, DIMS, STRING, DEVICE = range(1, 10)
+NONE, BOOL, INT, FLOAT, TENSOR, LIST, DIMS, STRING, DEVICE, GENERATOR, FLOATS = range(1, 12)
 ERROR_NOT_FOUND = 9
 # libtensor's schemas are ATen's without these.
 LEFT_OUT = {"layout", "pin_memory"}
@@ -32,12 +32,20 @@ class Dims(ctypes.Structure):
         return self.at[: self.count]
 
 
+class Floats(ctypes.Structure):
+    _fields_ = [("count", c_int64), ("at", c_double * 16)]
+
+    def __init__(self, values):
+        super().__init__(len(values), (c_double * 16)(*values))
+
+
 class Content(ctypes.Union):
     _fields_ = [
         ("integer", c_int64),
         ("real", c_double),
         ("handle", c_void_p),
         ("dims", POINTER(Dims)),
+        ("floats", POINTER(Floats)),
         ("string", c_char_p),
     ]
 
@@ -157,11 +165,19 @@ def to_value(argument, holds_tensors):
             return Value(LIST, handle=to_list(argument))
         case list() | tuple() if all(isinstance(item, int) for item in argument):
             return Value(DIMS, dims=ctypes.pointer(Dims(argument)))
+        case list() | tuple() if all(isinstance(item, int | float) for item in argument):
+            return Value(FLOATS, floats=ctypes.pointer(Floats(argument)))
     raise NotImplementedError(f"libtensor has no {argument!r}")
 
 
+def from_value(result):
+    if result.kind == BOOL:
+        return [bool(result.integer)]
+    return [Handle(item) for item in (items_of(result.handle) if result.kind == LIST else [result.handle])]
+
+
 def run(schema, args, kwargs):
-    """The handles of the results, with any list's items in its place."""
+    """The results, with any list's items in its place."""
     given = dict(zip((parameter.name for parameter in schema.arguments), args, strict=False)) | kwargs
     values = [
         to_value(given[parameter.name], "Tensor" in str(parameter.type)) if parameter.name in given else Value()
@@ -171,9 +187,7 @@ def run(schema, args, kwargs):
     results = (Value * len(schema.returns))()
     name = f"{schema.name}.{schema.overload_name or 'default'}"
     call_by_name(name.encode(), (Value * len(values))(*values), len(values), results, len(results))
-    return [
-        item for result in results for item in (items_of(result.handle) if result.kind == LIST else [result.handle])
-    ]
+    return [item for result in results for item in from_value(result)]
 
 
 class Call(torch.autograd.Function):
@@ -186,6 +200,8 @@ class Call(torch.autograd.Function):
             for handle in context.inputs.values():
                 requires_grad_(kept_with(context, handle), True)
             results = run(schema, *tree_unflatten(handles, structure))
+            if not all(isinstance(result, Handle) for result in results):
+                return tuple(results)
             context.leaves = leaves
             context.outputs = {
                 i: kept_with(context, ref(result)) for i, result in enumerate(results) if requires_grad(result)

@@ -71,7 +71,8 @@ static tn_list *leaves_of(const struct trial *trial, tn_list *point, int64_t onl
 /* ---- Evaluating and differentiating ---- */
 
 /* The gradient of sum(weights * outputs) for each leaf, with zeros for one that has none. */
-static tn_list *gradients_of(tn_list *outputs, tn_list *weights, tn_list *leaves, bool create_graph) {
+static tn_list *gradients_of(const struct trial *trial, tn_list *outputs, tn_list *weights, tn_list *leaves,
+                             bool create_graph) {
     tn_list *roots = tn_list_new(), *seeds = tn_list_new(), *wanted = tn_list_new(), *gradients = tn_list_new();
     for (int64_t i = 0; i < tn_list_size(outputs); i++) {
         tn_tensor *output = tn_list_get(outputs, i);
@@ -87,7 +88,7 @@ static tn_list *gradients_of(tn_list *outputs, tn_list *weights, tn_list *leaves
     tn_backward_options options = tn_backward_defaults();
     options.create_graph = create_graph;
     options.allow_unused = true;
-    forbid_waiting(true);
+    forbid_waiting(!(trial->row->flags & READS_VALUES));
     tn_list *found = tn_list_size(roots) > 0 ? tn_autograd_grad(roots, wanted, seeds, &options) : NULL;
     forbid_waiting(false);
     for (int64_t i = 0, next = 0; i < tn_list_size(leaves); i++) {
@@ -110,12 +111,12 @@ static tn_list *evaluate(struct function function, tn_list *leaves) {
         outputs = slice_of(outputs, 0, 1);
     if (!function.is_gradient)
         return outputs;
-    return gradients_of(outputs, slice_of(leaves, input_count(trial), tn_list_size(leaves)), inputs, true);
+    return gradients_of(trial, outputs, slice_of(leaves, input_count(trial), tn_list_size(leaves)), inputs, true);
 }
 
 static tn_list *differentiate(struct function function, tn_list *point, tn_list *weights, int64_t only) {
     tn_list *leaves = leaves_of(function.trial, point, only);
-    tn_list *gradients = gradients_of(evaluate(function, leaves), weights, leaves, false);
+    tn_list *gradients = gradients_of(function.trial, evaluate(function, leaves), weights, leaves, false);
     trial_expect(function.trial, NULL);
     return gradients;
 }
@@ -247,7 +248,7 @@ static void check_no_gradient(struct trial *trial, struct function op) {
         return;
     }
     if (outputs)
-        gradients_of(outputs, random_weights(outputs), leaves, false);
+        gradients_of(trial, outputs, random_weights(outputs), leaves, false);
     trial_expect(trial, test_take_error(TN_ERROR_AUTOGRAD, ""));
 }
 
@@ -268,8 +269,10 @@ static void check_other_routes(struct trial *trial, struct function op, tn_list 
 
     trial->stage = "recorded gradient";
     tn_list *leaves = leaves_of(trial, point, -1);
-    compare_gradients(trial, gradients_of(evaluate(op, leaves), weights, leaves, true), expected, tolerance);
+    compare_gradients(trial, gradients_of(trial, evaluate(op, leaves), weights, leaves, true), expected, tolerance);
 
+    if (trial->row->flags & READS_VALUES)
+        return;
     trial->stage = "gradient on meta";
     struct function on_meta = {.trial = trial, .dtype = op.dtype, .device = tn_meta()};
     tn_list *shapes = trial_inputs(trial, tn_meta());

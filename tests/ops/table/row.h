@@ -15,7 +15,7 @@
        <2,3>{1,2}         with these values, repeated; {..} counts from 0
        int64<3>           with a dtype of its own
        const <3>          one that has no gradient; tensors with given values have none either
-       (<2> <3>)  [2,3]   a Tensor[] and an int[]
+       (<2> None)  [2,3]  a Tensor[] and an int[]; and [0.5,2] is a float[]
        2  0.5  True  None  'tanh'  float64  channels_last  contiguous_format
        dtype  device      the ones under test
 
@@ -65,7 +65,8 @@ enum row_flag {
     FINITE = 1 << 5,        /* the formula does not say what NaN and the infinities give */
     NO_DERIVATIVE = 1 << 6, /* asking for a gradient is an error */
     CUTS_GRADIENT = 1 << 7, /* the results do not require a gradient, although they depend on the inputs */
-    ONE_GRADIENT = 1 << 8   /* only the first result has a derivative */
+    ONE_GRADIENT = 1 << 8,  /* only the first result has a derivative */
+    READS_VALUES = 1 << 9   /* it needs elements on the host, so it waits for a GPU, and may fail on the meta device */
 };
 
 enum { MAX_SAMPLES = 24, MAX_OPERANDS = 4 };

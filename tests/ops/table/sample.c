@@ -76,6 +76,16 @@ static tn_dims read_dims(struct reader *reader, const char *closer) {
     return dims;
 }
 
+static tn_floats read_floats(struct reader *reader) {
+    tn_floats floats = TN_NO_FLOATS;
+    for (; !take(reader, "]"); take(reader, ",")) {
+        tn_value value = read_number(reader);
+        require(reader, floats.count < TN_MAX_DIMS);
+        floats.at[floats.count++] = value.kind == TN_VALUE_INT ? (double)value.as.integer : value.as.real;
+    }
+    return floats;
+}
+
 /* ---- Tensors ---- */
 
 static double random_part(tn_dtype dtype, bool positive) {
@@ -170,8 +180,15 @@ static void read_argument(struct reader *reader, struct argument *arg) {
         read_tensor(reader, inputs);
     } else if (take(reader, "(")) {
         arg->value.kind = TN_VALUE_LIST;
-        for (; !take(reader, ")"); take(reader, " "))
-            read_tensor(reader, inputs);
+        for (int item = 0; !take(reader, ")"); take(reader, " "), item++) {
+            if (take(reader, "None"))
+                arg->gaps |= UINT32_C(1) << item;
+            else
+                read_tensor(reader, inputs);
+        }
+    } else if (strcspn(reader->at, ".") < strcspn(reader->at, "]") && take(reader, "[")) {
+        arg->value.kind = TN_VALUE_FLOATS;
+        arg->floats = read_floats(reader);
     } else if (take(reader, "[")) {
         arg->value.kind = TN_VALUE_DIMS;
         arg->dims = read_dims(reader, "]");
@@ -225,11 +242,14 @@ void sample_values(const struct sample *sample, tn_list *inputs, tn_dtype dtype,
             break;
         case TN_VALUE_LIST:
             values[i].as.list = tn_list_new();
-            for (int item = 0; item < arg->count; item++)
-                tn_list_append(values[i].as.list, tn_list_get(inputs, arg->first + item));
+            for (int item = 0, next = arg->first; item < arg->count + __builtin_popcount(arg->gaps); item++)
+                tn_list_append(values[i].as.list, (uint64_t)arg->gaps >> item & 1 ? NULL : tn_list_get(inputs, next++));
             break;
         case TN_VALUE_DIMS:
             values[i].as.dims = &arg->dims;
+            break;
+        case TN_VALUE_FLOATS:
+            values[i].as.floats = &arg->floats;
             break;
         case TN_VALUE_STRING:
             values[i].as.string = arg->string;

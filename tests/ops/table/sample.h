@@ -12,6 +12,8 @@ struct argument {
     bool follows;     /* it is `dtype` */
     int first, count; /* its tensors, in the sample's `inputs` */
     tn_dims dims;
+    tn_floats floats;
+    uint32_t gaps; /* a bit for each item of a list that is None */
     char string[24];
 };
 

@@ -109,14 +109,17 @@ tn_list *trial_call(const struct trial *trial, tn_list *inputs, tn_dtype dtype, 
     tn_value args[TN_MAX_ARGS], results[TN_MAX_RESULTS];
     int count = tn_op_result_count(trial->op);
     trial_values(trial, inputs, dtype, device, args);
-    forbid_waiting(true);
+    forbid_waiting(!(trial->row->flags & READS_VALUES));
     tn_call(trial->op, args, trial->sample.count, results, count);
     forbid_waiting(false);
     if (tn_error())
         return NULL;
     tn_list *tensors = tn_list_new();
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        if (results[i].kind == TN_VALUE_BOOL)
+            results[i] = tn_value_tensor(tn_full(TN_NO_DIMS, tn_bool(results[i].as.integer), TN_BOOL, device));
         append_tensors(tensors, results[i]);
+    }
     for (int arg = 0; arg < trial->sample.count; arg++)
         if (trial_writes_arg(trial, arg))
             append_tensors(tensors, args[arg]);

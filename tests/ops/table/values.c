@@ -185,7 +185,8 @@ tn_tensor *call_in_place(const struct trial *trial, tn_list *inputs) {
 }
 
 static bool takes_outputs(const struct trial *trial) {
-    return !(trial->row->flags & VIEW) && !trial_writes(trial) && !strstr(trial->op->schema, "-> Tensor[]");
+    return !(trial->row->flags & VIEW) && !trial_writes(trial) && !strstr(trial->op->schema, "-> Tensor[]") &&
+           !strstr(trial->op->schema, "-> bool");
 }
 
 bool fits_in_place(const struct trial *trial, tn_list *results) {
@@ -216,6 +217,10 @@ void check_meta(struct trial *trial) {
     trial->stage = "meta";
     tn_list *expected = trial_call(trial, trial_inputs(trial, tn_cpu()), trial->sample.dtype, tn_cpu());
     tn_list *results = trial_call(trial, trial_inputs(trial, tn_meta()), trial->sample.dtype, tn_meta());
+    if (trial->row->flags & READS_VALUES && !results) {
+        trial_expect(trial, test_take_error(TN_ERROR_DEVICE, "meta"));
+        return;
+    }
     trial_expect(trial, NULL);
     compare_metadata(trial, results, expected, tn_meta());
 }
