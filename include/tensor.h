@@ -5,31 +5,48 @@
      - The first error stays until it is cleared, and later calls do nothing (<tensor/error.h>).
      - Ops have PyTorch's names, argument order and results. One that ends in _ works in place.
 
+   An options struct starts with its own size, so that it can grow. Get one from its _defaults function (in a binding,
+   from _init), change what you need, and pass its address; NULL means the defaults.
+
    To write an op or a kernel, also include <tensor/op.h>. */
 #ifndef TENSOR_H
 #define TENSOR_H
 
+#include <tensor/activation.h>
+#include <tensor/attention.h>
 #include <tensor/autograd.h>
 #include <tensor/base.h>
+#include <tensor/compare.h>
+#include <tensor/complex.h>
+#include <tensor/conv.h>
 #include <tensor/core.h>
 #include <tensor/creation.h>
 #include <tensor/device.h>
+#include <tensor/embedding.h>
 #include <tensor/error.h>
 #include <tensor/function.h>
-#include <tensor/functional.h>
 #include <tensor/gradcheck.h>
 #include <tensor/half.h>
 #include <tensor/hooks.h>
+#include <tensor/index.h>
 #include <tensor/list.h>
+#include <tensor/loss.h>
 #include <tensor/memory.h>
 #include <tensor/nn.h>
+#include <tensor/norm.h>
 #include <tensor/optim.h>
 #include <tensor/pointwise.h>
+#include <tensor/pool.h>
 #include <tensor/products.h>
 #include <tensor/random.h>
+#include <tensor/recurrent.h>
 #include <tensor/reduce.h>
+#include <tensor/resample.h>
+#include <tensor/scan.h>
 #include <tensor/scope.h>
 #include <tensor/settings.h>
 #include <tensor/shape.h>
+#include <tensor/sort.h>
+#include <tensor/statistics.h>
 
 #endif

@@ -5,8 +5,10 @@
 #ifndef TENSOR_NN_H
 #define TENSOR_NN_H
 
+#include <tensor/activation.h>
 #include <tensor/base.h>
-#include <tensor/functional.h>
+#include <tensor/conv.h>
+#include <tensor/pool.h>
 
 typedef struct tn_module tn_module;
 

@@ -14,6 +14,9 @@ TN_API tn_tensor *tn_mv(tn_tensor *self, tn_tensor *vec);
 TN_API tn_tensor *tn_dot(tn_tensor *self, tn_tensor *other);
 TN_API tn_tensor *tn_vdot(tn_tensor *self, tn_tensor *other);
 
+/* input @ weight^T + bias, for a weight of [out, in] and an input of [..., in]. `bias` may be NULL. */
+TN_API tn_tensor *tn_linear(tn_tensor *input, tn_tensor *weight, tn_tensor *bias);
+
 /* These two only multiply, so they promote, and take bool. tn_kron takes at most 8 dimensions. */
 TN_API tn_tensor *tn_outer(tn_tensor *self, tn_tensor *other);
 TN_API tn_tensor *tn_kron(tn_tensor *self, tn_tensor *other);

@@ -1,4 +1,4 @@
-/* Views, joins and selections.
+/* Views, joins, rearrangements and padding.
 
    A view shares its source's storage, so a write to either shows in both, and autograd follows it. */
 #ifndef TENSOR_SHAPE_H
@@ -104,10 +104,17 @@ TN_API tn_status tn_tril_(tn_tensor *self, int64_t diagonal);
 TN_API tn_tensor *tn_triu(tn_tensor *self, int64_t diagonal);
 TN_API tn_status tn_triu_(tn_tensor *self, int64_t diagonal);
 
-/* The slices along `dim` that `index` names. It is an int64 or int32 vector with values in [0, size). */
-TN_API tn_tensor *tn_index_select(tn_tensor *self, int64_t dim, tn_tensor *index);
-/* Adds slice i of `source` to slice index[i] of `self`. Indices may repeat. */
-TN_API tn_tensor *tn_index_add(tn_tensor *self, int64_t dim, tn_tensor *index, tn_tensor *source);
-TN_API tn_status tn_index_add_(tn_tensor *self, int64_t dim, tn_tensor *index, tn_tensor *source);
+/* ---- Padding ---- */
+
+typedef enum tn_pad_mode {
+    TN_PAD_CONSTANT = 0,
+    TN_PAD_REFLECT = 1, /* without repeating the edge, so by less than the size */
+    TN_PAD_REPLICATE = 2,
+    TN_PAD_CIRCULAR = 3 /* by at most the size */
+} tn_pad_mode;
+
+/* `pad` holds (before, after) for the last dimension, then for the one before it, and so on. A negative amount crops.
+   `value` is 0 unless the mode is constant. */
+TN_API tn_tensor *tn_pad(tn_tensor *input, tn_dims pad, tn_pad_mode mode, double value);
 
 #endif

@@ -26,14 +26,12 @@ function(cpu_add_objects name)
   target_link_libraries(tensor PRIVATE ${arg_LIBRARIES})
 endfunction()
 
-cpu_add_objects(kernels
-  SOURCES backend.c blas.c conv.c conv_box.c conv_pass.c conv_weight.c conv_winograd.c copy.c creation.c
-          cross_entropy.c index.c large_product.c matmul.c optimizer.c pointwise.c pool.c reduce.c softmax.c threads.c
-          tiled_product.c walk.c loops/complexes.c
+file(GLOB kernels CONFIGURE_DEPENDS *.c)
+cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
 
-set(loops loops/doubles.c loops/floats.c loops/integers.c loops/isa.c loops/library_math.c loops/panel.c
-          loops/winograd.c)
+file(GLOB loops CONFIGURE_DEPENDS loops/*.c)
+list(FILTER loops EXCLUDE REGEX "/(block|complexes)\\.c$")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_package(Sleef REQUIRED)
   set(avx2 -mavx2 -mfma -mf16c -mtune=haswell)

@@ -89,11 +89,15 @@ static void release(int device, void *memory, size_t bytes) {
         free(memory);
 }
 
+#define FAMILY(kernels) extern const cpu_kernel kernels[];
+#include "cpu/family_list.h"
+#undef FAMILY
+
 tn_status cpu_backend_open(tn_backend *backend) {
     static const cpu_kernel *const families[] = {
-        cpu_conv_kernels,  cpu_copy_kernels,   cpu_creation_kernels,  cpu_cross_entropy_kernels,
-        cpu_index_kernels, cpu_matmul_kernels, cpu_optimizer_kernels, cpu_pointwise_kernels,
-        cpu_pool_kernels,  cpu_reduce_kernels, cpu_softmax_kernels,
+#define FAMILY(kernels) kernels,
+#include "cpu/family_list.h"
+#undef FAMILY
     };
     backend->device_count = 1;
     backend->device_name = device_name;

@@ -17,24 +17,12 @@
 /* Fills in the table and registers every kernel. The core calls it once. */
 tn_status cpu_backend_open(tn_backend *backend);
 
+/* A family, in family_list.h, has an array of these that ends with a NULL op. */
 typedef struct cpu_kernel {
     const char *op;
     tn_kernel function;
     const void *data;
 } cpu_kernel;
-
-/* Each list ends with a NULL op. */
-extern const cpu_kernel cpu_conv_kernels[];
-extern const cpu_kernel cpu_copy_kernels[];
-extern const cpu_kernel cpu_creation_kernels[];
-extern const cpu_kernel cpu_cross_entropy_kernels[];
-extern const cpu_kernel cpu_index_kernels[];
-extern const cpu_kernel cpu_matmul_kernels[];
-extern const cpu_kernel cpu_optimizer_kernels[];
-extern const cpu_kernel cpu_pointwise_kernels[];
-extern const cpu_kernel cpu_pool_kernels[];
-extern const cpu_kernel cpu_reduce_kernels[];
-extern const cpu_kernel cpu_softmax_kernels[];
 
 /* ---- Threads ---- */
 

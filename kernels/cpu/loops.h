@@ -286,6 +286,24 @@ extern const cpu_isa cpu_isa_baseline, cpu_isa_avx2, cpu_isa_avx512;
 /* The instruction set in use. It is chosen when the library loads. */
 extern const cpu_isa *cpu_active;
 
+/* For a family with a table of its own, which its file in loops/ defines as ISA(name): this declares the table of each
+   instruction set, and a function `name()` that gives the one in use. */
+#ifdef __x86_64__
+#define CPU_ISA_TABLE(type, name)                                                                                      \
+    extern const type name##_baseline, name##_avx2, name##_avx512;                                                     \
+    static inline const type *name(void) {                                                                             \
+        return cpu_active == &cpu_isa_avx512 ? &name##_avx512                                                          \
+               : cpu_active == &cpu_isa_avx2 ? &name##_avx2                                                            \
+                                             : &name##_baseline;                                                       \
+    }
+#else
+#define CPU_ISA_TABLE(type, name)                                                                                      \
+    extern const type name##_baseline;                                                                                 \
+    static inline const type *name(void) {                                                                             \
+        return &name##_baseline;                                                                                       \
+    }
+#endif
+
 /* The loops of the type that `dtype` is computed in. */
 static inline const cpu_loops *loops_for(tn_dtype dtype) {
     switch (dtype) {

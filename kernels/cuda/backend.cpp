@@ -5,6 +5,16 @@
 #include <mutex>
 
 namespace tensor_cuda {
+
+#define FAMILY(function) tn_status function();
+#include "cuda/family_list.h"
+#undef FAMILY
+
+static tn_status (*const families[])() = {
+#define FAMILY(function) function,
+#include "cuda/family_list.h"
+#undef FAMILY
+};
 namespace {
 
 cudaStream_t as_stream(void *stream) {
@@ -232,9 +242,7 @@ tn_status tn_backend_open(tn_backend *backend) {
     int count = 0;
     if (tn_status status = open_devices(&count))
         return status;
-    for (auto register_family :
-         {register_conv, register_copy, register_cross_entropy, register_extremes, register_indexing, register_matmul,
-          register_optimizers, register_pointwise, register_pooling, register_random, register_softmax, register_sums})
+    for (auto register_family : families)
         if (tn_status status = register_family())
             return status;
     tn_backend table = services();

@@ -21,9 +21,8 @@ target_link_libraries(with-gpu PRIVATE tensor::tensor)
 add_library(test-gpu OBJECT gpu.c)
 target_link_libraries(test-gpu PUBLIC test-support ${CMAKE_DL_LIBS})
 
-tn_add_test(cuda-kernels UNREGISTERED LIBRARIES test-gpu
-            SOURCES convolution.c copies.c indexing.c optimizers.c pointwise.c pooling.c products.c random.c
-                    reductions.c softmax.c)
+file(GLOB sources CONFIGURE_DEPENDS kernels/*.c)
+tn_add_test(cuda-kernels UNREGISTERED LIBRARIES test-gpu SOURCES ${sources})
 tn_add_test(cuda-large UNREGISTERED LIBRARIES test-gpu SOURCES large.c)
 tn_add_test(cuda-runtime UNREGISTERED LIBRARIES test-gpu
             SOURCES allocator.c graphs.c streams.c trainer.c training.c transfers.c)

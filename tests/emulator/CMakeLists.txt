@@ -24,8 +24,8 @@ endif()
 
 # -O1 gives the least time for compiling and running together. Kernels read elements as wider packs and let
 # integers wrap, as nvcc allows.
-add_library(emulator-runtime OBJECT access.cpp capture.cpp convolution.cpp cublas.cpp cudnn.cpp fiber.cpp memory.cpp
-                                    real_cudnn.cpp runtime.cpp streams.cpp threads.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(emulator-runtime OBJECT ${sources})
 target_compile_options(emulator-runtime PUBLIC -O1 -fno-strict-aliasing -fwrapv -Wno-unknown-pragmas)
 if(TN_SANITIZE)
   # These checks would double the time to compile. Those of bounds, alignment, shifts and leaks stay.

@@ -1,5 +1,6 @@
 # The CPU kernels, once for each instruction set. A chip that lacks one runs its best instead.
-tn_add_test(kernels SOURCES convolutions.c pointwise.c products.c reductions.c threads.c UNREGISTERED)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+tn_add_test(kernels SOURCES ${sources} UNREGISTERED)
 
 # Under the sanitizers a run takes minutes, and the sets share their source, so the best one stands for all.
 set(instruction_sets baseline)

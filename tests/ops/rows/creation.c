@@ -1,4 +1,4 @@
-/* Rows for making, filling, copying and converting tensors, and for random numbers. */
+/* Rows for making, filling, copying and converting tensors. */
 #include "ops/table/row.h"
 
 ROW("empty.memory_format", ALL,
@@ -36,25 +36,3 @@ POINTWISE("copy", ALL, b,
 POINTWISE("clone", ALL, a,
           {"x", "<2,3> channels_last ! SHAPE clone: channels-last needs 4 dimensions, but the shape is [2, 3]"});
 POINTWISE("_to_copy", ALL, a, {"x", "ordered: <2,3> float64 -> float64<2,3>", "<2,3> complex64 -> complex64<2,3>"});
-
-ROW("rand", INEXACT, {"[2,67] dtype device -> <2,67>"}, .flags = RANDOM);
-ROW("randn", INEXACT, {"[2,67] dtype device -> <2,67>"}, .flags = RANDOM);
-ROW("rand_like", INEXACT, {"<2,67> -> <2,67>"}, .flags = RANDOM);
-ROW("randn_like", INEXACT, {"<2,67> -> <2,67>"}, .flags = RANDOM);
-ROW("randint.low", BOOL | ORDERED, {"0 2 [2,67] dtype device -> <2,67>", "-5 5 [3] None device -> int64<3>"},
-    .flags = RANDOM);
-ROW("uniform", INEXACT, {"x", "x -3 5", "<2> 1 0 ! ARGUMENT uniform: `from` must not exceed `to`"},
-    .flags = RANDOM | FINITE);
-ROW("normal_functional", INEXACT, {"x", "x 3 0.5", "<2> 0 -1 ! ARGUMENT `std` must not be negative, but is -1"},
-    .flags = RANDOM | FINITE);
-ROW("random.from", BOOL | ORDERED,
-    {"x 0 2", "ordered: x 3 100", "<2> 1 1 ! ARGUMENT random: there are no whole numbers in [1, 1)",
-     "float32: <2> 0 20000000 ! ARGUMENT float32 cannot hold every whole number"},
-    .flags = RANDOM | FINITE);
-ROW("bernoulli.p", BOOL | ORDERED, {"x 0.3", "<2> 1.5 ! ARGUMENT bernoulli: `p` must be from 0 to 1, but is 1.5"},
-    .flags = RANDOM | FINITE);
-ROW("dropout", REAL,
-    {"x 0.3 True", "x 0.3 False", "x 0 True", "x 1 True", "<2> nan False ! ARGUMENT dropout: `p` must be from 0 to 1"},
-    .flags = RANDOM | MAY_ALIAS);
-ROW("native_dropout", REAL, {"x 0.3 True", "x 1 True", "<2,3> 0.3 False"}, .results = {SAME, TRUTH}, .flags = RANDOM);
-REAL_POINTWISE("native_dropout_backward", REAL, (a * b * c), {"<2,67> bool<2,67> 1.25", "<> bool<> 2"});

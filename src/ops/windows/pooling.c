@@ -1,6 +1,6 @@
 /* Max pooling. */
 #include "core/options.h"
-#include "ops/window.h"
+#include "ops/windows/window.h"
 
 /* The window whose (kernel_size, stride, padding, dilation) start at argument `first`. */
 static struct sliding_window window_at(const tn_op_call *call, int first, bool ceil_mode) {

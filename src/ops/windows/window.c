@@ -1,5 +1,5 @@
 /* Sliding windows. */
-#include "ops/window.h"
+#include "ops/windows/window.h"
 
 /* Kernels may count a plane's rows and columns in 32 bits. */
 enum { LARGEST_SETTING = 1 << 30 };

@@ -1,7 +1,7 @@
 /* Convolution. Its three primitives map any two of (input, weight, output) to the third, so the derivative of each is
    made of the other two. All three have their settings as arguments 3 to 7. */
 #include "core/options.h"
-#include "ops/window.h"
+#include "ops/windows/window.h"
 
 #define SETTINGS "int[2] stride, int[2] padding, int[2] dilation, int groups, bool channels_last"
 

@@ -1,0 +1,7 @@
+/* Attention. */
+#ifndef TENSOR_ATTENTION_H
+#define TENSOR_ATTENTION_H
+
+#include <tensor/base.h>
+
+#endif

@@ -1,0 +1,7 @@
+/* Scans. */
+#ifndef TENSOR_SCAN_H
+#define TENSOR_SCAN_H
+
+#include <tensor/base.h>
+
+#endif

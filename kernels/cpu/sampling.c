@@ -1,0 +1,6 @@
+/* The sampling kernels. */
+#include "cpu/cpu.h"
+
+const cpu_kernel cpu_sampling_kernels[] = {
+    {0},
+};

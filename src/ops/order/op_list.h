@@ -1,0 +1,1 @@
+/* The ops that sort, search and count. */

@@ -1,0 +1,62 @@
+/* The pointwise ops. */
+
+/* activations.c */
+OP(relu_op)
+OP(threshold_backward_op)
+OP(leaky_relu_op)
+OP(leaky_relu_backward_op)
+OP(elu_op)
+OP(silu_op)
+OP(silu_backward_op)
+OP(softplus_op)
+OP(gelu_op)
+OP(gelu_erf_op)
+OP(gelu_erf_backward_op)
+OP(gelu_tanh_op)
+OP(gelu_tanh_backward_op)
+
+/* arithmetic.c */
+OP(add_op)
+OP(sub_op)
+OP(mul_op)
+OP(div_op)
+OP(floor_divide_op)
+OP(remainder_op)
+OP(pow_op)
+OP(general_pow_op)
+OP(neg_op)
+OP(abs_op)
+OP(sgn_op)
+OP(conj_op)
+OP(complex_conj_op)
+
+/* compare.c */
+OP(eq_op)
+OP(ne_op)
+OP(lt_op)
+OP(le_op)
+OP(gt_op)
+OP(ge_op)
+OP(maximum_op)
+OP(minimum_op)
+OP(clamp_op)
+OP(where_op)
+
+/* dropout.c */
+OP(dropout_op)
+OP(native_dropout_op)
+OP(native_dropout_backward_op)
+
+/* functions.c */
+OP(reciprocal_op)
+OP(sqrt_op)
+OP(rsqrt_op)
+OP(exp_op)
+OP(log_op)
+OP(sin_op)
+OP(cos_op)
+OP(tanh_op)
+OP(tanh_backward_op)
+OP(sigmoid_op)
+OP(sigmoid_backward_op)
+OP(erf_op)

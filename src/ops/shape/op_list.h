@@ -1,0 +1,100 @@
+/* The ops that make, view and rearrange tensors. */
+
+/* axes.c */
+OP(movedim_op)
+OP(reverse_dims_op)
+OP(mt_op)
+OP(adjoint_op)
+OP(expand_as_op)
+OP(broadcast_tensors_op)
+OP(meshgrid_op)
+
+/* copy.c */
+OP(copy_op)
+OP(fill_op)
+OP(zero_op)
+OP(clone_op)
+OP(to_copy_op)
+OP(contiguous_op)
+OP(to_dtype_op)
+
+/* creation.c */
+OP(empty_op)
+OP(empty_strided_op)
+OP(empty_like_op)
+OP(full_op)
+OP(zeros_op)
+OP(ones_op)
+OP(full_like_op)
+OP(zeros_like_op)
+OP(ones_like_op)
+OP(arange_op)
+
+/* diagonals.c */
+OP(diagonal_op)
+OP(trace_op)
+OP(diag_embed_op)
+OP(diag_op)
+OP(diagflat_op)
+OP(eye_op)
+OP(tril_op)
+OP(triu_op)
+
+/* joins.c */
+OP(cat_op)
+OP(stack_op)
+OP(hstack_op)
+OP(vstack_op)
+OP(dstack_op)
+OP(column_stack_op)
+
+/* padding.c */
+OP(constant_pad_op)
+OP(pad_op)
+
+/* rearrange.c */
+OP(repeat_op)
+OP(tile_op)
+OP(flip_op)
+OP(rot90_op)
+OP(roll_op)
+OP(unfold_op)
+
+/* reshape.c */
+OP(view_op)
+OP(unsafe_view_op)
+OP(reshape_op)
+OP(flatten_op)
+OP(squeeze_op)
+OP(squeeze_dim_op)
+OP(unsqueeze_op)
+OP(squeeze_dims_op)
+OP(atleast_1d_op)
+OP(atleast_2d_op)
+OP(atleast_3d_op)
+OP(unflatten_op)
+OP(ravel_op)
+OP(view_as_op)
+OP(reshape_as_op)
+
+/* splits.c */
+OP(split_op)
+OP(unbind_op)
+OP(chunk_op)
+OP(split_with_sizes_op)
+OP(tensor_split_op)
+OP(tensor_split_indices_op)
+
+/* strided.c */
+OP(as_strided_op)
+OP(as_strided_scatter_op)
+
+/* views.c */
+OP(detach_op)
+OP(permute_op)
+OP(transpose_op)
+OP(t_op)
+OP(expand_op)
+OP(slice_op)
+OP(narrow_op)
+OP(select_op)
