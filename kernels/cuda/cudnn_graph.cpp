@@ -87,11 +87,6 @@ Library &library_of(int device) {
     return libraries[device];
 }
 
-tn_kernel_result fail(const tn_kernel_call *call, cudnnStatus_t status) {
-    return tn_kernel_fail(call, TN_ERROR_DEVICE, "cuDNN error %d: %s", static_cast<int>(status),
-                          cudnnGetErrorString(status));
-}
-
 cudnnStatus_t bind_stream(Library &library, cudaStream_t stream) {
     cudnnStatus_t status = library.handle ? CUDNN_STATUS_SUCCESS : cudnnCreate(&library.handle);
     if (status != CUDNN_STATUS_SUCCESS) {
@@ -270,19 +265,30 @@ const std::optional<Plan> *plan_for(const tn_kernel_call *call, Library &library
 
 } // namespace
 
-tn_kernel_result run_graph(const tn_kernel_call *call, GraphRun run) {
+tn_kernel_result cudnn_result(const tn_kernel_call *call, cudnnStatus_t status) {
+    if (status == CUDNN_STATUS_SUCCESS)
+        return TN_KERNEL_DONE;
+    return tn_kernel_fail(call, TN_ERROR_DEVICE, "cuDNN error %d: %s", static_cast<int>(status),
+                          cudnnGetErrorString(status));
+}
+
+tn_kernel_result with_cudnn(const tn_kernel_call *call, const std::function<tn_kernel_result(cudnnHandle_t)> &work) {
     Library &library = library_of(call->device.index);
     std::lock_guard<std::mutex> guard(library.lock);
-    if (cudnnStatus_t status = bind_stream(library, stream_of(call)))
-        return fail(call, status);
-    const std::optional<Plan> *plan = plan_for(call, library, run);
-    if (plan && !*plan)
-        return TN_KERNEL_DECLINED;
-    void *workspace;
-    if (!plan || !take_workspace(call, (*plan)->workspace_bytes, &workspace))
-        return TN_KERNEL_FAILED;
-    cudnnStatus_t status = execute(library.handle, **plan, run, workspace);
-    return status == CUDNN_STATUS_SUCCESS ? TN_KERNEL_DONE : fail(call, status);
+    cudnnStatus_t status = bind_stream(library, stream_of(call));
+    return status == CUDNN_STATUS_SUCCESS ? work(library.handle) : cudnn_result(call, status);
+}
+
+tn_kernel_result run_graph(const tn_kernel_call *call, GraphRun run) {
+    return with_cudnn(call, [&](cudnnHandle_t handle) {
+        const std::optional<Plan> *plan = plan_for(call, library_of(call->device.index), run);
+        if (plan && !*plan)
+            return TN_KERNEL_DECLINED;
+        void *workspace;
+        if (!plan || !take_workspace(call, (*plan)->workspace_bytes, &workspace))
+            return TN_KERNEL_FAILED;
+        return cudnn_result(call, execute(handle, **plan, run, workspace));
+    });
 }
 
 } // namespace tensor_cuda

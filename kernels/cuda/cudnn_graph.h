@@ -1,4 +1,4 @@
-/* cuDNN's graph API: descriptors, the search for a graph's plan, and running it. */
+/* cuDNN's handle, and its graph API: descriptors, the search for a graph's plan, and running it. */
 #ifndef KERNELS_CUDA_CUDNN_GRAPH_H
 #define KERNELS_CUDA_CUDNN_GRAPH_H
 
@@ -10,6 +10,11 @@
 #include <vector>
 
 namespace tensor_cuda {
+
+/* Calls `work` with the device's one handle, which is set to the call's stream and is the caller's meanwhile. */
+tn_kernel_result with_cudnn(const tn_kernel_call *call, const std::function<tn_kernel_result(cudnnHandle_t)> &work);
+/* Records any status but success as an error. */
+tn_kernel_result cudnn_result(const tn_kernel_call *call, cudnnStatus_t status);
 
 /* A counted descriptor that keeps alive those it was given, since cuDNN does not promise to copy them.
    The first failure sticks, and passes to any descriptor that is given this one. */
