@@ -4,9 +4,11 @@
 #include <atomic>
 #include <cinttypes>
 #include <cstring>
+#include <deque>
 #include <mutex>
 #include <new>
 #include <pthread.h>
+#include <string>
 
 namespace tensor_cuda {
 namespace {
@@ -59,8 +61,13 @@ tn_status status_of(cudaError_t error) {
     return about_capture ? TN_ERROR_STATE : TN_ERROR_DEVICE;
 }
 
+std::mutex indexed_names_lock;
+std::deque<std::string> indexed_names = {"index_select", "index_add",
+                                         "cross_entropy"}; /* by IndexedOp; they never move */
+
 const char *name_of(IndexedOp op) {
-    return op == IndexedOp::index_select ? "index_select" : op == IndexedOp::index_add ? "index_add" : "cross_entropy";
+    std::lock_guard<std::mutex> guard(indexed_names_lock);
+    return indexed_names[static_cast<size_t>(op)].c_str();
 }
 
 /* Every kernel is reached through this, so no exception crosses into C. */
@@ -145,6 +152,14 @@ BadIndex *bad_index_flag(int device) {
         state.flag.store(new (memory) BadIndex{});
     }
     return state.flag.load();
+}
+
+IndexedOp indexed_op(const char *name) {
+    std::lock_guard<std::mutex> guard(indexed_names_lock);
+    auto found = std::find(indexed_names.begin(), indexed_names.end(), name);
+    if (found == indexed_names.end())
+        found = indexed_names.emplace(found, name);
+    return static_cast<IndexedOp>(found - indexed_names.begin());
 }
 
 tn_status report_bad_index(int device) {
