@@ -38,7 +38,9 @@ struct tn_op {
        Device and Generator. A ? allows None. An int[N] takes N values, or one that is repeated, or none. Tensor(a!)
        and Tensor(a!)[] mark what the op writes. Results are (), Tensor, or a tuple of them.
        An op with no `shape` may return a Tensor[], or a bool, which it sets as a number. One with `compose` alone may
-       take a Tensor?[], whose items can be NULL. */
+       take a Tensor?[], whose items can be NULL.
+       A Tensor(cpu), or Tensor(cpu!) if it is written, lies on the CPU whatever the call's device. It suits lengths,
+       since `shape` and the kernels of any device may read it. */
     const char *schema;
     const char *aliases; /* other names, with spaces between; or NULL */
     uint64_t tags;

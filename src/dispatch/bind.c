@@ -273,6 +273,14 @@ static bool join_device(tn_op_call *call, const struct tensor *tensor) {
     return !call_failed(call);
 }
 
+static bool check_on_host(const tn_op_call *call, int index) {
+    tn_device device = call->args[index].array.device;
+    if (device.type != TN_DEVICE_CPU)
+        tn_call_fail(call, TN_ERROR_DEVICE, "`%s` must be on the CPU, but is on %s", parameter_of(call, index)->name,
+                     tn_device_text(device).text);
+    return device.type == TN_DEVICE_CPU;
+}
+
 static tn_device device_argument(const tn_op_call *call) {
     for (int i = 0; i < call->entry->schema.arg_count; i++)
         if (call->args[i].value.kind == TN_VALUE_DEVICE)
@@ -293,7 +301,8 @@ static bool choose_device(tn_op_call *call) {
             continue;
         has_tensors = true;
         bool by_value = (lenient >> i & 1) && tensor->array.ndim == 0 && tensor->array.device.type == TN_DEVICE_CPU;
-        if (!by_value && !join_device(call, tensor))
+        if (parameter_of(call, (int)i)->on_host ? !check_on_host(call, (int)i)
+                                                : !by_value && !join_device(call, tensor))
             return false;
     }
     FOR_EACH_BIT (i, call->lists)

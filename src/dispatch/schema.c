@@ -161,6 +161,7 @@ static bool parse_type(struct parser *parser, struct parameter *parameter, bool 
         if (++i == sizeof types / sizeof *types)
             return expected(parser, "a type");
     parameter->type = types[i].type;
+    parameter->on_host = parameter->type == ARG_TENSOR && strncmp(parser->at, "(cpu", 4) == 0;
     *written = parameter->type == ARG_TENSOR && parse_annotation(parser);
     parameter->optional_items = parameter->type == ARG_TENSOR && !*written && accept(parser, "?[");
     if ((parameter->optional_items || accept(parser, "[")) && !parse_brackets(parser, parameter))

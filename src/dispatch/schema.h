@@ -24,6 +24,7 @@ struct parameter {
     enum arg_type type;
     bool optional;
     bool optional_items; /* a Tensor?[] */
+    bool on_host;        /* a Tensor(cpu) */
     int length;          /* the N of an int[N], or 0 */
     tn_value fallback;   /* of kind TN_VALUE_DEFAULT if there is none */
     char *name;

@@ -7,11 +7,6 @@
 
 using namespace emulator;
 
-struct cudnnContext {
-    int device;
-    cudaStream_t stream;
-};
-
 namespace {
 
 struct AttributeRule {
@@ -86,10 +81,6 @@ Descriptor &open(cudnnBackendDescriptor_t handle, bool finalized, const char *ca
     REQUIRE(descriptor.finalized == finalized, "%s: a descriptor of kind %d is %s finalised", caller, descriptor.kind,
             finalized ? "not yet" : "already");
     return descriptor;
-}
-
-void check_handle(cudnnHandle_t handle) {
-    REQUIRE(handle && handle->device == current_device(), "cuDNN: the handle is not the current device's");
 }
 
 Convolution convolution_of(const Descriptor &graph) {

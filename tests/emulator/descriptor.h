@@ -9,7 +9,16 @@
 #include <cudnn.h>
 #include <map>
 
+struct cudnnContext {
+    int device;
+    cudaStream_t stream;
+};
+
 namespace emulator {
+
+inline void check_handle(cudnnHandle_t handle) {
+    REQUIRE(handle && handle->device == current_device(), "cuDNN: the handle is not the current device's");
+}
 
 struct Descriptor;
 

@@ -53,7 +53,8 @@ enum result_rule {
     REAL_PART, /* the real dtype of a complex one */
     STATISTIC, /* float32 for the 16-bit reals */
     TRUTH,     /* bool */
-    INDEX      /* int64 */
+    INDEX,     /* int64 */
+    HOST_INDEX /* int64, on the CPU whatever the device */
 };
 
 enum row_flag {

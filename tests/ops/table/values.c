@@ -24,6 +24,7 @@ static tn_dtype result_dtype(const struct trial *trial, int64_t index) {
     case TRUTH:
         return TN_BOOL;
     case INDEX:
+    case HOST_INDEX:
         return TN_INT64;
     default:
         return dtype;
@@ -92,7 +93,8 @@ static void compare_metadata(const struct trial *trial, tn_list *actual, tn_list
         expect_dtype(trial, result, tn_tensor_dtype(other));
         trial_expect(trial, test_compare_dims(tn_shape(result), tn_shape(other)));
         trial_expect(trial, test_compare_dims(tn_strides(result), tn_strides(other)));
-        trial_expect(trial, tn_device_equal(tn_tensor_device(result), device) ? NULL : "a result is on another device");
+        tn_device place = i < TN_MAX_RESULTS && trial->row->results[i] == HOST_INDEX ? tn_cpu() : device;
+        trial_expect(trial, tn_device_equal(tn_tensor_device(result), place) ? NULL : "a result is on another device");
     }
 }
 
