@@ -20,10 +20,22 @@ TN_API tn_tensor *tn_zeros_like(tn_tensor *like);
 TN_API tn_tensor *tn_ones_like(tn_tensor *like);
 TN_API tn_tensor *tn_full_like(tn_tensor *like, tn_tensor *value);
 
+/* With the dtype and device of `like`. */
+TN_API tn_tensor *tn_new_empty(tn_tensor *like, tn_dims shape);
+TN_API tn_tensor *tn_new_zeros(tn_tensor *like, tn_dims shape);
+TN_API tn_tensor *tn_new_ones(tn_tensor *like, tn_dims shape);
+TN_API tn_tensor *tn_new_full(tn_tensor *like, tn_dims shape, tn_tensor *value);
+
 /* start, start + step and so on, up to and without `end`. TN_DTYPE_AUTO means int64. */
 TN_API tn_tensor *tn_arange(int64_t start, int64_t end, int64_t step, tn_dtype dtype, tn_device device);
 /* The same with any real numbers. TN_DTYPE_AUTO means float32 unless all three are integers. */
 TN_API tn_tensor *tn_arange_with(tn_tensor *start, tn_tensor *end, tn_tensor *step, tn_dtype dtype, tn_device device);
+/* `steps` evenly spaced points from `start` to `end`, both included. They are computed in double precision. */
+TN_API tn_tensor *tn_linspace(double start, double end, int64_t steps, tn_dtype dtype, tn_device device);
+/* The same between numbers or 0-d tensors, which may be complex, and get no gradient. */
+TN_API tn_tensor *tn_linspace_with(tn_tensor *start, tn_tensor *end, int64_t steps, tn_dtype dtype, tn_device device);
+/* `base` to the power of each such point. */
+TN_API tn_tensor *tn_logspace(double start, double end, int64_t steps, double base, tn_dtype dtype, tn_device device);
 
 /* `value` is a number or a 0-d tensor. */
 TN_API tn_status tn_fill_(tn_tensor *self, tn_tensor *value);

@@ -106,6 +106,8 @@ TN_API void tn_define_result_strided(tn_op_call *call, int index, tn_dtype dtype
 TN_API void tn_define_pointwise_result(tn_op_call *call, tn_dtype dtype, int count);
 /* Result 0, as a view that starts `offset` elements after the first one of argument 0. */
 TN_API void tn_define_view(tn_op_call *call, tn_dims shape, tn_dims strides, int64_t offset);
+/* The same with another dtype, whose elements the strides and the offset count. */
+TN_API void tn_define_view_as(tn_op_call *call, tn_dtype dtype, tn_dims shape, tn_dims strides, int64_t offset);
 
 /* PyTorch's result type for `count` arguments, from `first` on. */
 TN_API tn_dtype tn_promote_args(const tn_op_call *call, int first, int count);

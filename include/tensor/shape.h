@@ -60,6 +60,16 @@ TN_API tn_tensor *tn_unfold(tn_tensor *self, int64_t dim, int64_t size, int64_t 
 /* Any view that stays within the storage. With TN_NONE it starts where `self` does. */
 TN_API tn_tensor *tn_as_strided(tn_tensor *self, tn_dims shape, tn_dims strides, int64_t storage_offset);
 
+/* A complex tensor as pairs of reals along a new last dimension, and back. The pairs must be aligned in the storage. */
+TN_API tn_tensor *tn_view_as_real(tn_tensor *self);
+TN_API tn_tensor *tn_view_as_complex(tn_tensor *self);
+/* One part of each complex number. A tensor that is not complex is its own real part, and has no imaginary one. */
+TN_API tn_tensor *tn_real(tn_tensor *self);
+TN_API tn_tensor *tn_imag(tn_tensor *self);
+/* The same bytes as another dtype, but not as bool, and without a gradient. If the sizes of the two differ, the last
+   dimension must be contiguous, and grows or shrinks. */
+TN_API tn_tensor *tn_view_dtype(tn_tensor *self, tn_dtype dtype);
+
 /* Views of `size` slices each along `dim`; the last may have fewer. */
 TN_API tn_list *tn_split(tn_tensor *self, int64_t size, int64_t dim);
 /* The same, with the least size that gives at most `chunks` views. */
@@ -69,6 +79,12 @@ TN_API tn_list *tn_tensor_split(tn_tensor *self, int64_t sections, int64_t dim);
 /* Views with these sizes; or that end before these positions, and one more. */
 TN_API tn_list *tn_split_with_sizes(tn_tensor *self, tn_dims sizes, int64_t dim);
 TN_API tn_list *tn_tensor_split_indices(tn_tensor *self, tn_dims indices, int64_t dim);
+/* The same for any number of positions, which are an int64 vector on the CPU. */
+TN_API tn_list *tn_tensor_split_tensor(tn_tensor *self, tn_tensor *indices, int64_t dim);
+/* Equal views along dimension 1 (0 for a vector), 0 and 2. */
+TN_API tn_list *tn_hsplit(tn_tensor *self, int64_t sections);
+TN_API tn_list *tn_vsplit(tn_tensor *self, int64_t sections);
+TN_API tn_list *tn_dsplit(tn_tensor *self, int64_t sections);
 /* One view for each slice, without that dimension. */
 TN_API tn_list *tn_unbind(tn_tensor *self, int64_t dim);
 
@@ -87,6 +103,9 @@ TN_API tn_tensor *tn_column_stack(tn_list *tensors);
 TN_API tn_tensor *tn_repeat(tn_tensor *self, tn_dims repeats);
 TN_API tn_tensor *tn_tile(tn_tensor *self, tn_dims repeats);
 TN_API tn_tensor *tn_flip(tn_tensor *self, tn_dims dims);
+/* Along dimension 0, and 1. */
+TN_API tn_tensor *tn_flipud(tn_tensor *self);
+TN_API tn_tensor *tn_fliplr(tn_tensor *self);
 /* Turns `k` quarters in the plane of two dimensions, from the first towards the second. */
 TN_API tn_tensor *tn_rot90(tn_tensor *self, int64_t k, tn_dims dims);
 /* With TN_NO_DIMS, one shift applies to the flattened tensor. */
@@ -98,11 +117,20 @@ TN_API tn_tensor *tn_diag(tn_tensor *self, int64_t diagonal);
 TN_API tn_tensor *tn_diagflat(tn_tensor *self, int64_t offset);
 /* The inverse of tn_diagonal, with zeros elsewhere. */
 TN_API tn_tensor *tn_diag_embed(tn_tensor *self, int64_t offset, int64_t dim1, int64_t dim2);
+/* Matrices corner to corner, with zeros elsewhere. A vector is one row. */
+TN_API tn_tensor *tn_block_diag(tn_list *tensors);
 /* Zero what is above, or below, a diagonal of the last two dimensions. */
 TN_API tn_tensor *tn_tril(tn_tensor *self, int64_t diagonal);
 TN_API tn_status tn_tril_(tn_tensor *self, int64_t diagonal);
 TN_API tn_tensor *tn_triu(tn_tensor *self, int64_t diagonal);
 TN_API tn_status tn_triu_(tn_tensor *self, int64_t diagonal);
+
+/* A copy of `self` in which `source`, of the same shape, replaces the view that tn_select, tn_slice or tn_diagonal
+ * gives. */
+TN_API tn_tensor *tn_select_scatter(tn_tensor *self, tn_tensor *source, int64_t dim, int64_t index);
+TN_API tn_tensor *tn_slice_scatter(tn_tensor *self, tn_tensor *source, int64_t dim, int64_t start, int64_t end,
+                                   int64_t step);
+TN_API tn_tensor *tn_diagonal_scatter(tn_tensor *self, tn_tensor *source, int64_t offset, int64_t dim1, int64_t dim2);
 
 /* ---- Padding ---- */
 

@@ -1,10 +1,12 @@
 /* The history of tensors that are written in place.
 
    A write to a view is recorded on its base, as base = as_strided_scatter(base, value). Every view of that base is
-   then out of date, and is next seen as as_strided(base). */
+   then out of date, and is next seen as as_strided(base). Where one of the two is complex and the other real, both
+   steps work on the real view of the complex one. */
 #include "autograd/hooks.h"
 #include "core/error.h"
 
+#include <tensor/core.h>
 #include <tensor/shape.h>
 
 static bool is_trainable_leaf(struct tensor *tensor) {
@@ -30,42 +32,70 @@ static void replace_history(struct tensor *base, struct edge edge) {
     base->rewrites++;
 }
 
+/* A scope in which the tape alone sees calls. */
+static tn_scope recording_scope(void) {
+    tn_scope scope = tn_scope_begin();
+    struct modes *modes = &context_get()->modes;
+    modes->interceptors_off = UINT64_MAX;
+    modes->enclosing = NULL;
+    set_interceptor(modes, TN_LEVEL_TAPE, true);
+    return scope;
+}
+
+/* The same data, as the result that `edge` leads to. */
+static tn_tensor *alias_with(const struct tensor *tensor, struct edge edge) {
+    struct tensor *alias = tensor_alias(tensor);
+    if (alias)
+        tensor_set_edge(alias, edge);
+    return handle_new(alias);
+}
+
+static tn_tensor *parts_if_mixed(tn_tensor *tensor, const struct tensor *view) {
+    bool mixed = view->array.dtype != view->base->array.dtype;
+    return mixed && tn_dtype_is_complex(tn_tensor_dtype(tensor)) ? tn_view_as_real(tensor) : tensor;
+}
+
+/* `whole` with the history of as_strided_scatter(whole, part), which its data already shows. */
+static tn_tensor *record_scatter(tn_tensor *whole, tn_tensor *part) {
+    tn_dims shape = tn_shape(part), strides = tn_strides(part);
+    struct node *node = NULL;
+    tn_op_call scatter;
+    if (call_begin(&scatter, op_entry_named("as_strided_scatter"),
+                   TN_ARGS(tn_value_tensor(whole), tn_value_tensor(part), tn_value_dims(&shape),
+                           tn_value_dims(&strides), tn_value_int(tn_storage_offset(part))),
+                   NULL))
+        node = node_new(&scatter, NULL);
+    call_end(&scatter);
+    tn_tensor *result = node ? alias_with(tensor_get(whole, "as_strided_scatter"), (struct edge){node, 0}) : NULL;
+    object_release(node);
+    return result;
+}
+
 void write_record(struct tensor *tensor, struct edge edge) {
     struct tensor *base = tensor->base;
     if (!base) {
         replace_history(tensor, edge);
         return;
     }
-    struct tensor *value = tensor_alias(tensor);
-    if (!value)
-        return;
-    tensor_set_edge(value, edge);
-    tn_tensor *whole = handle_share(base), *part = handle_new(value);
-    tn_dims shape = tn_array_shape(&tensor->array), strides = array_strides(&tensor->array);
-    tn_op_call scatter;
-    if (call_begin(&scatter, op_entry_named("as_strided_scatter"),
-                   TN_ARGS(tn_value_tensor(whole), tn_value_tensor(part), tn_value_dims(&shape),
-                           tn_value_dims(&strides), tn_value_int(tensor->offset)),
-                   NULL)) {
-        struct node *node = node_new(&scatter, NULL);
-        if (node)
-            replace_history(base, (struct edge){node, 0});
-        object_release(node);
-    }
-    call_end(&scatter);
-    tn_free(part);
-    tn_free(whole);
+    tn_scope scope = recording_scope();
+    tn_tensor *whole =
+        record_scatter(parts_if_mixed(handle_share(base), tensor), parts_if_mixed(alias_with(tensor, edge), tensor));
+    if (whole && tn_tensor_dtype(whole) != base->array.dtype)
+        whole = tn_view_as_complex(whole);
+    struct tensor *written = tensor_use(whole, "as_strided_scatter");
+    if (written)
+        replace_history(base, written->edge);
+    tn_scope_end(scope);
 }
 
 static void retrace(struct tensor *view) {
-    tn_scope scope = tn_scope_begin();
-    struct modes *modes = &context_get()->modes;
-    modes->interceptors_off = UINT64_MAX;
-    modes->enclosing = NULL;
-    set_interceptor(modes, TN_LEVEL_TAPE, true);
-    struct tensor *fresh = tensor_use(tn_as_strided(handle_share(view->base), tn_array_shape(&view->array),
-                                                    array_strides(&view->array), view->offset),
-                                      "as_strided");
+    tn_scope scope = recording_scope();
+    tn_tensor *part = parts_if_mixed(handle_new(tensor_alias(view)), view);
+    tn_tensor *traced = tn_as_strided(parts_if_mixed(handle_share(view->base), view), tn_shape(part), tn_strides(part),
+                                      tn_storage_offset(part));
+    if (traced && tn_tensor_dtype(traced) != view->array.dtype)
+        traced = tn_view_as_complex(traced);
+    struct tensor *fresh = tensor_use(traced, "as_strided");
     if (fresh) {
         retained_grad_move(view->edge, fresh->edge);
         tensor_set_edge(view, fresh->edge);

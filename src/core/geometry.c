@@ -256,3 +256,31 @@ bool array_broadcasts_to(const tn_array *array, const tn_array *target) {
             return false;
     return extra >= 0;
 }
+
+bool format_check(const tn_array *array, tn_memory_format format, const char *caller) {
+    if (format != TN_CHANNELS_LAST || array->ndim == 4)
+        return true;
+    tn_error_set(TN_ERROR_SHAPE, "%s: channels-last needs 4 dimensions, but the shape is %s", caller,
+                 array_shape_text(array).text);
+    return false;
+}
+
+bool layout_choose_format(struct layout *layout, tn_memory_format format, const char *caller) {
+    if (!format_check(&layout->array, format, caller))
+        return false;
+    layout_set_format(layout, format);
+    return true;
+}
+
+bool dims_broadcast(tn_dims *shape, const int64_t *sizes, int64_t count) {
+    int64_t had = shape->count, ndim = had > count ? had : count;
+    for (int64_t back = 1; back <= had && back <= count; back++)
+        if (shape->at[had - back] != sizes[count - back] && shape->at[had - back] != 1 && sizes[count - back] != 1)
+            return false;
+    for (int64_t back = 1; back <= ndim; back++) {
+        int64_t own = back <= had ? shape->at[had - back] : 1;
+        shape->at[ndim - back] = own == 1 && back <= count ? sizes[count - back] : own;
+    }
+    shape->count = ndim;
+    return true;
+}

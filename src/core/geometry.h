@@ -18,6 +18,9 @@ bool layout_init(struct layout *layout, int64_t ndim, const int64_t *shape, tn_d
 bool layout_set_strides(struct layout *layout, const tn_dims *strides, const char *caller);
 /* Channels-last needs four dimensions. */
 void layout_set_format(struct layout *layout, tn_memory_format format);
+bool format_check(const tn_array *array, tn_memory_format format, const char *caller);
+/* Both of those, the check first. */
+bool layout_choose_format(struct layout *layout, tn_memory_format format, const char *caller);
 /* Dense, with the dimensions in the order that the operands, broadcast to this shape, have them in memory. Where they
    disagree, the first that has an opinion wins. */
 void layout_follow(struct layout *layout, const tn_array *const *operands, int count);
@@ -42,6 +45,8 @@ bool array_may_overlap_itself(const tn_array *array);
 /* Whether two elements surely do, through a stride of 0. */
 bool array_is_expanded(const tn_array *array);
 bool array_broadcasts_to(const tn_array *array, const tn_array *target);
+/* Widens a shape so that these sizes broadcast to it too. If they cannot, it gives false and changes nothing. */
+bool dims_broadcast(tn_dims *shape, const int64_t *sizes, int64_t count);
 
 static inline bool array_same_shape(const tn_array *a, const tn_array *b) {
     if (a->ndim != b->ndim)

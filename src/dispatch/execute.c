@@ -44,12 +44,28 @@ static void compose(tn_op_call *call) {
     scope_pop(call->context, depth);
 }
 
+/* Where argument 0 starts, in elements of the view's dtype; or -1, with an error. */
+static int64_t view_start(const tn_op_call *call, const struct tensor *source, tn_dtype dtype) {
+    int64_t bytes;
+    if (dtype == source->array.dtype)
+        return source->offset;
+    if (!__builtin_mul_overflow(source->offset, dtype_size(source->array.dtype), &bytes) &&
+        bytes % dtype_size(dtype) == 0 && (uintptr_t)source->storage->data % dtype_size(dtype_real(dtype)) == 0)
+        return bytes / dtype_size(dtype);
+    tn_call_fail(call, TN_ERROR_SHAPE, "a tensor of %s at storage offset %lld is not aligned for %s; clone it first",
+                 tn_dtype_name(source->array.dtype), (long long)source->offset, tn_dtype_name(dtype));
+    return -1;
+}
+
 static void make_view(tn_op_call *call) {
     struct tensor *source = call->args[0].tensor;
     const tn_array *view = &call->layouts[0].array;
     int64_t offset, room = source->storage->bytes / dtype_size(view->dtype), span = array_span(view);
-    if (__builtin_add_overflow(source->offset, call->view_offset, &offset) || offset < 0 ||
-        (span > 0 && offset > room - span) || offset > INT64_MAX / 2) {
+    int64_t start = view_start(call, source, view->dtype);
+    if (start < 0)
+        return;
+    if (__builtin_add_overflow(start, call->view_offset, &offset) || offset < 0 || (span > 0 && offset > room - span) ||
+        offset > INT64_MAX / 2) {
         tn_call_fail(call, TN_ERROR_INDEX, "shape %s, strides %s and offset %lld do not fit a storage of %lld elements",
                      array_shape_text(view).text, tn_dims_text(array_strides(view)).text, (long long)offset,
                      (long long)room);

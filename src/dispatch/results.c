@@ -1,4 +1,5 @@
 /* Defining results in a shape rule, and setting them in a composed op. */
+#include "dispatch/results.h"
 #include "dispatch/call.h"
 
 static bool has_result(const tn_op_call *call, int index) {
@@ -18,17 +19,10 @@ static struct layout *define(tn_op_call *call, int index, tn_dtype dtype, int64_
     return &call->layouts[index];
 }
 
-static bool format_check(const tn_op_call *call, tn_memory_format format, const tn_array *array) {
-    if (format == TN_CHANNELS_LAST && array->ndim != 4)
-        tn_call_fail(call, TN_ERROR_SHAPE, "channels-last needs 4 dimensions, but the shape is %s",
-                     array_shape_text(array).text);
-    return !call_failed(call);
-}
-
 void tn_define_result(tn_op_call *call, int index, tn_dtype dtype, tn_dims shape, tn_memory_format format) {
     struct layout *layout = define(call, index, dtype, shape.count, shape.at);
-    if (layout && format_check(call, format, &layout->array))
-        layout_set_format(layout, format);
+    if (layout)
+        layout_choose_format(layout, format, call_label(call));
 }
 
 void tn_define_result_like(tn_op_call *call, int index, tn_dtype dtype, int arg) {
@@ -46,40 +40,31 @@ void tn_define_result_strided(tn_op_call *call, int index, tn_dtype dtype, tn_di
         layout_set_strides(layout, &strides, call_label(call));
 }
 
-/* Widens `shape` to hold an operand. The two are aligned at their ends, which for `shape` is TN_MAX_DIMS. */
-static bool broadcast(int64_t *shape, int *ndim, const tn_array *operand) {
-    int64_t *sizes = shape + TN_MAX_DIMS - operand->ndim;
-    int unset = operand->ndim - *ndim;
-    for (int d = unset > 0 ? unset : 0; d < operand->ndim; d++)
-        if (sizes[d] != operand->shape[d] && sizes[d] != 1 && operand->shape[d] != 1)
-            return false;
-    for (int d = 0; d < operand->ndim; d++)
-        if (d < unset || sizes[d] == 1)
-            sizes[d] = operand->shape[d];
-    *ndim = unset > 0 ? operand->ndim : *ndim;
-    return true;
+bool broadcast_with(const tn_op_call *call, tn_dims *shape, const tn_array *array) {
+    if (dims_broadcast(shape, array->shape, array->ndim))
+        return true;
+    tn_call_fail(call, TN_ERROR_SHAPE, "cannot broadcast %s with %s", tn_dims_text(*shape).text,
+                 array_shape_text(array).text);
+    return false;
 }
 
 void tn_define_pointwise_result(tn_op_call *call, tn_dtype dtype, int count) {
     const tn_array *operands[TN_MAX_ARGS];
-    int64_t shape[TN_MAX_DIMS];
-    int used = 0, ndim = 0;
+    tn_dims shape;
+    shape.count = 0;
+    int used = 0;
     bool contiguous = true, numbers = !call->has_outputs;
     for (int i = 0; i < count && !call_failed(call); i++) {
         const tn_array *operand = tn_arg_array(call, i);
         numbers = numbers && (!operand || arg_is_number(&call->args[i]));
         if (!operand || operand->ndim == 0)
             continue;
-        if (!broadcast(shape, &ndim, operand))
-            tn_call_fail(call, TN_ERROR_SHAPE, "cannot broadcast %s with %s",
-                         tn_dims_text(tn_dims_from(shape + TN_MAX_DIMS - ndim, ndim)).text,
-                         array_shape_text(operand).text);
+        broadcast_with(call, &shape, operand);
         operands[used++] = operand;
         contiguous = contiguous && tn_array_is_contiguous(operand);
     }
     call->gives_number = numbers && dtype_is_valid(dtype);
-    struct layout *layout =
-        define(call, 0, call->gives_number ? dtype_widest(dtype) : dtype, ndim, shape + TN_MAX_DIMS - ndim);
+    struct layout *layout = define(call, 0, call->gives_number ? dtype_widest(dtype) : dtype, shape.count, shape.at);
     if (layout && contiguous)
         layout_set_format(layout, TN_CONTIGUOUS_FORMAT);
     else if (layout)
@@ -87,11 +72,15 @@ void tn_define_pointwise_result(tn_op_call *call, tn_dtype dtype, int count) {
 }
 
 void tn_define_view(tn_op_call *call, tn_dims shape, tn_dims strides, int64_t offset) {
+    tn_define_view_as(call, call->args[0].array.dtype, shape, strides, offset);
+}
+
+void tn_define_view_as(tn_op_call *call, tn_dtype dtype, tn_dims shape, tn_dims strides, int64_t offset) {
     if (!(call->entry->op.tags & TN_OP_VIEW)) {
         tn_call_fail(call, TN_ERROR_STATE, "defines a view, but lacks the tag TN_OP_VIEW");
         return;
     }
-    tn_define_result_strided(call, 0, call->args[0].array.dtype, shape, strides);
+    tn_define_result_strided(call, 0, dtype, shape, strides);
     call->view_offset = offset;
 }
 
@@ -102,7 +91,7 @@ void tn_set_call_dtype(tn_op_call *call, tn_dtype dtype) {
 
 void tn_require_arg(tn_op_call *call, int index, tn_dtype dtype, tn_memory_format format) {
     const tn_array *array = tn_arg_array(call, index);
-    if (!array || !dtype_check(dtype, call_label(call)) || !format_check(call, format, array))
+    if (!array || !dtype_check(dtype, call_label(call)) || !format_check(array, format, call_label(call)))
         return;
     call->args[index].required_dtype = dtype;
     call->args[index].required_format = format;

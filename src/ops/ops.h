@@ -4,6 +4,7 @@
 
 #include "core/dtype.h"
 #include "core/geometry.h"
+#include "dispatch/results.h"
 
 #include <tensor.h>
 #include <tensor/op.h>
@@ -153,8 +154,6 @@ tn_tensor *keep_dims(const tn_backward_step *step, tn_tensor *reduced, tn_dims d
 void dims_insert(tn_dims *dims, int64_t at, int64_t value);
 void dims_remove(tn_dims *dims, int64_t at);
 bool dims_contain(const tn_dims *dims, int64_t value);
-/* Widens a shape so that the array broadcasts to it too; or records that it cannot. */
-bool broadcast_with(const tn_op_call *call, tn_dims *shape, const tn_array *array);
 /* The product of the sizes from `first` up to and without `end`. */
 int64_t dims_product(const tn_dims *dims, int64_t first, int64_t end);
 /* tn_arg_dim for a dimension of argument 0, which must have one. */

@@ -121,3 +121,22 @@ TEST(a_given_output_is_recorded) {
     tn_backward(tn_sum(base));
     EXPECT_EQUAL(tn_grad(x), MATRIX(2, 2, 7, 11, 9, 13));
 }
+
+TEST(a_write_to_the_real_part_reaches_the_complex_base) {
+    tn_tensor *pairs = test_leaf(MATRIX(2, 2, 1, 2, 3, 4)), *scale = test_leaf(VECTOR(5, 7));
+    tn_tensor *z = tn_clone(tn_view_as_complex(pairs)), *imag = tn_imag(z);
+    tn_mul_(tn_real(z), scale);
+    tn_mul_(z, tn_complex_number(0, 1));
+    EXPECT_EQUAL(imag, VECTOR(5, 21));
+    tn_backward(tn_sum(imag));
+    EXPECT_EQUAL(tn_grad(pairs), MATRIX(2, 2, 5, 0, 7, 0));
+    EXPECT_EQUAL(tn_grad(scale), VECTOR(1, 3));
+}
+
+TEST(a_write_to_a_complex_view_reaches_the_real_base) {
+    tn_tensor *leaf = test_leaf(MATRIX(2, 2, 1, 2, 3, 4)), *pairs = tn_clone(leaf), *z = tn_view_as_complex(pairs);
+    tn_mul_(tn_select(z, 0, 1), tn_complex_number(0, 2));
+    EXPECT_EQUAL(pairs, MATRIX(2, 2, 1, 2, -8, 6));
+    tn_backward(tn_sum(tn_real(z)));
+    EXPECT_EQUAL(tn_grad(leaf), MATRIX(2, 2, 1, 0, 0, -2));
+}

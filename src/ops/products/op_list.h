@@ -1,5 +1,10 @@
 /* The products. */
 
+/* bilinear.c */
+OP(bilinear_op)
+OP(linalg_cross_op)
+OP(cross_op)
+
 /* contractions.c */
 OP(tensordot_op)
 OP(einsum_op)
@@ -22,3 +27,4 @@ OP(addmm_op)
 OP(addmv_op)
 OP(addr_op)
 OP(baddbmm_op)
+OP(addbmm_op)

@@ -120,16 +120,8 @@ static void multiply_rows(tn_op_call *call, tn_tensor *input, tn_tensor *other, 
 
 /* The broadcast of the dimensions before the last two. */
 static bool batch_shape(const tn_array *a, const tn_array *b, tn_dims *batch) {
-    int ndim = a->ndim > b->ndim ? a->ndim : b->ndim;
-    batch->count = ndim > 2 ? ndim - 2 : 0;
-    for (int d = 0; d < batch->count; d++) {
-        int64_t in_a = d < ndim - a->ndim ? 1 : a->shape[d - (ndim - a->ndim)];
-        int64_t in_b = d < ndim - b->ndim ? 1 : b->shape[d - (ndim - b->ndim)];
-        if (in_a != in_b && in_a != 1 && in_b != 1)
-            return false;
-        batch->at[d] = in_a == 1 ? in_b : in_a;
-    }
-    return true;
+    *batch = tn_dims_from(a->shape, a->ndim > 2 ? a->ndim - 2 : 0);
+    return dims_broadcast(batch, b->shape, b->ndim > 2 ? b->ndim - 2 : 0);
 }
 
 static tn_tensor *as_batch(tn_tensor *operand, tn_dims shape, int64_t height, int64_t width) {

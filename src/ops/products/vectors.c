@@ -10,15 +10,20 @@ static bool check_ndims(const tn_op_call *call, int arg, int first, int second) 
     return !tn_error();
 }
 
-static tn_tensor *checked_product(tn_op_call *call, int arg, int first, int second) {
+static bool check_factors(const tn_op_call *call, int arg, int first, int second) {
     const tn_array *a = tn_arg_array(call, arg), *b = tn_arg_array(call, arg + 1);
     if (!check_ndims(call, arg, first, second) || !check_same_dtype(call, 0, arg) ||
         !check_same_dtype(call, 0, arg + 1) || !check_dtype(call, a->dtype, NUMERIC))
-        return NULL;
+        return false;
     if (a->shape[first - 1] != b->shape[second == 3] || (first == 3 && a->shape[0] != b->shape[0]))
         tn_call_fail(call, TN_ERROR_SHAPE, "cannot multiply %s by %s", array_shape_text(a).text,
                      array_shape_text(b).text);
-    return tn_matmul(tn_arg_tensor(call, arg), tn_arg_tensor(call, arg + 1));
+    return !tn_error();
+}
+
+static tn_tensor *checked_product(tn_op_call *call, int arg, int first, int second) {
+    return check_factors(call, arg, first, second) ? tn_matmul(tn_arg_tensor(call, arg), tn_arg_tensor(call, arg + 1))
+                                                   : NULL;
 }
 
 static tn_tensor *outer_product(tn_op_call *call, int arg) {
@@ -225,4 +230,23 @@ tn_tensor *tn_baddbmm(tn_tensor *self, tn_tensor *batch1, tn_tensor *batch2) {
 
 tn_tensor *tn_baddbmm_with(tn_tensor *self, tn_tensor *batch1, tn_tensor *batch2, tn_tensor *beta, tn_tensor *alpha) {
     return CALL(baddbmm_op, TENSOR(self), TENSOR(batch1), TENSOR(batch2), TENSOR(beta), TENSOR(alpha));
+}
+
+/* The batch joins the dimension that is summed, so no product of a single pair is stored. */
+static void addbmm_compose(tn_op_call *call) {
+    if (check_factors(call, 1, 3, 3))
+        add_product(call, tn_tensordot(tn_arg_tensor(call, 1), tn_arg_tensor(call, 2), TN_DIMS(0, 2), TN_DIMS(0, 1)));
+}
+
+const tn_op addbmm_op = {
+    SCHEMA("addbmm(Tensor self, Tensor batch1, Tensor batch2, " SCALES),
+    .compose = addbmm_compose,
+};
+
+tn_tensor *tn_addbmm(tn_tensor *self, tn_tensor *batch1, tn_tensor *batch2) {
+    return CALL(addbmm_op, TENSOR(self), TENSOR(batch1), TENSOR(batch2));
+}
+
+tn_tensor *tn_addbmm_with(tn_tensor *self, tn_tensor *batch1, tn_tensor *batch2, tn_tensor *beta, tn_tensor *alpha) {
+    return CALL(addbmm_op, TENSOR(self), TENSOR(batch1), TENSOR(batch2), TENSOR(beta), TENSOR(alpha));
 }

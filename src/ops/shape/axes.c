@@ -97,23 +97,6 @@ tn_tensor *tn_expand_as(tn_tensor *self, tn_tensor *other) {
     return CALL(expand_as_op, TENSOR(self), TENSOR(other));
 }
 
-bool broadcast_with(const tn_op_call *call, tn_dims *shape, const tn_array *array) {
-    tn_dims wider = *shape;
-    while (wider.count < array->ndim)
-        dims_insert(&wider, 0, 1);
-    int64_t *sizes = wider.at + wider.count - array->ndim;
-    for (int d = 0; d < array->ndim; d++) {
-        if (sizes[d] != array->shape[d] && sizes[d] != 1 && array->shape[d] != 1) {
-            tn_call_fail(call, TN_ERROR_SHAPE, "cannot broadcast %s with %s", tn_dims_text(*shape).text,
-                         array_shape_text(array).text);
-            return false;
-        }
-        sizes[d] = sizes[d] == 1 ? array->shape[d] : sizes[d];
-    }
-    *shape = wider;
-    return true;
-}
-
 static void broadcast_tensors_compose(tn_op_call *call) {
     const tn_array_list *items = tn_arg_arrays(call, 0);
     tn_dims shape = TN_NO_DIMS;

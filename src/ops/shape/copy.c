@@ -232,3 +232,14 @@ const tn_op to_dtype_op = {
            "memory_format=None) -> Tensor(a)"),
     .compose = to_dtype_compose,
 };
+
+static void type_as_compose(tn_op_call *call) {
+    const tn_array *other = tn_arg_array(call, 1);
+    tn_set_result(call, 0, tn_to(tn_arg_tensor(call, 0), other->device, other->dtype, false, TN_PRESERVE_FORMAT));
+}
+
+const tn_op type_as_op = {
+    SCHEMA("type_as(Tensor self, Tensor other) -> Tensor"),
+    .tags = TN_OP_MIXES_DEVICES,
+    .compose = type_as_compose,
+};

@@ -1,8 +1,6 @@
-/* New tensors: empty, constant, and ranges. */
+/* New tensors: empty or constant. */
 #include "core/tensor.h"
 #include "ops/ops.h"
-
-#include <math.h>
 
 /* ---- Allocating ---- */
 
@@ -15,16 +13,6 @@ static tn_tensor *allocate(const tn_op_call *call, const struct layout *layout) 
     return device ? handle_new(tensor_empty(&layout->array, device)) : NULL;
 }
 
-static bool set_format(const tn_op_call *call, struct layout *layout, tn_memory_format format) {
-    if (format == TN_CHANNELS_LAST && layout->array.ndim != 4) {
-        tn_call_fail(call, TN_ERROR_SHAPE, "channels-last needs 4 dimensions, but the shape is %s",
-                     array_shape_text(&layout->array).text);
-        return false;
-    }
-    layout_set_format(layout, format);
-    return true;
-}
-
 tn_dtype arg_dtype(const tn_op_call *call, int arg, tn_dtype otherwise) {
     tn_dtype dtype = (tn_dtype)tn_arg_int(call, arg);
     return dtype == TN_DTYPE_AUTO ? otherwise : dtype;
@@ -34,7 +22,7 @@ tn_tensor *new_sized(const tn_op_call *call, int size_arg, tn_dtype dtype, tn_me
     tn_dims shape = tn_arg_dims(call, size_arg);
     struct layout layout;
     bool valid = layout_init(&layout, shape.count, shape.at, dtype, tn_call_device(call), label_of(call));
-    return valid && set_format(call, &layout, format) ? allocate(call, &layout) : NULL;
+    return valid && layout_choose_format(&layout, format, label_of(call)) ? allocate(call, &layout) : NULL;
 }
 
 tn_tensor *new_like(const tn_op_call *call, tn_dtype dtype, tn_device device, tn_memory_format format) {
@@ -44,7 +32,7 @@ tn_tensor *new_like(const tn_op_call *call, tn_dtype dtype, tn_device device, tn
         return NULL;
     if (format == TN_PRESERVE_FORMAT)
         layout_like(&layout, like);
-    else if (!set_format(call, &layout, format))
+    else if (!layout_choose_format(&layout, format, label_of(call)))
         return NULL;
     return allocate(call, &layout);
 }
@@ -192,45 +180,81 @@ tn_tensor *tn_ones_like(tn_tensor *like) {
     return CALL(ones_like_op, TENSOR(like));
 }
 
-/* ---- arange ---- */
-
-static int64_t count_integers(int64_t start, int64_t end, int64_t step) {
-    uint64_t distance = step > 0 ? (uint64_t)end - (uint64_t)start : (uint64_t)start - (uint64_t)end;
-    uint64_t stride = step > 0 ? (uint64_t)step : -(uint64_t)step;
-    uint64_t count = distance / stride + (distance % stride != 0);
-    return count > INT64_MAX ? INT64_MAX : (int64_t)count;
+static void scalar_tensor_compose(tn_op_call *call) {
+    tn_set_result(call, 0,
+                  tn_full(TN_NO_DIMS, tn_arg_tensor(call, 0), arg_dtype(call, 1, TN_FLOAT32), tn_call_device(call)));
 }
 
-static void arange_shape(tn_op_call *call) {
-    tn_dtype natural = tn_promote_args(call, 0, 3);
-    tn_dtype dtype = arg_dtype(call, 3, natural == TN_BOOL ? TN_INT64 : natural);
-    if (!check_dtype(call, natural, ORDERED) || !check_dtype(call, dtype, SIGNED_ORDERED))
-        return;
-    const tn_array *bounds[] = {tn_arg_array(call, 0), tn_arg_array(call, 1), tn_arg_array(call, 2)};
-    double start = tn_array_float(bounds[0]), end = tn_array_float(bounds[1]), step = tn_array_float(bounds[2]);
-    bool whole = !dtype_is_inexact(natural);
-    int64_t first = tn_array_int(bounds[0]), last = tn_array_int(bounds[1]);
-    bool backwards = whole ? (step > 0 ? last < first : last > first) : (step > 0 ? end < start : end > start);
-    if (!isfinite(start) || !isfinite(end) || isnan(step) || step == 0 || backwards) {
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "cannot go from %g to %g in steps of %g", start, end, step);
-        return;
-    }
-    double steps = ceil((end - start) / step);
-    int64_t count = whole            ? count_integers(first, last, tn_array_int(bounds[2]))
-                    : steps < 0x1p63 ? (int64_t)steps
-                                     : INT64_MAX;
-    tn_define_result(call, 0, dtype, TN_DIMS(count), TN_CONTIGUOUS_FORMAT);
-}
-
-const tn_op arange_op = {
-    SCHEMA("arange.start_step(Scalar start, Scalar end, Scalar step=1, " OPTIONS ") -> Tensor"),
-    .shape = arange_shape,
+const tn_op scalar_tensor_op = {
+    SCHEMA("scalar_tensor(Scalar s, " OPTIONS ") -> Tensor"),
+    .compose = scalar_tensor_compose,
 };
 
-tn_tensor *tn_arange(int64_t start, int64_t end, int64_t step, tn_dtype dtype, tn_device device) {
-    return CALL(arange_op, INT(start), INT(end), INT(step), INT(dtype), DEVICE(device));
+/* ---- With a shape of their own, and by default the dtype and device of another tensor ---- */
+
+/* `maker` takes the op's own arguments, without `self`. */
+static void make_beside(tn_op_call *call, const tn_op *maker) {
+    int options = tn_arg_count(call) - 2;
+    tn_value args[TN_MAX_ARGS];
+    for (int i = 1; i < options; i++)
+        args[i - 1] = tn_arg_value(call, i);
+    args[options - 1] = INT(arg_dtype(call, options, tn_arg_array(call, 0)->dtype));
+    args[options] = DEVICE(tn_arg_device(call, options + 1, tn_call_device(call)));
+    forward_call(call, maker, args, options + 1);
 }
 
-tn_tensor *tn_arange_with(tn_tensor *start, tn_tensor *end, tn_tensor *step, tn_dtype dtype, tn_device device) {
-    return CALL(arange_op, TENSOR(start), TENSOR(end), TENSOR(step), INT(dtype), DEVICE(device));
+static void new_empty_compose(tn_op_call *call) {
+    make_beside(call, &empty_op);
+}
+
+const tn_op new_empty_op = {
+    SCHEMA("new_empty(Tensor self, int[] size, " OPTIONS ") -> Tensor"),
+    .tags = TN_OP_NO_GRADIENT | TN_OP_LIKE_SELF,
+    .compose = new_empty_compose,
+};
+
+tn_tensor *tn_new_empty(tn_tensor *like, tn_dims shape) {
+    return CALL(new_empty_op, TENSOR(like), DIMS(&shape));
+}
+
+static void new_zeros_compose(tn_op_call *call) {
+    make_beside(call, &zeros_op);
+}
+
+const tn_op new_zeros_op = {
+    SCHEMA("new_zeros(Tensor self, int[] size, " OPTIONS ") -> Tensor"),
+    .tags = TN_OP_NO_GRADIENT | TN_OP_LIKE_SELF,
+    .compose = new_zeros_compose,
+};
+
+tn_tensor *tn_new_zeros(tn_tensor *like, tn_dims shape) {
+    return CALL(new_zeros_op, TENSOR(like), DIMS(&shape));
+}
+
+static void new_ones_compose(tn_op_call *call) {
+    make_beside(call, &ones_op);
+}
+
+const tn_op new_ones_op = {
+    SCHEMA("new_ones(Tensor self, int[] size, " OPTIONS ") -> Tensor"),
+    .tags = TN_OP_NO_GRADIENT | TN_OP_LIKE_SELF,
+    .compose = new_ones_compose,
+};
+
+tn_tensor *tn_new_ones(tn_tensor *like, tn_dims shape) {
+    return CALL(new_ones_op, TENSOR(like), DIMS(&shape));
+}
+
+static void new_full_compose(tn_op_call *call) {
+    make_beside(call, &full_op);
+}
+
+const tn_op new_full_op = {
+    SCHEMA("new_full(Tensor self, int[] size, Scalar fill_value, " OPTIONS ") -> Tensor"),
+    .tags = TN_OP_NO_GRADIENT | TN_OP_LIKE_SELF,
+    .compose = new_full_compose,
+};
+
+tn_tensor *tn_new_full(tn_tensor *like, tn_dims shape, tn_tensor *value) {
+    return CALL(new_full_op, TENSOR(like), DIMS(&shape), TENSOR(value));
 }

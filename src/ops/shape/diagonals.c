@@ -53,6 +53,16 @@ tn_tensor *tn_diagonal(tn_tensor *self, int64_t offset, int64_t dim1, int64_t di
     return CALL(diagonal_op, TENSOR(self), INT(offset), INT(dim1), INT(dim2));
 }
 
+static void linalg_diagonal_compose(tn_op_call *call) {
+    tn_set_result(call, 0,
+                  tn_diagonal(tn_arg_tensor(call, 0), tn_arg_int(call, 1), tn_arg_int(call, 2), tn_arg_int(call, 3)));
+}
+
+const tn_op linalg_diagonal_op = {
+    SCHEMA("linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)"),
+    .compose = linalg_diagonal_compose,
+};
+
 static void trace_compose(tn_op_call *call) {
     const tn_array *self = tn_arg_array(call, 0);
     if (self->ndim != 2)
@@ -150,6 +160,68 @@ const tn_op eye_op = {
 
 tn_tensor *tn_eye(int64_t rows, int64_t columns, tn_dtype dtype, tn_device device) {
     return CALL(eye_op, INT(rows), INT(columns), INT(dtype), DEVICE(device));
+}
+
+static void square_eye_compose(tn_op_call *call) {
+    int64_t side = tn_arg_int(call, 0);
+    tn_set_result(call, 0, tn_eye(side, side, (tn_dtype)tn_arg_int(call, 1), tn_call_device(call)));
+}
+
+const tn_op square_eye_op = {
+    SCHEMA("eye(int n, " OPTIONS ") -> Tensor"),
+    .compose = square_eye_compose,
+};
+
+/* ---- block_diag ---- */
+
+/* An item as a matrix, in which a vector is one row. */
+static tn_dims block_shape(const tn_array *item) {
+    return TN_DIMS(item->ndim == 2 ? item->shape[0] : 1, size_along(item, item->ndim - 1));
+}
+
+/* The view of `matrix` that the next block covers. It moves `corner` past it. */
+static tn_tensor *next_block(tn_tensor *matrix, const tn_array *item, tn_dims *corner) {
+    tn_dims shape = block_shape(item);
+    for (int d = 0; d < 2; d++) {
+        matrix = tn_narrow(matrix, d, corner->at[d], shape.at[d]);
+        corner->at[d] += shape.at[d];
+    }
+    return matrix;
+}
+
+static void block_diag_compose(tn_op_call *call) {
+    const tn_array_list *items = tn_arg_arrays(call, 0);
+    tn_dims shape = TN_DIMS(items->count == 0, 0), corner = TN_DIMS(0, 0);
+    for (const tn_array *item = items->at; item < items->at + items->count; item++) {
+        if (item->ndim > 2)
+            tn_call_fail(call, TN_ERROR_SHAPE, "a block has at most 2 dimensions, but one is %s",
+                         array_shape_text(item).text);
+        for (int d = 0; d < 2; d++)
+            if (__builtin_add_overflow(shape.at[d], block_shape(item).at[d], &shape.at[d]))
+                tn_call_fail(call, TN_ERROR_SHAPE, "the joined size overflows");
+    }
+    tn_tensor *result = tn_zeros(shape, tn_promote_args(call, 0, 1), tn_call_device(call));
+    for (int64_t i = 0; i < items->count && !tn_error(); i++)
+        tn_copy_(next_block(result, &items->at[i], &corner), tn_list_get(tn_arg_list(call, 0), i));
+    tn_set_result(call, 0, result);
+}
+
+static void block_diag_derivative(tn_backward_step *step) {
+    tn_dims corner = TN_DIMS(0, 0);
+    for (int64_t i = 0; i < tn_saved_item_count(step, 0); i++) {
+        const tn_array *item = tn_saved_item_array(step, 0, i);
+        tn_set_item_grad(step, 0, i, tn_view(next_block(tn_result_grad(step, 0), item, &corner), tn_array_shape(item)));
+    }
+}
+
+const tn_op block_diag_op = {
+    SCHEMA("block_diag(Tensor[] tensors) -> Tensor"),
+    .compose = block_diag_compose,
+    .derivative = block_diag_derivative,
+};
+
+tn_tensor *tn_block_diag(tn_list *tensors) {
+    return CALL(block_diag_op, LIST(tensors));
 }
 
 /* ---- Triangles ---- */

@@ -122,13 +122,44 @@ static tn_list *items_at_least(tn_op_call *call, int ndim) {
     tn_list *items = tn_list_new();
     for (int64_t i = 0; i < tn_arg_arrays(call, 0)->count; i++)
         tn_list_append(items, at_least(tn_list_get(tn_arg_list(call, 0), i), ndim));
-    return check_has_items(call) ? items : NULL;
+    return items;
+}
+
+static void all_atleast_1d_compose(tn_op_call *call) {
+    tn_set_list_result(call, items_at_least(call, 1));
+}
+
+const tn_op all_atleast_1d_op = {
+    SCHEMA("atleast_1d.Sequence(Tensor[] tensors) -> Tensor[]"),
+    .compose = all_atleast_1d_compose,
+};
+
+static void all_atleast_2d_compose(tn_op_call *call) {
+    tn_set_list_result(call, items_at_least(call, 2));
+}
+
+const tn_op all_atleast_2d_op = {
+    SCHEMA("atleast_2d.Sequence(Tensor[] tensors) -> Tensor[]"),
+    .compose = all_atleast_2d_compose,
+};
+
+static void all_atleast_3d_compose(tn_op_call *call) {
+    tn_set_list_result(call, items_at_least(call, 3));
+}
+
+const tn_op all_atleast_3d_op = {
+    SCHEMA("atleast_3d.Sequence(Tensor[] tensors) -> Tensor[]"),
+    .compose = all_atleast_3d_compose,
+};
+
+static void join_items(tn_op_call *call, tn_list *items, int64_t dim) {
+    if (check_has_items(call))
+        tn_set_result(call, 0, tn_cat(items, dim));
 }
 
 static void hstack_compose(tn_op_call *call) {
-    tn_list *items = items_at_least(call, 1);
-    if (items)
-        tn_set_result(call, 0, tn_cat(items, tn_arg_arrays(call, 0)->at[0].ndim > 1));
+    const tn_array_list *items = tn_arg_arrays(call, 0);
+    join_items(call, items_at_least(call, 1), items->count > 0 && items->at[0].ndim > 1);
 }
 
 const tn_op hstack_op = {
@@ -141,7 +172,7 @@ tn_tensor *tn_hstack(tn_list *tensors) {
 }
 
 static void vstack_compose(tn_op_call *call) {
-    tn_set_result(call, 0, tn_cat(items_at_least(call, 2), 0));
+    join_items(call, items_at_least(call, 2), 0);
 }
 
 const tn_op vstack_op = {
@@ -155,7 +186,7 @@ tn_tensor *tn_vstack(tn_list *tensors) {
 }
 
 static void dstack_compose(tn_op_call *call) {
-    tn_set_result(call, 0, tn_cat(items_at_least(call, 3), 2));
+    join_items(call, items_at_least(call, 3), 2);
 }
 
 const tn_op dstack_op = {
@@ -172,7 +203,7 @@ static void column_stack_compose(tn_op_call *call) {
     for (int64_t i = 0; i < tn_arg_arrays(call, 0)->count; i++)
         if (tn_arg_arrays(call, 0)->at[i].ndim < 2)
             tn_list_set(items, i, tn_t(tn_list_get(items, i)));
-    tn_set_result(call, 0, tn_cat(items, 1));
+    join_items(call, items, 1);
 }
 
 const tn_op column_stack_op = {

@@ -85,6 +85,39 @@ tn_tensor *tn_flip(tn_tensor *self, tn_dims dims) {
     return CALL(flip_op, TENSOR(self), DIMS(&dims));
 }
 
+static void flip_along(tn_op_call *call, int dim) {
+    const tn_array *self = tn_arg_array(call, 0);
+    if (self->ndim <= dim)
+        tn_call_fail(call, TN_ERROR_SHAPE, "the shape %s has no dimension %d", array_shape_text(self).text, dim);
+    tn_set_result(call, 0, tn_flip(tn_arg_tensor(call, 0), TN_DIMS(dim)));
+}
+
+static void flipud_compose(tn_op_call *call) {
+    flip_along(call, 0);
+}
+
+const tn_op flipud_op = {
+    SCHEMA("flipud(Tensor self) -> Tensor"),
+    .compose = flipud_compose,
+};
+
+tn_tensor *tn_flipud(tn_tensor *self) {
+    return CALL(flipud_op, TENSOR(self));
+}
+
+static void fliplr_compose(tn_op_call *call) {
+    flip_along(call, 1);
+}
+
+const tn_op fliplr_op = {
+    SCHEMA("fliplr(Tensor self) -> Tensor"),
+    .compose = fliplr_compose,
+};
+
+tn_tensor *tn_fliplr(tn_tensor *self) {
+    return CALL(fliplr_op, TENSOR(self));
+}
+
 static void rot90_compose(tn_op_call *call) {
     tn_tensor *self = tn_arg_tensor(call, 0);
     tn_dims plane = tn_arg_dims(call, 2);

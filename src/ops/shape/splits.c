@@ -198,14 +198,17 @@ tn_list *tn_tensor_split(tn_tensor *self, int64_t sections, int64_t dim) {
 }
 
 /* These pieces may overlap, so each is a slice with a gradient of its own. */
-static void tensor_split_indices_compose(tn_op_call *call) {
-    int64_t dim = arg_existing_dim(call, 2);
-    tn_dims cuts = tn_arg_dims(call, 1);
+static void cut_at(tn_op_call *call, int64_t dim, const int64_t *cuts, int64_t count) {
     tn_list *pieces = tn_list_new();
-    for (int i = 0; i <= cuts.count; i++)
-        tn_list_append(pieces, tn_slice(tn_arg_tensor(call, 0), dim, i > 0 ? cuts.at[i - 1] : 0,
-                                        i < cuts.count ? cuts.at[i] : TN_NONE, 1));
+    for (int64_t i = 0; i <= count && !tn_error(); i++)
+        tn_list_append(
+            pieces, tn_slice(tn_arg_tensor(call, 0), dim, i > 0 ? cuts[i - 1] : 0, i < count ? cuts[i] : TN_NONE, 1));
     tn_set_list_result(call, pieces);
+}
+
+static void tensor_split_indices_compose(tn_op_call *call) {
+    tn_dims cuts = tn_arg_dims(call, 1);
+    cut_at(call, arg_existing_dim(call, 2), cuts.at, cuts.count);
 }
 
 const tn_op tensor_split_indices_op = {
@@ -215,4 +218,101 @@ const tn_op tensor_split_indices_op = {
 
 tn_list *tn_tensor_split_indices(tn_tensor *self, tn_dims indices, int64_t dim) {
     return call_for_list(&tensor_split_indices_op, TN_ARGS(TENSOR(self), DIMS(&indices), INT(dim)));
+}
+
+static void tensor_split_tensor_compose(tn_op_call *call) {
+    const tn_array *cuts = tn_arg_array(call, 1);
+    if (cuts->dtype != TN_INT64)
+        tn_call_fail(call, TN_ERROR_DTYPE, "the positions must be int64, but are %s", tn_dtype_name(cuts->dtype));
+    else if (cuts->ndim > 1)
+        tn_call_fail(call, TN_ERROR_SHAPE, "the positions must be a vector, but have shape %s",
+                     array_shape_text(cuts).text);
+    int64_t dim = arg_existing_dim(call, 2);
+    tn_tensor *on_host = tn_to(tn_arg_tensor(call, 1), tn_cpu(), TN_INT64, false, TN_CONTIGUOUS_FORMAT);
+    if (cuts->ndim == 0)
+        tn_set_list_result(call, tn_tensor_split(tn_arg_tensor(call, 0), tn_item_int(on_host), dim));
+    else if (on_host)
+        cut_at(call, dim, tn_data_ptr(on_host), cuts->numel);
+}
+
+const tn_op tensor_split_tensor_op = {
+    SCHEMA("tensor_split.tensor_indices_or_sections(Tensor(a) self, Tensor tensor_indices_or_sections, int dim=0) "
+           "-> Tensor(a)[]"),
+    .tags = TN_OP_MIXES_DEVICES,
+    .compose = tensor_split_tensor_compose,
+};
+
+tn_list *tn_tensor_split_tensor(tn_tensor *self, tn_tensor *indices, int64_t dim) {
+    return call_for_list(&tensor_split_tensor_op, TN_ARGS(TENSOR(self), TENSOR(indices), INT(dim)));
+}
+
+/* ---- NumPy's splits. Argument 1 is a number of equal pieces, or the positions to cut at. ---- */
+
+static void split_along(tn_op_call *call, int least_ndim, int dim) {
+    const tn_array *self = tn_arg_array(call, 0);
+    tn_value cuts = tn_arg_value(call, 1);
+    if (self->ndim < least_ndim)
+        tn_call_fail(call, TN_ERROR_SHAPE, "needs at least %d dimensions, but the shape is %s", least_ndim,
+                     array_shape_text(self).text);
+    else if (cuts.kind == TN_VALUE_DIMS)
+        cut_at(call, dim, cuts.as.dims->at, cuts.as.dims->count);
+    else if (cuts.as.integer < 1 || self->shape[dim] % cuts.as.integer != 0)
+        tn_call_fail(call, TN_ERROR_SHAPE, "cannot cut %lld slices into %lld equal pieces", (long long)self->shape[dim],
+                     (long long)cuts.as.integer);
+    else
+        tn_set_list_result(call, tn_tensor_split(tn_arg_tensor(call, 0), cuts.as.integer, dim));
+}
+
+static void hsplit_compose(tn_op_call *call) {
+    split_along(call, 1, tn_arg_array(call, 0)->ndim > 1);
+}
+
+const tn_op hsplit_op = {
+    SCHEMA("hsplit.int(Tensor(a) self, int sections) -> Tensor(a)[]"),
+    .compose = hsplit_compose,
+};
+
+const tn_op hsplit_array_op = {
+    SCHEMA("hsplit.array(Tensor(a) self, int[] indices) -> Tensor(a)[]"),
+    .compose = hsplit_compose,
+};
+
+tn_list *tn_hsplit(tn_tensor *self, int64_t sections) {
+    return call_for_list(&hsplit_op, TN_ARGS(TENSOR(self), INT(sections)));
+}
+
+static void vsplit_compose(tn_op_call *call) {
+    split_along(call, 2, 0);
+}
+
+const tn_op vsplit_op = {
+    SCHEMA("vsplit.int(Tensor(a) self, int sections) -> Tensor(a)[]"),
+    .compose = vsplit_compose,
+};
+
+const tn_op vsplit_array_op = {
+    SCHEMA("vsplit.array(Tensor(a) self, int[] indices) -> Tensor(a)[]"),
+    .compose = vsplit_compose,
+};
+
+tn_list *tn_vsplit(tn_tensor *self, int64_t sections) {
+    return call_for_list(&vsplit_op, TN_ARGS(TENSOR(self), INT(sections)));
+}
+
+static void dsplit_compose(tn_op_call *call) {
+    split_along(call, 3, 2);
+}
+
+const tn_op dsplit_op = {
+    SCHEMA("dsplit.int(Tensor(a) self, int sections) -> Tensor(a)[]"),
+    .compose = dsplit_compose,
+};
+
+const tn_op dsplit_array_op = {
+    SCHEMA("dsplit.array(Tensor(a) self, int[] indices) -> Tensor(a)[]"),
+    .compose = dsplit_compose,
+};
+
+tn_list *tn_dsplit(tn_tensor *self, int64_t sections) {
+    return call_for_list(&dsplit_op, TN_ARGS(TENSOR(self), INT(sections)));
 }

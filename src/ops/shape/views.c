@@ -16,6 +16,14 @@ tn_tensor *tn_detach(tn_tensor *tensor) {
     return CALL(detach_op, TENSOR(tensor));
 }
 
+const tn_op alias_op = {
+    SCHEMA("alias(Tensor(a) self) -> Tensor(a)"),
+    .aliases = "lift_fresh",
+    .tags = TN_OP_VIEW,
+    .shape = detach_shape,
+    .derivative = pass_gradient,
+};
+
 /* ---- Reordering ---- */
 
 static void permute_shape(tn_op_call *call) {
@@ -200,6 +208,18 @@ const tn_op narrow_op = {
 tn_tensor *tn_narrow(tn_tensor *self, int64_t dim, int64_t start, int64_t length) {
     return CALL(narrow_op, TENSOR(self), INT(dim), INT(start), INT(length));
 }
+
+static void narrow_tensor_compose(tn_op_call *call) {
+    if (check_dtype(call, tn_arg_array(call, 2)->dtype, INTEGERS) && check_shape(call, 2, "a start", TN_NO_DIMS))
+        tn_set_result(call, 0,
+                      tn_narrow(tn_arg_tensor(call, 0), tn_arg_int(call, 1), tn_item_int(tn_arg_tensor(call, 2)),
+                                tn_arg_int(call, 3)));
+}
+
+const tn_op narrow_tensor_op = {
+    SCHEMA("narrow.Tensor(Tensor(a) self, int dim, Tensor start, int length) -> Tensor(a)"),
+    .compose = narrow_tensor_compose,
+};
 
 static void select_shape(tn_op_call *call) {
     const tn_array *self = tn_arg_array(call, 0);

@@ -15,6 +15,10 @@ TEST(contractions) {
     EXPECT_EQUAL(tn_addmm_with(one, x, column, two, ten), MATRIX(2, 1, 52, 142));
     EXPECT_EQUAL(tn_ravel(tn_baddbmm(one, xs, columns)), VECTOR(6, 15));
     EXPECT_EQUAL(tn_ravel(tn_baddbmm_with(one, xs, columns, two, ten)), VECTOR(52, 142));
+    EXPECT_EQUAL(tn_addbmm(one, xs, columns), MATRIX(2, 1, 6, 15));
+    EXPECT_EQUAL(tn_addbmm_with(one, xs, columns, two, ten), MATRIX(2, 1, 52, 142));
+    EXPECT_EQUAL(tn_bilinear(u, v, xs, VECTOR(10)), VECTOR(43));
+    EXPECT_EQUAL(tn_cross(v, VECTOR(0, 1, 0), -1), VECTOR(-2, 0, 1));
     EXPECT_EQUAL(tn_addr(one, u, u), MATRIX(2, 2, 2, 3, 3, 5));
     EXPECT_EQUAL(tn_addr_with(one, u, u, two, ten), MATRIX(2, 2, 12, 22, 22, 42));
 }

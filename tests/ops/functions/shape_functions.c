@@ -62,3 +62,39 @@ TEST(rearrangements) {
     tn_triu_(x, 1);
     EXPECT_EQUAL(x, MATRIX(2, 3, 0, 5, 0, 0, 0, 4));
 }
+
+TEST(more_ways_to_make) {
+    tn_tensor *like = VECTOR_OF(TN_INT8, 1);
+    EXPECT_EQUAL(tn_new_zeros(like, TN_DIMS(2)), VECTOR_OF(TN_INT8, 0, 0));
+    EXPECT_EQUAL(tn_new_ones(like, TN_DIMS(2)), VECTOR_OF(TN_INT8, 1, 1));
+    EXPECT_EQUAL(tn_new_full(like, TN_DIMS(2), tn_int(3)), VECTOR_OF(TN_INT8, 3, 3));
+    EXPECT_DIMS(tn_shape(tn_new_empty(like, TN_DIMS(2, 3))), TN_DIMS(2, 3));
+    EXPECT_EQUAL(tn_linspace(1, 2, 3, TN_DTYPE_AUTO, test_device()), VECTOR(1, 1.5, 2));
+    EXPECT_EQUAL(tn_logspace(1, 3, 3, 2, TN_DTYPE_AUTO, test_device()), VECTOR(2, 4, 8));
+    tn_tensor *line = tn_linspace_with(tn_int(0), tn_complex_number(2, 4), 3, TN_DTYPE_AUTO, test_device());
+    EXPECT_EQUAL(tn_view_as_real(line), MATRIX(3, 2, 0, 0, 1, 2, 2, 4));
+}
+
+TEST(views_of_another_dtype) {
+    tn_tensor *pairs = MATRIX(2, 2, 1, 2, 3, 4), *z = tn_view_as_complex(pairs);
+    EXPECT_EQUAL(tn_real(z), VECTOR(1, 3));
+    EXPECT_EQUAL(tn_imag(tn_select(z, 0, 1)), SCALAR(4));
+    EXPECT_EQUAL(tn_view_dtype(tn_select(pairs, 0, 1), TN_BFLOAT16), VECTOR_OF(TN_BFLOAT16, 0, 3, 0, 4));
+    EXPECT_ERROR(tn_view_as_complex(tn_t(pairs)), TN_ERROR_SHAPE, "strides [1, 2] does not split");
+    EXPECT_ERROR(tn_view_as_complex(tn_narrow(tn_ravel(pairs), 0, 1, 2)), TN_ERROR_SHAPE, "offset 1 is not aligned");
+}
+
+TEST(replacements_and_numpy_splits) {
+    tn_tensor *x = block(), *pair = VECTOR(8, 9);
+    EXPECT_EQUAL(tn_select_scatter(x, pair, 1, 2), MATRIX(2, 3, 1, 5, 8, 6, 3, 9));
+    EXPECT_EQUAL(tn_slice_scatter(VECTOR(1, 2, 3, 4), pair, 0, 1, 4, 2), VECTOR(1, 8, 3, 9));
+    EXPECT_EQUAL(tn_diagonal_scatter(x, pair, 1, 0, 1), MATRIX(2, 3, 1, 8, 2, 6, 3, 9));
+    EXPECT_EQUAL(tn_block_diag(TN_LIST(pair, SCALAR(1))), MATRIX(2, 3, 8, 9, 0, 0, 0, 1));
+    EXPECT_EQUAL(tn_fliplr(tn_flipud(x)), tn_flip(x, TN_DIMS(0, 1)));
+    EXPECT_EQUAL(tn_list_get(tn_hsplit(x, 3), 1), MATRIX(2, 1, 5, 3));
+    EXPECT_EQUAL(tn_list_get(tn_vsplit(x, 2), 1), MATRIX(1, 3, 6, 3, 4));
+    EXPECT_EQUAL(tn_ravel(tn_list_get(tn_dsplit(tn_unsqueeze(x, 0), 3), 2)), VECTOR(2, 4));
+    tn_tensor *cuts = tn_arange(1, 20, 1, TN_INT64, tn_cpu());
+    EXPECT_EQUAL(tn_list_get(tn_tensor_split_tensor(tn_arange(0, 20, 1, TN_FLOAT32, test_device()), cuts, 0), 19),
+                 VECTOR(19));
+}

@@ -41,3 +41,15 @@ ROW("einsum", NUMBERS,
      "'i,j' (<2>) ! ARGUMENT has 2 terms, but there are 1 operands", "'i->j' (<2>) ! ARGUMENT 'j' in the output",
      "'i->ii' (<2>) ! ARGUMENT 'i' in the output", "'i.j' (<2,2>) ! ARGUMENT cannot read the equation from \".j\" on"},
     .flags = MAY_ALIAS);
+
+ROW("addbmm", NUMBERS,
+    {"<>{1} <2,1,2>{..} <2,2,1>{1,2} 2 3 -> <1,1>{32}", "<2,4> <2,2,3> <2,3,4>",
+     "<> <2,2,3> <1,3,4> ! SHAPE addbmm: cannot multiply"});
+ROW("bilinear", NUMBERS,
+    {"<2>{1,2} <3>{1,0,2} <1,2,3>{..} <1>{5} -> <1>{35}", "<2,2,3> <2,2,2> <4,3,2> <4> -> <2,2,4>",
+     "<0,3> <0,2> <4,3,2> -> <0,4>",
+     "<2,3> <3,2> <4,3,2> ! SHAPE bilinear: expected a second input of shape [2, 2], but got [3, 2]"});
+ROW("linalg_cross", NUMBERS,
+    {"<3>{0,2,0} <3>{0,0,3} -> <3>{6,0,0}", "signed: <3>{1,2,3} <3>{4,5,7} -> <3>{-1,5,-3}", "<3,2> <3,1> 0 -> <3,2>",
+     "<2> <2> ! SHAPE linalg_cross: [2] and [2] must have as many dimensions, and the size 3 in dimension 0"});
+ROW("cross", NUMBERS, {"<1,3>{0,0,2} <1,3>{3,0,0} -> <1,3>{0,6,0}", "<3,3> <3,3>", "<3,3> <3,3> 1"});

@@ -36,3 +36,24 @@ POINTWISE("copy", ALL, b,
 POINTWISE("clone", ALL, a,
           {"x", "<2,3> channels_last ! SHAPE clone: channels-last needs 4 dimensions, but the shape is [2, 3]"});
 POINTWISE("_to_copy", ALL, a, {"x", "ordered: <2,3> float64 -> float64<2,3>", "<2,3> complex64 -> complex64<2,3>"});
+
+ROW("scalar_tensor", ALL, {"1 dtype device -> <>{1}", "3 None device -> float32<>{3}"});
+ROW("new_empty", ALL, {"<2> [3,1] -> <3,1>", "<2> [] int8 -> int8<>"}, .flags = UNINITIALISED);
+ROW("new_zeros", ALL, {"<2> [3,1] -> <3,1>{0}", "<2> [2] int8 -> int8<2>{0}"}, .flags = CUTS_GRADIENT);
+ROW("new_ones", ALL, {"<2> [3,1] -> <3,1>{1}", "<> [2] int8 device -> int8<2>{1}"}, .flags = CUTS_GRADIENT);
+ROW("new_full", ALL, {"<2> [3,1] 1 -> <3,1>{1}", "<0> [2] 7 int8 -> int8<2>{7}"}, .flags = CUTS_GRADIENT);
+ROW("type_as", ALL, {"<2>{0,1} float64<3>{0} -> float64<2>{0,1}", "<2,3> const <1>"}, .flags = MAY_ALIAS);
+
+ROW("arange", ORDERED, {"5 dtype device -> <5>{..}", "2.5 None device -> float32<3>{..}"});
+ROW("arange.start", ORDERED, {"2 5 dtype device -> <3>{2,3,4}"});
+ROW("linspace", NUMBERS,
+    {"0 66 67 dtype device -> <67>{..}", "9 3 4 dtype device -> <4>{9,7,5,3}", "2 5 1 dtype device -> <1>{2}",
+     "2 5 0 dtype device -> <0>", "integer: 0.9 5.9 3 dtype device -> <3>{0,2,5}",
+     "inexact: <>{0} <>{1} 5 dtype -> <5>{0,0.25,0.5,0.75,1}", "real: <> 1 3 dtype",
+     "0 1 2 None device -> float32<2>{..}",
+     "0 1 -1 dtype device ! ARGUMENT linspace: `steps` must not be negative, but is -1",
+     "<1> 1 2 ! SHAPE linspace: expected a start of shape []"},
+    .flags = CUTS_GRADIENT);
+ROW("logspace", NUMBERS,
+    {"0 2 3 10.0 dtype device -> <3>{1,10,100}", "inexact: 1 -2 4 2.0 dtype device -> <4>{2,1,0.5,0.25}"},
+    .flags = CUTS_GRADIENT);

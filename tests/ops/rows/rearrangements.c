@@ -50,3 +50,16 @@ ROW("pad", ALL,
      "<2>{0} [1,0] 'constant' 1.0 -> <3>{1,0,0}", "<2,3,3> [1,2,2,0] 'reflect' -> <2,5,6>", "<2,2> [0,1] -> <2,3>",
      "<1,3> [3,0] 'reflect' ! SHAPE pad: \"reflect\" cannot add 3 and 0",
      "<1,3> [1,0] 'mirror' ! ARGUMENT pad: `mode` must be", "<1,3> [1,0] 'reflect' 2.0 ! ARGUMENT takes no value"});
+
+ROW("flipud", ALL, {"<2,2>{..} -> <2,2>{2,3,0,1}", "<3>", "<> ! SHAPE flipud: the shape [] has no dimension 0"});
+ROW("fliplr", ALL, {"<2,2>{..} -> <2,2>{1,0,3,2}", "<2,3,2>", "<3> ! SHAPE fliplr: the shape [3] has no dimension 1"});
+ROW("eye", ALL, {"2 dtype device -> <2,2>{1,0,0,1}"});
+ROW("linalg_diagonal", ALL, {"<1,2,2>{..} -> <1,2>{0,3}", "<2,3> 1 -> <2>"}, .flags = VIEW);
+ROW("block_diag", ALL,
+    {"(<>{1} <2>{2,3} <2,1>{4,5}) -> <4,4>{1,0,0,0,0,2,3,0,0,0,0,4,0,0,0,5}", "(<2,3> <0,2> <2> <>) -> <4,8>",
+     "(<1,1,1>) ! SHAPE block_diag: a block has at most 2 dimensions"});
+ROW("select_scatter", ALL,
+    {"<2,2>{..} <2>{7,8} 1 -1 -> <2,2>{0,7,2,8}", "<2,3> <3> 0 1",
+     "<2,3> <1> 0 1 ! SHAPE select_scatter: expected a source of shape [3], but got [1]"});
+ROW("slice_scatter", ALL, {"<4>{..} <2>{7,8} 0 1 None 2 -> <4>{0,7,2,8}", "<2,3> <2,2> 1 None 2", "<3> <0> 0 2 1"});
+ROW("diagonal_scatter", ALL, {"<2,2>{..} <2>{7,8} -> <2,2>{7,1,2,8}", "<2,3,3> <2,2> 1 2 1"});

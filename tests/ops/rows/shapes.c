@@ -56,3 +56,22 @@ ROW("hstack", ALL,
 ROW("vstack", ALL, {"(<2>{0,1} <2,2>{2,3,4,5}) -> <3,2>{..}", "(<> <1>) -> <2,1>"});
 ROW("dstack", ALL, {"(<2>{0,2} <1,2>{1,3}) -> <1,2,2>{..}", "(<2,3> <2,3,2>) -> <2,3,3>"});
 ROW("column_stack", ALL, {"(<2>{0,3} <2,2>{1,2,4,5}) -> <2,3>{..}", "(<> <1>) -> <1,2>", "(<3> <3,2>) -> <3,3>"});
+
+ROW("tensor_split.tensor_indices_or_sections", ALL,
+    {"<5>{..} int64<2>{1,-1} -> <1>{0} <3>{1,2,3} <1>{4}", "<2,3> int64<>{2} 1 -> <2,2> <2,1>",
+     "<5> int32<1>{1} ! DTYPE tensor_split: the positions must be int64"},
+    .flags = VIEW | READS_VALUES);
+ROW("hsplit.int", ALL,
+    {"<4>{..} 2 -> <2>{0,1} <2>{2,3}", "<2,2> 2 -> <2,1> <2,1>",
+     "<5> 2 ! SHAPE hsplit: cannot cut 5 slices into 2 equal pieces"},
+    .flags = VIEW);
+ROW("vsplit.int", ALL,
+    {"<2,2>{..} 2 -> <1,2>{0,1} <1,2>{2,3}", "<2,2> 1", "<2> 2 ! SHAPE vsplit: needs at least 2 dimensions"},
+    .flags = VIEW);
+ROW("dsplit.int", ALL, {"<1,2,2>{..} 2 -> <1,2,1>{0,2} <1,2,1>{1,3}", "<2,1,2> 2"}, .flags = VIEW);
+ROW("hsplit.array", ALL, {"<1,3>{..} [1] -> <1,1>{0} <1,2>{1,2}", "<3> [2]"}, .flags = VIEW);
+ROW("vsplit.array", ALL, {"<3,1>{..} [1] -> <1,1>{0} <2,1>{1,2}", "<3,2> [2]"}, .flags = VIEW);
+ROW("dsplit.array", ALL, {"<1,1,3>{..} [1] -> <1,1,1>{0} <1,1,2>{1,2}", "<2,1,3> [2]"}, .flags = VIEW);
+ROW("atleast_1d.Sequence", ALL, {"(<>{1} <2>{0,1}) -> <1>{1} <2>{0,1}", "(<> <2,1>)"}, .flags = VIEW);
+ROW("atleast_2d.Sequence", ALL, {"(<>{1} <2>{0,1}) -> <1,1>{1} <1,2>{0,1}", "(<> <2,1>)"}, .flags = VIEW);
+ROW("atleast_3d.Sequence", ALL, {"(<>{1} <2>{0,1}) -> <1,1,1>{1} <1,2,1>{0,1}", "(<> <2,1>)"}, .flags = VIEW);

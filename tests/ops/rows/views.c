@@ -73,3 +73,24 @@ ROW("unbind.int", ALL,
     {"<2,2>{..} 1 -> <2>{0,2} <2>{1,3}", "<3,2> -> <2> <2> <2>", "<2> -> <> <>",
      "<> ! INDEX unbind: the tensor has no dimensions"},
     .flags = VIEW);
+
+ROW("alias", ALL, {"<2,3>{..} -> <2,3>{..}", "<2,3>"}, .flags = VIEW);
+ROW("narrow.Tensor", ALL,
+    {"<4>{..} 0 int64<>{1} 2 -> <2>{1,2}", "<2,3> 1 int32<>{-2} 1 -> <2,1>",
+     "<4> 0 float32<>{1} 2 ! DTYPE narrow: cannot take float32"},
+    .flags = VIEW | READS_VALUES);
+
+ROW("view_as_real", COMPLEX, {"<2>{3,4} -> <2,2>{3,0,4,0}", "<2,3> -> <2,3,2>", "<> -> <2>", "<0> -> <0,2>"},
+    .results = {REAL_PART}, .flags = VIEW);
+ROW("view_as_complex", 1 << TN_FLOAT32 | 1 << TN_FLOAT64,
+    {"float32: <2,2>{3,0,4,0} -> complex64<2>{3,4}", "float64: <2,3,2> -> complex128<2,3>",
+     "float64: <2> -> complex128<>", "<2,3> ! SHAPE view_as_complex: the last size must be 2, but the shape is [2, 3]"},
+    .flags = VIEW | CONTIGUOUS);
+POINTWISE("real", ALL, creal(a), {"x"}, .results = {REAL_PART}, .flags = VIEW);
+POINTWISE("imag", COMPLEX, cimag(a), {"x"}, .results = {REAL_PART}, .flags = VIEW);
+ROW("view.dtype", ALL,
+    {"<2>{0,1} dtype -> <2>{0,1}", "float32: <2>{1,-2} int32 -> int32<2>{1065353216,-1073741824}",
+     "float32: <1,1>{1} int16 -> int16<1,2>{0,16256}", "float32: <2,2>{0} int64 -> int64<2,1>{0}", "<2> dtype",
+     "float32: <3> float64 ! SHAPE view: float32 of shape [3] and strides [1] does not split",
+     "float32: <4> bool ! DTYPE cannot see other bytes as bool"},
+    .flags = VIEW | CONTIGUOUS | CUTS_GRADIENT);
