@@ -209,7 +209,13 @@ void check_derivatives(struct trial *trial) {
     compare_with_differences(op, point, weights);
     trial->stage = "second derivative";
     gradient.is_gradient = true;
-    compare_with_differences(gradient, joined(point, weights), random_weights(point));
+    if (trial->row->flags & FIRST_ORDER) {
+        tn_list *leaves = leaves_of(trial, joined(point, weights), -1);
+        gradients_of(trial, evaluate(gradient, leaves), random_weights(point), leaves, false);
+        trial_expect(trial, test_take_error(TN_ERROR_AUTOGRAD, "has no derivative"));
+    } else {
+        compare_with_differences(gradient, joined(point, weights), random_weights(point));
+    }
     trial->derivative_checks++;
 }
 
@@ -316,6 +322,6 @@ void check_gradients(struct trial *trial) {
     if (op.dtype != wide.dtype)
         return;
     check_other_routes(trial, op, weights, expected, tolerance);
-    if (op.device.type != TN_DEVICE_CPU && trial->layout == PLAIN)
+    if (op.device.type != TN_DEVICE_CPU && trial->layout == PLAIN && !(trial->row->flags & FIRST_ORDER))
         check_second_on_device(trial, weights, tolerance);
 }
