@@ -1,4 +1,5 @@
 /* Ranges and random numbers. Each is made a chunk at a time, in a compute type, and then stored. */
+#include "cpu/formulas.h"
 #include "cpu/loops.h"
 #include "math/philox.h"
 

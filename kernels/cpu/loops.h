@@ -51,21 +51,6 @@ static inline cpu_patch patch_transposed(cpu_patch patch) {
 
 #define CPU_MAX_INPUTS 4
 
-typedef enum cpu_formula {
-#define FOR_ALL(op, formula, inputs) CPU_FORMULA_##formula,
-#define FOR_ORDERED FOR_ALL
-#define FOR_INEXACT FOR_ALL
-#define FOR_REAL FOR_ALL
-#define FOR_COMPLEX FOR_ALL
-#include "math/pointwise_list.h"
-#undef FOR_ALL
-#undef FOR_ORDERED
-#undef FOR_INEXACT
-#undef FOR_REAL
-#undef FOR_COMPLEX
-    CPU_FORMULA_COUNT
-} cpu_formula;
-
 /* Where a span's data lies. */
 typedef enum cpu_traffic {
     CPU_NEAR,    /* in the cache */
@@ -174,7 +159,7 @@ typedef struct cpu_loops {
     /* Adds a matrix-vector product to `row`, the plain way: row[j] += sum over k of a[k] * b[k][j]. */
     void (*plain_product)(void *row, const cpu_patch *a, const cpu_patch *b);
 
-    const cpu_span *spans;       /* by cpu_formula */
+    const cpu_span *spans;       /* by cpu_formula, in formulas.h */
     const cpu_fold_loops *folds; /* by cpu_fold */
     const cpu_softmax_loops *softmax;
     cpu_update sgd, adamw;

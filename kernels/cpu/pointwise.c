@@ -1,4 +1,5 @@
 /* One kernel for every pointwise formula. */
+#include "cpu/formulas.h"
 #include "cpu/walk.h"
 
 #define CLAIMED_TILES 512 /* a huge page */
@@ -110,11 +111,7 @@ static tn_kernel_result pointwise(const tn_kernel_call *call) {
 }
 
 const cpu_kernel cpu_pointwise_kernels[] = {
-#define FOR_ALL(op, name, inputs) {op, pointwise, &(const formula){CPU_FORMULA_##name, inputs}},
-#define FOR_ORDERED FOR_ALL
-#define FOR_INEXACT FOR_ALL
-#define FOR_REAL FOR_ALL
-#define FOR_COMPLEX FOR_ALL
+#define POINTWISE(op, name, inputs, types, tier) {op, pointwise, &(const formula){CPU_FORMULA_##name, inputs}},
 #include "math/pointwise_list.h"
     {0},
 };

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "cpu/formulas.h"
 #include "cpu/loops.h"
 
 #define FAN_IN 16

@@ -82,7 +82,8 @@ tn_kernel_result run_packed(const tn_kernel_call *call, Formula formula, tn_dtyp
     constexpr int64_t width = pack_width<T>;
     PackedLoop packed = {};
     packed.result = plan.result->data;
-    packed.result_is_mask = plan.result->dtype == TN_BOOL && plan.arity == 2;
+    packed.result_is_mask = plan.result->dtype == TN_BOOL;
+    packed.formula = formula;
     if (plan.loop.numel / width >= INT32_MAX || (plan.result->dtype != dtype && !packed.result_is_mask) ||
         !is_dense(plan.loop, 0, element_bytes(plan.result), width))
         return TN_KERNEL_DECLINED;
@@ -94,7 +95,7 @@ tn_kernel_result run_packed(const tn_kernel_call *call, Formula formula, tn_dtyp
         else if (!describe_operand(plan.loop, plan.slots[k], plan.operands[k], dtype, width, &packed.operands[k]))
             return TN_KERNEL_DECLINED;
     }
-    PackedKernel kernel = packed_kernel<T>(formula);
+    PackedKernel kernel = packed_kernel<T>(formula, packed.result_is_mask);
     int64_t blocks = std::max<int64_t>(divide_up(packed.packs, packs_per_thread<T> * block_threads), 1);
     return kernel ? launch(call, kernel, blocks, block_threads, packed) : TN_KERNEL_DECLINED;
 }
@@ -102,6 +103,7 @@ tn_kernel_result run_packed(const tn_kernel_call *call, Formula formula, tn_dtyp
 tn_kernel_result run_strided(const tn_kernel_call *call, Formula formula, tn_dtype dtype, const Plan &plan) {
     StridedLoop strided = {};
     strided.numel = plan.loop.numel;
+    strided.formula = formula;
     strided.arrays[0] = elements_of(plan.result);
     for (int k = 0; k < plan.arity; k++) {
         if (plan.slots[k] == 0)
@@ -161,11 +163,8 @@ tn_kernel_result add_to_array(const tn_kernel_call *call, const tn_array *to, co
 }
 
 tn_status register_pointwise() {
-#define FOR_ALL(op, name, arity) {op, [](const tn_kernel_call *call) { return run_op(call, Formula::name, arity); }},
-#define FOR_ORDERED FOR_ALL
-#define FOR_INEXACT FOR_ALL
-#define FOR_REAL FOR_ALL
-#define FOR_COMPLEX FOR_ALL
+#define POINTWISE(op, name, arity, types, tier)                                                                        \
+    {op, [](const tn_kernel_call *call) { return run_op(call, Formula::name, arity); }},
     return register_kernels({
 #include "math/pointwise_list.h"
     });

@@ -1,8 +1,8 @@
-/* The two pointwise kernels. The pointwise_TYPE.cu files make them for each formula, so that they compile at once. */
+/* The two pointwise kernels. The pointwise_TYPE.cu files make them for one type each, so that they compile at once. */
 #ifndef KERNELS_CUDA_POINTWISE_CUH
 #define KERNELS_CUDA_POINTWISE_CUH
 
-#include "cuda/pointwise.h"
+#include "cuda/pointwise_formulas.cuh"
 
 namespace tensor_cuda {
 
@@ -18,17 +18,9 @@ static DEVICE C value_of(const Number &number) {
         return number.complex;
 }
 
-template <class Op, class C>
-static DEVICE C evaluate(const C (&x)[Op::arity]) {
-    if constexpr (Op::arity == 1)
-        return Op::template apply<C>(x[0]);
-    else if constexpr (Op::arity == 2)
-        return Op::template apply<C>(x[0], x[1]);
-    else if constexpr (Op::arity == 3)
-        return Op::template apply<C>(x[0], x[1], x[2]);
-    else
-        return Op::template apply<C>(x[0], x[1], x[2], x[3]);
-}
+/* Only the kernels that may run a comparison or a test hold the code to store its bools. */
+template <class Op>
+constexpr bool can_store_masks = Op::arity == 2 || std::is_same_v<Op, op_any>;
 
 /* Reads an operand's share of pack number `pack`, or of one element of the tail if WIDTH is 1. A dense pack is not
    touched here, so the loads of all operands are in flight together. */
@@ -68,11 +60,11 @@ static DEVICE void finish_pack(const PackedLoop &loop, const Pack<T, WIDTH> (&in
         for (int k = 0; k < Op::arity; k++)
             x[k] = loop.operands[k].source == Source::number ? value_of<C>(loop.operands[k].number)
                                                              : widen(inputs[k].at[e]);
-        C y = evaluate<Op>(x);
+        C y = Op::apply(loop.formula, x);
         values.at[e] = convert<T>(y);
         mask.at[e] = y != 0;
     }
-    if (Op::arity == 2 && loop.result_is_mask)
+    if (can_store_masks<Op> && loop.result_is_mask)
         store_pack(static_cast<bool *>(loop.result) + first, mask);
     else
         store_pack(static_cast<T *>(loop.result) + first, values);
@@ -118,51 +110,17 @@ static __global__ void __launch_bounds__(block_threads) pointwise_strided(const 
         Elements operand = loop.arrays[k + 1];
         x[k] = operand.data ? operand.load<C>(offsets.at[k + 1]) : value_of<C>(loop.numbers[k]);
     }
-    loop.arrays[0].store(offsets.at[0], evaluate<Op>(x));
-}
-
-/* ---- One type for each formula, and the search for its kernel ---- */
-
-struct op_identity {
-    static constexpr int arity = 1;
-    template <class C>
-    static DEVICE C apply(C x) {
-        return x;
-    }
-};
-
-#define FOR_ALL(op, name, count) POINTWISE(name, count, true)
-#define FOR_ORDERED(op, name, count) POINTWISE(name, count, !is_complex<C>)
-#define FOR_INEXACT(op, name, count) POINTWISE(name, count, !std::is_integral_v<C>)
-#define FOR_REAL(op, name, count) POINTWISE(name, count, is_real<C>)
-#define FOR_COMPLEX(op, name, count) POINTWISE(name, count, is_complex<C>)
-
-#define POINTWISE(name, count, applies)                                                                                \
-    struct op_##name {                                                                                                 \
-        static constexpr int arity = count;                                                                            \
-        template <class C, class... X>                                                                                 \
-        static DEVICE C apply(X... x) {                                                                                \
-            return Math<C>::NAME(name)(x...);                                                                          \
-        }                                                                                                              \
-    };
-#include "math/pointwise_list.h"
-#undef POINTWISE
-
-/* Calls `body` with the formula's type, if it is defined for C. */
-template <class C, class Body>
-static auto with_formula(Formula formula, Body body) -> decltype(body(op_identity{})) {
-#define POINTWISE(name, count, applies)                                                                                \
-    if constexpr (applies)                                                                                             \
-        if (formula == Formula::name)                                                                                  \
-            return body(op_##name{});
-#include "math/pointwise_list.h"
-#undef POINTWISE
-    return formula == Formula::identity ? body(op_identity{}) : nullptr;
+    loop.arrays[0].store(offsets.at[0], Op::apply(loop.formula, x));
 }
 
 template <class T>
-PackedKernel packed_kernel(Formula formula) {
-    return with_formula<Compute<T>>(formula, [](auto op) -> PackedKernel { return pointwise_packed<decltype(op), T>; });
+PackedKernel packed_kernel(Formula formula, bool result_is_mask) {
+    return with_formula<Compute<T>>(formula, [&](auto op) -> PackedKernel {
+        using Op = decltype(op);
+        if (result_is_mask && !can_store_masks<Op>)
+            return nullptr;
+        return pointwise_packed<Op, T>;
+    });
 }
 
 template <class C>

@@ -8,17 +8,9 @@ namespace tensor_cuda {
 
 enum class Formula {
     identity,
-#define FOR_ALL(op, name, arity) name,
-#define FOR_ORDERED FOR_ALL
-#define FOR_INEXACT FOR_ALL
-#define FOR_REAL FOR_ALL
-#define FOR_COMPLEX FOR_ALL
+#define POINTWISE(op, name, arity, types, tier) name,
 #include "math/pointwise_list.h"
-#undef FOR_ALL
-#undef FOR_ORDERED
-#undef FOR_INEXACT
-#undef FOR_REAL
-#undef FOR_COMPLEX
+#undef POINTWISE
 };
 
 constexpr int max_arity = 4;
@@ -57,6 +49,7 @@ struct PackedLoop {
     uint32_t packs;
     int tail; /* the elements after the last whole pack */
     bool result_is_mask;
+    Formula formula;
     PackedOperand operands[max_arity];
 };
 
@@ -67,6 +60,7 @@ constexpr int packs_per_thread = sizeof(T) == 4 ? 2 : 1;
 /* For any strides and dtypes. Array 0 is the result, and an operand with no data is a number. */
 struct StridedLoop {
     int64_t numel;
+    Formula formula;
     Elements arrays[1 + max_arity];
     Number numbers[max_arity];
     Indexer<1 + max_arity> indexer;
@@ -75,9 +69,10 @@ struct StridedLoop {
 using PackedKernel = void (*)(EarlyStart, PackedLoop);
 using StridedKernel = void (*)(StridedLoop);
 
-/* A formula's kernel for elements of type T, or computing in type C. NULL if the formula is not for that type. */
+/* A formula's kernel for elements of type T, or computing in type C. NULL if there is none for that type, or none that
+   can store a mask. */
 template <class T>
-PackedKernel packed_kernel(Formula formula);
+PackedKernel packed_kernel(Formula formula, bool result_is_mask);
 template <class C>
 StridedKernel strided_kernel(Formula formula);
 

@@ -3,6 +3,6 @@
 
 namespace tensor_cuda {
 
-template PackedKernel packed_kernel<__nv_bfloat16>(Formula);
+template PackedKernel packed_kernel<__nv_bfloat16>(Formula, bool);
 
 } // namespace tensor_cuda

@@ -3,6 +3,6 @@
 
 namespace tensor_cuda {
 
-template PackedKernel packed_kernel<__half>(Formula);
+template PackedKernel packed_kernel<__half>(Formula, bool);
 
 } // namespace tensor_cuda

@@ -3,7 +3,7 @@
 
 namespace tensor_cuda {
 
-template PackedKernel packed_kernel<float>(Formula);
+template PackedKernel packed_kernel<float>(Formula, bool);
 template StridedKernel strided_kernel<float>(Formula);
 
 } // namespace tensor_cuda

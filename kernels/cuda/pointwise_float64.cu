@@ -3,7 +3,7 @@
 
 namespace tensor_cuda {
 
-template PackedKernel packed_kernel<double>(Formula);
+template PackedKernel packed_kernel<double>(Formula, bool);
 template StridedKernel strided_kernel<double>(Formula);
 
 } // namespace tensor_cuda

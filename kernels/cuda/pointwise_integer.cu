@@ -3,7 +3,7 @@
 
 namespace tensor_cuda {
 
-template PackedKernel packed_kernel<int64_t>(Formula);
+template PackedKernel packed_kernel<int64_t>(Formula, bool);
 template StridedKernel strided_kernel<int64_t>(Formula);
 
 } // namespace tensor_cuda

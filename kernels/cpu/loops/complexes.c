@@ -13,10 +13,12 @@
 #define FOR_ALL SERVED
 #define FOR_ORDERED SKIPPED
 #define FOR_INEXACT SERVED
+#define FOR_INTEGER SKIPPED
 #define FOR_REAL SKIPPED
 #define FOR_COMPLEX SERVED
 
 #include "math/complex.inc"
+#include "math/pointwise/complexes.inc"
 
 #include "cpu/loops/convert.inc"
 #include "cpu/loops/plain_product.inc"

@@ -8,6 +8,7 @@
 #define MASK int64_t
 #define TABLE ISA(cpu_double_loops)
 
+#define LIBRARY(function) cpu_##function
 #define math_abs fabs
 #define math_copysign copysign
 #define math_cos cpu_cos
@@ -19,7 +20,10 @@
 #define math_fmod fmod
 #define math_log cpu_log
 #define math_log1p cpu_log1p
+#define math_logb logb
+#define math_nextafter nextafter
 #define math_pow cpu_pow
+#define math_rint rint
 #define math_sin cpu_sin
 #define math_sqrt sqrt
 #define math_tanh cpu_tanh

@@ -8,6 +8,7 @@
 #define MASK int32_t
 #define TABLE ISA(cpu_float_loops)
 
+#define LIBRARY(function) cpu_##function##f
 #define math_abs fabsf
 #define math_copysign copysignf
 #define math_cos cpu_cosf
@@ -19,7 +20,10 @@
 #define math_fmod fmodf
 #define math_log cpu_logf
 #define math_log1p cpu_log1pf
+#define math_logb logbf
+#define math_nextafter nextafterf
 #define math_pow cpu_powf
+#define math_rint rintf
 #define math_sin cpu_sinf
 #define math_sqrt sqrtf
 #define math_tanh float_tanh

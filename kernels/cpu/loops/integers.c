@@ -11,11 +11,13 @@
 #define FOR_ALL SERVED
 #define FOR_ORDERED SERVED
 #define FOR_INEXACT SKIPPED
+#define FOR_INTEGER SERVED
 #define FOR_REAL SKIPPED
 #define FOR_COMPLEX SKIPPED
 
 #include "math/integer.inc"
 #include "math/ordered.inc"
+#include "math/pointwise/integers.inc"
 
 #include "cpu/loops/scalar.inc"
 

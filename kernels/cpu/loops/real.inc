@@ -7,6 +7,7 @@
 #define FOR_ALL SERVED
 #define FOR_ORDERED SERVED
 #define FOR_INEXACT SERVED
+#define FOR_INTEGER SKIPPED
 #define FOR_REAL SERVED
 #define FOR_COMPLEX SKIPPED
 
@@ -14,6 +15,7 @@
 #include "math/real.inc"
 
 #include "math/optimizer.inc"
+#include "math/pointwise/reals.inc"
 
 #include "cpu/loops/scalar.inc"
 #include "cpu/loops/softmax.inc"

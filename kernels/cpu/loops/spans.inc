@@ -1,11 +1,16 @@
-/* A span for each formula that SCALAR has. The includer defines, for each set in pointwise_list.h that SCALAR belongs
-   to, FOR_ALL and its kin as SERVED; and for the others, as SKIPPED. */
+/* A span for each formula that SCALAR has. The includer defines FOR_ALL, and its kin for the other sets of types in
+   pointwise_list.h: as SERVED if SCALAR belongs to the set, and as SKIPPED if not. */
+#include "cpu/formulas.h"
 
+#define POINTWISE(op, formula, count, types, tier) FOR_##types(formula, count, tier)
+#define SKIPPED(formula, count, tier)
 #define ARGUMENTS_1 x[0][at + i]
 #define ARGUMENTS_2 ARGUMENTS_1, x[1][at + i]
 #define ARGUMENTS_3 ARGUMENTS_2, x[2][at + i]
 #define ARGUMENTS_4 ARGUMENTS_3, x[3][at + i]
-#define SKIPPED(op, formula, count)
+/* A hot span has a loop for each kind of traffic. A cold one has the loop that is never far wrong. */
+#define TRAFFIC_HOT traffic
+#define TRAFFIC_COLD ((void)traffic, CPU_FAR)
 
 /* Prefetches must be spread through the loop: in a burst, they stall the arithmetic that should hide them. */
 static ALWAYS_INLINE void emit_vector(SCALAR *out, const SCALAR *values, const SCALAR *const *x, int input_count,
@@ -21,20 +26,20 @@ static ALWAYS_INLINE void emit_vector(SCALAR *out, const SCALAR *values, const S
     store_floats((float *)(out + at), load_floats((const float *)values));
 }
 
-#define SERVED(op, formula, count)                                                                                     \
+#define SERVED(formula, count, tier)                                                                                   \
     static void formula##_span(void *out, const void *const *inputs, int64_t length, cpu_traffic traffic) {            \
         const SCALAR *x[] = {inputs[0], inputs[1], inputs[2], inputs[3]};                                              \
         for (int64_t at = 0; at < length; at += LANES) {                                                               \
             SCALAR values[LANES];                                                                                      \
             KEPT_ROLLED for (int64_t i = 0; i < LANES; i++) values[i] = NAME(formula)(ARGUMENTS_##count);              \
-            emit_vector(out, values, x, count, at, traffic);                                                           \
+            emit_vector(out, values, x, count, at, TRAFFIC_##tier);                                                    \
         }                                                                                                              \
     }
 #include "math/pointwise_list.h"
 #undef SERVED
 
 static const cpu_span spans[CPU_FORMULA_COUNT] = {
-#define SERVED(op, formula, count) [CPU_FORMULA_##formula] = formula##_span,
+#define SERVED(formula, count, tier) [CPU_FORMULA_##formula] = formula##_span,
 #include "math/pointwise_list.h"
 #undef SERVED
 };

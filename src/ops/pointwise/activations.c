@@ -1,105 +1,123 @@
-/* Pointwise activations. Each fused backward op has a composed twin, which gives the higher derivatives. */
-#include "ops/ops.h"
+/* The smooth activations. Each fused backward op has a composed twin, which gives the higher derivatives. */
+#include "ops/pointwise/pointwise.h"
 
-#include <string.h>
+/* ---- tanh and sigmoid ---- */
 
-/* Scalars after the tensors must be real too. */
-static void define_activation(tn_op_call *call, int tensors, enum dtype_set allowed) {
-    define_promoted(call, tensors, allowed);
-    for (int arg = tensors; arg < tn_arg_count(call); arg++)
-        check_dtype(call, tn_arg_array(call, arg)->dtype, ORDERED);
+static void through_output_shape(tn_op_call *call) {
+    define_promoted(call, 2, INEXACT);
 }
 
-static void activation_shape(tn_op_call *call) {
-    define_activation(call, 1, REALS);
+static void tanh_backward_compose(tn_op_call *call) {
+    tn_tensor *y = tn_arg_tensor(call, 1);
+    tn_set_result(call, 0, tn_mul(tn_arg_tensor(call, 0), tn_conj(tn_sub(tn_int(1), tn_mul(y, y)))));
 }
 
-static void backward_shape(tn_op_call *call) {
-    define_activation(call, 2, REALS);
+const tn_op tanh_backward_op = {
+    SCHEMA("tanh_backward(Tensor grad_output, Tensor output) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .shape = through_output_shape,
+    .compose = tanh_backward_compose,
+};
+
+static void tanh_derivative(tn_backward_step *step) {
+    tn_set_arg_grad(step, 0, CALL(tanh_backward_op, TENSOR(tn_result_grad(step, 0)), TENSOR(tn_saved_result(step, 0))));
 }
 
-/* The derivative of an activation whose fused backward op takes (grad, input). */
-static void through_input(tn_backward_step *step, const tn_op *backward) {
-    tn_set_arg_grad(step, 0, CALL(*backward, TENSOR(tn_result_grad(step, 0)), TENSOR(tn_saved_arg(step, 0))));
+const tn_op tanh_op = {
+    SCHEMA("tanh(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
+    .derivative = tanh_derivative,         .saves = {TN_SAVE_RESULT(0)},
+};
+
+tn_tensor *tn_tanh(tn_tensor *self) {
+    return CALL(tanh_op, TENSOR(self));
 }
 
-/* ---- relu ---- */
-
-static void relu_shape(tn_op_call *call) {
-    define_activation(call, 1, SIGNED_ORDERED);
+tn_status tn_tanh_(tn_tensor *self) {
+    return CALL_IN_PLACE(tanh_op, TENSOR(self));
 }
 
-static void relu_derivative(tn_backward_step *step) {
+static void sigmoid_backward_compose(tn_op_call *call) {
+    tn_tensor *y = tn_arg_tensor(call, 1);
+    tn_set_result(call, 0, tn_mul(tn_arg_tensor(call, 0), tn_conj(tn_mul(y, tn_sub(tn_int(1), y)))));
+}
+
+const tn_op sigmoid_backward_op = {
+    SCHEMA("sigmoid_backward(Tensor grad_output, Tensor output) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .shape = through_output_shape,
+    .compose = sigmoid_backward_compose,
+};
+
+static void sigmoid_derivative(tn_backward_step *step) {
     tn_tensor *grad = tn_result_grad(step, 0);
-    tn_set_arg_grad(step, 0, CALL(threshold_backward_op, TENSOR(grad), TENSOR(tn_saved_result(step, 0)), INT(0)));
+    tn_set_arg_grad(step, 0, CALL(sigmoid_backward_op, TENSOR(grad), TENSOR(tn_saved_result(step, 0))));
 }
 
-const tn_op relu_op = {
-    SCHEMA("relu(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = relu_shape,
-    .derivative = relu_derivative,         .saves = {TN_SAVE_RESULT(0)},
-};
-
-tn_tensor *tn_relu(tn_tensor *input) {
-    return CALL(relu_op, TENSOR(input));
-}
-
-tn_status tn_relu_(tn_tensor *input) {
-    return CALL_IN_PLACE(relu_op, TENSOR(input));
-}
-
-static void threshold_backward_shape(tn_op_call *call) {
-    define_activation(call, 2, SIGNED_ORDERED);
-}
-
-static void threshold_backward_compose(tn_op_call *call) {
-    tn_tensor *off = tn_le(tn_arg_tensor(call, 1), tn_arg_tensor(call, 2));
-    tn_tensor *grad = tn_to_dtype(tn_arg_tensor(call, 0), tn_promote_args(call, 0, 2));
-    tn_set_result(call, 0, tn_where(off, tn_int(0), grad));
-}
-
-const tn_op threshold_backward_op = {
-    SCHEMA("threshold_backward(Tensor grad_output, Tensor self, Scalar threshold) -> Tensor"),
+const tn_op sigmoid_op = {
+    SCHEMA("sigmoid(Tensor self) -> Tensor"),
+    .aliases = "special_expit",
     .tags = TN_OP_POINTWISE,
-    .shape = threshold_backward_shape,
-    .compose = threshold_backward_compose,
+    .shape = function_shape,
+    .derivative = sigmoid_derivative,
+    .saves = {TN_SAVE_RESULT(0)},
 };
 
-/* ---- leaky_relu ---- */
-
-static void leaky_relu_derivative(tn_backward_step *step) {
-    tn_tensor *grad = tn_result_grad(step, 0), *x = tn_saved_arg(step, 0);
-    tn_set_arg_grad(step, 0, CALL(leaky_relu_backward_op, TENSOR(grad), TENSOR(x), FLOAT(tn_saved_float(step, 1))));
+tn_tensor *tn_sigmoid(tn_tensor *self) {
+    return CALL(sigmoid_op, TENSOR(self));
 }
 
-const tn_op leaky_relu_op = {
-    SCHEMA("leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor"),
+tn_status tn_sigmoid_(tn_tensor *self) {
+    return CALL_IN_PLACE(sigmoid_op, TENSOR(self));
+}
+
+static void tanhshrink_compose(tn_op_call *call) {
+    if (!check_dtype(call, tn_arg_array(call, 0)->dtype, NUMERIC))
+        return;
+    tn_tensor *x = widened(tn_arg_tensor(call, 0));
+    set_narrowed(call, tn_sub(x, tn_tanh(x)));
+}
+
+const tn_op tanhshrink_op = {
+    SCHEMA("tanhshrink(Tensor self) -> Tensor"),
     .tags = TN_OP_POINTWISE,
-    .shape = activation_shape,
-    .derivative = leaky_relu_derivative,
-    .saves = {TN_SAVE_ARG(0)},
+    .compose = tanhshrink_compose,
 };
 
-static void leaky_relu_backward_compose(tn_op_call *call) {
-    tn_tensor *grad = tn_arg_tensor(call, 0), *positive = tn_gt(tn_arg_tensor(call, 1), tn_int(0));
-    tn_set_result(call, 0, tn_where(positive, grad, tn_mul(grad, tn_arg_tensor(call, 2))));
+tn_tensor *tn_tanhshrink(tn_tensor *input) {
+    return CALL(tanhshrink_op, TENSOR(input));
 }
 
-const tn_op leaky_relu_backward_op = {
-    SCHEMA("_leaky_relu_backward(Tensor grad_output, Tensor self, Scalar negative_slope) -> Tensor"),
+static void softsign_compose(tn_op_call *call) {
+    if (!check_dtype(call, tn_arg_array(call, 0)->dtype, NUMERIC))
+        return;
+    tn_tensor *x = widened(tn_arg_tensor(call, 0));
+    set_narrowed(call, tn_div(x, tn_add(tn_abs(x), tn_float(1))));
+}
+
+const tn_op softsign_op = {
+    SCHEMA("softsign(Tensor self) -> Tensor"),
     .tags = TN_OP_POINTWISE,
-    .shape = backward_shape,
-    .compose = leaky_relu_backward_compose,
+    .compose = softsign_compose,
 };
 
-tn_tensor *tn_leaky_relu(tn_tensor *input, double negative_slope) {
-    return CALL(leaky_relu_op, TENSOR(input), FLOAT(negative_slope));
+tn_tensor *tn_softsign(tn_tensor *input) {
+    return CALL(softsign_op, TENSOR(input));
 }
 
-tn_status tn_leaky_relu_(tn_tensor *input, double negative_slope) {
-    return CALL_IN_PLACE(leaky_relu_op, TENSOR(input), FLOAT(negative_slope));
+static void log_sigmoid_derivative(tn_backward_step *step) {
+    chain_times(step, tn_sigmoid(tn_neg(tn_saved_arg(step, 0))));
 }
 
-/* ---- elu ---- */
+const tn_op log_sigmoid_op = {
+    SCHEMA("log_sigmoid(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = activation_shape,
+    .derivative = log_sigmoid_derivative,         .saves = {TN_SAVE_ARG(0)},
+};
+
+tn_tensor *tn_log_sigmoid(tn_tensor *input) {
+    return CALL(log_sigmoid_op, TENSOR(input));
+}
+
+/* ---- elu and its kin ---- */
 
 /* The exponential sees 0 in place of a positive input, so that the branch not taken stays finite. */
 static void elu_derivative(tn_backward_step *step) {
@@ -126,10 +144,53 @@ tn_status tn_elu_(tn_tensor *input, double alpha) {
     return CALL_IN_PLACE(elu_op, TENSOR(input), FLOAT(alpha));
 }
 
+static void celu_compose(tn_op_call *call) {
+    const tn_array *number = tn_arg_array(call, 1);
+    if (!check_dtype(call, tn_arg_array(call, 0)->dtype, REALS) || !check_dtype(call, number->dtype, ORDERED))
+        return;
+    double alpha = tn_array_float(number);
+    if (alpha == 0)
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "`alpha` cannot be 0");
+    FORWARD(call, elu_op, TENSOR(tn_arg_tensor(call, 0)), FLOAT(alpha), INT(1), FLOAT(1 / alpha));
+}
+
+const tn_op celu_op = {
+    SCHEMA("celu(Tensor self, Scalar alpha=1.0) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .compose = celu_compose,
+};
+
+tn_tensor *tn_celu(tn_tensor *input, double alpha) {
+    return CALL(celu_op, TENSOR(input), FLOAT(alpha));
+}
+
+tn_status tn_celu_(tn_tensor *input, double alpha) {
+    return CALL_IN_PLACE(celu_op, TENSOR(input), FLOAT(alpha));
+}
+
+static void selu_compose(tn_op_call *call) {
+    if (check_dtype(call, tn_arg_array(call, 0)->dtype, REALS))
+        FORWARD(call, elu_op, TENSOR(tn_arg_tensor(call, 0)), FLOAT(SELU_ALPHA), FLOAT(SELU_SCALE));
+}
+
+const tn_op selu_op = {
+    SCHEMA("selu(Tensor self) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .compose = selu_compose,
+};
+
+tn_tensor *tn_selu(tn_tensor *input) {
+    return CALL(selu_op, TENSOR(input));
+}
+
+tn_status tn_selu_(tn_tensor *input) {
+    return CALL_IN_PLACE(selu_op, TENSOR(input));
+}
+
 /* ---- silu ---- */
 
 static void silu_derivative(tn_backward_step *step) {
-    through_input(step, &silu_backward_op);
+    chain_through(step, &silu_backward_op);
 }
 
 const tn_op silu_op = {
@@ -159,7 +220,7 @@ static void silu_backward_compose(tn_op_call *call) {
 const tn_op silu_backward_op = {
     SCHEMA("silu_backward(Tensor grad_output, Tensor self) -> Tensor"),
     .tags = TN_OP_POINTWISE,
-    .shape = backward_shape,
+    .shape = activation_backward_shape,
     .compose = silu_backward_compose,
 };
 
@@ -186,10 +247,43 @@ tn_tensor *tn_softplus_with(tn_tensor *input, double beta, double threshold) {
     return CALL(softplus_op, TENSOR(input), FLOAT(beta), FLOAT(threshold));
 }
 
+/* ---- mish ---- */
+
+static void mish_derivative(tn_backward_step *step) {
+    chain_through(step, &mish_backward_op);
+}
+
+const tn_op mish_op = {
+    SCHEMA("mish(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = activation_shape,
+    .derivative = mish_derivative,         .saves = {TN_SAVE_ARG(0)},
+};
+
+tn_tensor *tn_mish(tn_tensor *input) {
+    return CALL(mish_op, TENSOR(input));
+}
+
+tn_status tn_mish_(tn_tensor *input) {
+    return CALL_IN_PLACE(mish_op, TENSOR(input));
+}
+
+/* With t = tanh(softplus(x)), the slope is t + x * sigmoid(x) * (1 - t^2). */
+static void mish_backward_compose(tn_op_call *call) {
+    tn_tensor *x = tn_arg_tensor(call, 1), *t = tn_tanh(tn_softplus(x));
+    tn_tensor *bend = CALL(tanh_backward_op, TENSOR(tn_silu(x)), TENSOR(t));
+    tn_set_result(call, 0, tn_mul(tn_arg_tensor(call, 0), tn_add(t, bend)));
+}
+
+const tn_op mish_backward_op = {
+    SCHEMA("mish_backward(Tensor grad_output, Tensor self) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .shape = activation_backward_shape,
+    .compose = mish_backward_compose,
+};
+
 /* ---- gelu ---- */
 
 static void gelu_erf_derivative(tn_backward_step *step) {
-    through_input(step, &gelu_erf_backward_op);
+    chain_through(step, &gelu_erf_backward_op);
 }
 
 const tn_op gelu_erf_op = {
@@ -209,12 +303,12 @@ static void gelu_erf_backward_compose(tn_op_call *call) {
 const tn_op gelu_erf_backward_op = {
     SCHEMA("_gelu_erf_backward(Tensor grad_output, Tensor self) -> Tensor"),
     .tags = TN_OP_POINTWISE,
-    .shape = backward_shape,
+    .shape = activation_backward_shape,
     .compose = gelu_erf_backward_compose,
 };
 
 static void gelu_tanh_derivative(tn_backward_step *step) {
-    through_input(step, &gelu_tanh_backward_op);
+    chain_through(step, &gelu_tanh_backward_op);
 }
 
 const tn_op gelu_tanh_op = {
@@ -233,17 +327,16 @@ static void gelu_tanh_backward_compose(tn_op_call *call) {
 const tn_op gelu_tanh_backward_op = {
     SCHEMA("_gelu_tanh_backward(Tensor grad_output, Tensor self) -> Tensor"),
     .tags = TN_OP_POINTWISE,
-    .shape = backward_shape,
+    .shape = activation_backward_shape,
     .compose = gelu_tanh_backward_compose,
 };
 
+static const char *const gelu_forms[] = {[TN_GELU_EXACT] = "none", [TN_GELU_TANH] = "tanh", NULL};
+
 static void gelu_compose(tn_op_call *call) {
-    const char *form = tn_arg_string(call, 1);
-    bool exact = strcmp(form, "none") == 0;
-    if (!exact && strcmp(form, "tanh") != 0)
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "`approximate` must be \"none\" or \"tanh\", but is \"%s\"", form);
-    else if (check_dtype(call, tn_arg_array(call, 0)->dtype, REALS))
-        forward_call(call, exact ? &gelu_erf_op : &gelu_tanh_op, TN_ARGS(TENSOR(tn_arg_tensor(call, 0))));
+    const tn_op *form = arg_choice(call, 1, gelu_forms) == TN_GELU_TANH ? &gelu_tanh_op : &gelu_erf_op;
+    if (check_dtype(call, tn_arg_array(call, 0)->dtype, REALS))
+        FORWARD(call, *form, TENSOR(tn_arg_tensor(call, 0)));
 }
 
 const tn_op gelu_op = {
@@ -257,7 +350,5 @@ tn_tensor *tn_gelu(tn_tensor *input) {
 }
 
 tn_tensor *tn_gelu_with(tn_tensor *input, tn_gelu_form approximate) {
-    if (approximate != TN_GELU_EXACT && approximate != TN_GELU_TANH)
-        tn_error_set(TN_ERROR_ARGUMENT, "gelu: %d is not a tn_gelu_form", (int)approximate);
-    return CALL(gelu_op, TENSOR(input), tn_value_string(approximate == TN_GELU_TANH ? "tanh" : "none"));
+    return CALL(gelu_op, TENSOR(input), choice_value(&gelu_op, "tn_gelu_form", (int)approximate, gelu_forms));
 }

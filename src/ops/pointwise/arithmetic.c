@@ -1,5 +1,5 @@
 /* Pointwise arithmetic. */
-#include "ops/ops.h"
+#include "ops/pointwise/pointwise.h"
 
 /* ---- add and sub ---- */
 
@@ -48,7 +48,7 @@ const tn_op add_op = {
 
 const tn_op sub_op = {
     SCHEMA("sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor"),
-    .aliases = "sub.Scalar",
+    .aliases = "sub.Scalar subtract.Tensor subtract.Scalar",
     .tags = TN_OP_POINTWISE,
     .shape = sub_shape,
     .derivative = sub_derivative,
@@ -86,6 +86,25 @@ tn_status tn_sub_with_(tn_tensor *self, tn_tensor *other, tn_tensor *alpha) {
     return CALL_IN_PLACE(sub_op, TENSOR(self), TENSOR(other), TENSOR(alpha));
 }
 
+static void rsub_compose(tn_op_call *call) {
+    FORWARD(call, sub_op, TENSOR(tn_arg_tensor(call, 1)), TENSOR(tn_arg_tensor(call, 0)), tn_arg_value(call, 2));
+}
+
+const tn_op rsub_op = {
+    SCHEMA("rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor"),
+    .aliases = "rsub.Scalar",
+    .tags = TN_OP_POINTWISE,
+    .compose = rsub_compose,
+};
+
+tn_tensor *tn_rsub(tn_tensor *self, tn_tensor *other) {
+    return CALL(rsub_op, TENSOR(self), TENSOR(other));
+}
+
+tn_tensor *tn_rsub_with(tn_tensor *self, tn_tensor *other, tn_tensor *alpha) {
+    return CALL(rsub_op, TENSOR(self), TENSOR(other), TENSOR(alpha));
+}
+
 /* ---- mul and div ---- */
 
 static void mul_shape(tn_op_call *call) {
@@ -101,7 +120,7 @@ static void mul_derivative(tn_backward_step *step) {
 
 const tn_op mul_op = {
     SCHEMA("mul.Tensor(Tensor self, Tensor other) -> Tensor"),
-    .aliases = "mul.Scalar",
+    .aliases = "mul.Scalar multiply.Tensor multiply.Scalar",
     .tags = TN_OP_POINTWISE,
     .shape = mul_shape,
     .derivative = mul_derivative,
@@ -130,7 +149,7 @@ static void div_derivative(tn_backward_step *step) {
 
 const tn_op div_op = {
     SCHEMA("div.Tensor(Tensor self, Tensor other) -> Tensor"),
-    .aliases = "div.Scalar true_divide.Tensor true_divide.Scalar",
+    .aliases = "div.Scalar divide.Tensor divide.Scalar true_divide.Tensor true_divide.Scalar",
     .tags = TN_OP_POINTWISE,
     .shape = div_shape,
     .derivative = div_derivative,
@@ -143,57 +162,6 @@ tn_tensor *tn_div(tn_tensor *self, tn_tensor *other) {
 
 tn_status tn_div_(tn_tensor *self, tn_tensor *other) {
     return CALL_IN_PLACE(div_op, TENSOR(self), TENSOR(other));
-}
-
-/* ---- floor_divide and remainder ---- */
-
-static void whole_division_shape(tn_op_call *call) {
-    define_promoted(call, 2, SIGNED_ORDERED);
-}
-
-static void floor_divide_derivative(tn_backward_step *step) {
-    tn_set_arg_grad(step, 0, NULL);
-    tn_set_arg_grad(step, 1, NULL);
-}
-
-const tn_op floor_divide_op = {
-    SCHEMA("floor_divide(Tensor self, Tensor other) -> Tensor"),
-    .aliases = "floor_divide.Scalar floor_divide.Tensor",
-    .tags = TN_OP_POINTWISE,
-    .shape = whole_division_shape,
-    .derivative = floor_divide_derivative,
-};
-
-tn_tensor *tn_floor_divide(tn_tensor *self, tn_tensor *other) {
-    return CALL(floor_divide_op, TENSOR(self), TENSOR(other));
-}
-
-tn_status tn_floor_divide_(tn_tensor *self, tn_tensor *other) {
-    return CALL_IN_PLACE(floor_divide_op, TENSOR(self), TENSOR(other));
-}
-
-static void remainder_derivative(tn_backward_step *step) {
-    tn_tensor *grad = tn_result_grad(step, 0);
-    tn_set_arg_grad(step, 0, grad);
-    if (tn_needs_grad(step, 1))
-        tn_set_arg_grad(step, 1, tn_neg(tn_mul(grad, tn_floor_divide(tn_saved_arg(step, 0), tn_saved_arg(step, 1)))));
-}
-
-const tn_op remainder_op = {
-    SCHEMA("remainder.Tensor(Tensor self, Tensor other) -> Tensor"),
-    .aliases = "remainder.Scalar remainder.Scalar_Tensor",
-    .tags = TN_OP_POINTWISE,
-    .shape = whole_division_shape,
-    .derivative = remainder_derivative,
-    .saves = {0, TN_SAVE_ARG(0) | TN_SAVE_ARG(1)},
-};
-
-tn_tensor *tn_remainder(tn_tensor *self, tn_tensor *other) {
-    return CALL(remainder_op, TENSOR(self), TENSOR(other));
-}
-
-tn_status tn_remainder_(tn_tensor *self, tn_tensor *other) {
-    return CALL_IN_PLACE(remainder_op, TENSOR(self), TENSOR(other));
 }
 
 /* ---- pow ---- */
@@ -222,7 +190,7 @@ static void general_pow_derivative(tn_backward_step *step) {
     }
     if (tn_needs_grad(step, 1)) {
         tn_tensor *real = tn_to_dtype(b, dtype_real(tn_tensor_dtype(b)));
-        tn_tensor *flat = tn_mul(tn_eq(a, zero), tn_mul(tn_eq(b, real), tn_ge(real, zero)));
+        tn_tensor *flat = tn_logical_and(tn_eq(a, zero), tn_logical_and(tn_eq(b, real), tn_ge(real, zero)));
         tn_tensor *slope = tn_mul(tn_saved_result(step, 0), tn_log(a));
         tn_set_arg_grad(step, 1, tn_mul(grad, tn_where(flat, zero, tn_conj(slope))));
     }
@@ -270,7 +238,65 @@ tn_status tn_pow_(tn_tensor *self, tn_tensor *exponent) {
     return CALL_IN_PLACE(pow_op, TENSOR(self), TENSOR(exponent));
 }
 
+static void square_compose(tn_op_call *call) {
+    FORWARD(call, pow_op, TENSOR(tn_arg_tensor(call, 0)), INT(2));
+}
+
+const tn_op square_op = {
+    SCHEMA("square(Tensor self) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .compose = square_compose,
+};
+
+tn_tensor *tn_square(tn_tensor *self) {
+    return CALL(square_op, TENSOR(self));
+}
+
+tn_status tn_square_(tn_tensor *self) {
+    return CALL_IN_PLACE(square_op, TENSOR(self));
+}
+
+static void float_power_compose(tn_op_call *call) {
+    tn_dtype dtype = tn_dtype_is_complex(tn_promote_args(call, 0, 2)) ? TN_COMPLEX128 : TN_FLOAT64;
+    tn_tensor *output = tn_call_output(call, 0), *exponent = tn_arg_tensor(call, 1);
+    if (output && tn_tensor_dtype(output) != dtype)
+        tn_call_fail(call, TN_ERROR_DTYPE, "gives %s, and cannot write that to %s", tn_dtype_name(dtype),
+                     tn_dtype_name(tn_tensor_dtype(output)));
+    FORWARD(call, pow_op, TENSOR(tn_to_dtype(tn_arg_tensor(call, 0), dtype)),
+            TENSOR(tn_arg_is_number(call, 1) ? exponent : tn_to_dtype(exponent, dtype)));
+}
+
+const tn_op float_power_op = {
+    SCHEMA("float_power.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor"),
+    .aliases = "float_power.Tensor_Scalar float_power.Scalar float_power.Tensor",
+    .tags = TN_OP_POINTWISE,
+    .compose = float_power_compose,
+};
+
+tn_tensor *tn_float_power(tn_tensor *self, tn_tensor *exponent) {
+    return CALL(float_power_op, TENSOR(self), TENSOR(exponent));
+}
+
+tn_status tn_float_power_(tn_tensor *self, tn_tensor *exponent) {
+    return CALL_IN_PLACE(float_power_op, TENSOR(self), TENSOR(exponent));
+}
+
 /* ---- Signs ---- */
+
+static void positive_compose(tn_op_call *call) {
+    if (check_dtype(call, tn_arg_array(call, 0)->dtype, NUMERIC))
+        tn_set_result(call, 0, tn_arg_tensor(call, 0));
+}
+
+const tn_op positive_op = {
+    SCHEMA("positive(Tensor self) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .compose = positive_compose,
+};
+
+tn_tensor *tn_positive(tn_tensor *self) {
+    return CALL(positive_op, TENSOR(self));
+}
 
 static void neg_shape(tn_op_call *call) {
     define_promoted(call, 1, NUMERIC);
@@ -346,39 +372,21 @@ tn_status tn_sgn_(tn_tensor *self) {
     return CALL_IN_PLACE(sgn_op, TENSOR(self));
 }
 
-static void complex_conj_shape(tn_op_call *call) {
-    tn_dtype dtype = tn_arg_array(call, 0)->dtype;
-    if (!tn_dtype_is_complex(dtype))
-        tn_call_fail(call, TN_ERROR_DTYPE, "cannot take %s, only complex dtypes", tn_dtype_name(dtype));
-    tn_define_pointwise_result(call, dtype, 1);
+static void sign_compose(tn_op_call *call) {
+    if (check_dtype(call, tn_arg_array(call, 0)->dtype, ORDERED))
+        FORWARD(call, sgn_op, TENSOR(tn_arg_tensor(call, 0)));
 }
 
-static void conj_derivative(tn_backward_step *step) {
-    tn_set_arg_grad(step, 0, tn_conj(tn_result_grad(step, 0)));
-}
-
-const tn_op complex_conj_op = {
-    SCHEMA("_conj_physical(Tensor self) -> Tensor"),
+const tn_op sign_op = {
+    SCHEMA("sign(Tensor self) -> Tensor"),
     .tags = TN_OP_POINTWISE,
-    .shape = complex_conj_shape,
-    .derivative = conj_derivative,
+    .compose = sign_compose,
 };
 
-static void conj_compose(tn_op_call *call) {
-    tn_set_result(call, 0, tn_conj(tn_arg_tensor(call, 0)));
+tn_tensor *tn_sign(tn_tensor *self) {
+    return CALL(sign_op, TENSOR(self));
 }
 
-const tn_op conj_op = {
-    SCHEMA("conj(Tensor self) -> Tensor"),
-    .aliases = "conj_physical",
-    .tags = TN_OP_POINTWISE,
-    .compose = conj_compose,
-};
-
-/* Every derivative calls this, so a real tensor takes no dispatch. */
-tn_tensor *tn_conj(tn_tensor *self) {
-    const tn_array *array = array_of(self, "conj");
-    if (!array)
-        return NULL;
-    return tn_dtype_is_complex(array->dtype) ? CALL(complex_conj_op, TENSOR(self)) : tn_ref(self);
+tn_status tn_sign_(tn_tensor *self) {
+    return CALL_IN_PLACE(sign_op, TENSOR(self));
 }

@@ -1,5 +1,5 @@
-/* Comparing elements, and choosing between them. */
-#include "ops/ops.h"
+/* Comparing elements, and whole tensors. */
+#include "ops/pointwise/pointwise.h"
 
 /* ---- Comparisons ---- */
 
@@ -7,8 +7,7 @@ static void define_comparison(tn_op_call *call, enum dtype_set allowed) {
     tn_dtype dtype = tn_promote_args(call, 0, 2);
     if (!check_dtype(call, dtype, allowed))
         return;
-    tn_define_pointwise_result(call, TN_BOOL, 2);
-    tn_set_call_dtype(call, dtype);
+    define_truth(call, 2, dtype);
     /* Kernels compute these dtypes in a wider type, where a float16 0.1 would not equal the number 0.1. */
     bool widened = dtype == TN_FLOAT16 || dtype == TN_BFLOAT16 || dtype == TN_COMPLEX64;
     if (widened && !(tn_arg_is_number(call, 0) && tn_arg_is_number(call, 1)))
@@ -36,9 +35,13 @@ tn_tensor *tn_eq(tn_tensor *self, tn_tensor *other) {
     return CALL(eq_op, TENSOR(self), TENSOR(other));
 }
 
+tn_status tn_eq_(tn_tensor *self, tn_tensor *other) {
+    return CALL_IN_PLACE(eq_op, TENSOR(self), TENSOR(other));
+}
+
 const tn_op ne_op = {
     SCHEMA("ne.Tensor(Tensor self, Tensor other) -> Tensor"),
-    .aliases = "ne.Scalar",
+    .aliases = "ne.Scalar not_equal.Tensor not_equal.Scalar",
     .tags = TN_OP_POINTWISE | TN_OP_NO_GRADIENT,
     .shape = equality_shape,
 };
@@ -47,9 +50,13 @@ tn_tensor *tn_ne(tn_tensor *self, tn_tensor *other) {
     return CALL(ne_op, TENSOR(self), TENSOR(other));
 }
 
+tn_status tn_ne_(tn_tensor *self, tn_tensor *other) {
+    return CALL_IN_PLACE(ne_op, TENSOR(self), TENSOR(other));
+}
+
 const tn_op lt_op = {
     SCHEMA("lt.Tensor(Tensor self, Tensor other) -> Tensor"),
-    .aliases = "lt.Scalar",
+    .aliases = "lt.Scalar less.Tensor less.Scalar",
     .tags = TN_OP_POINTWISE | TN_OP_NO_GRADIENT,
     .shape = ordering_shape,
 };
@@ -58,9 +65,13 @@ tn_tensor *tn_lt(tn_tensor *self, tn_tensor *other) {
     return CALL(lt_op, TENSOR(self), TENSOR(other));
 }
 
+tn_status tn_lt_(tn_tensor *self, tn_tensor *other) {
+    return CALL_IN_PLACE(lt_op, TENSOR(self), TENSOR(other));
+}
+
 const tn_op le_op = {
     SCHEMA("le.Tensor(Tensor self, Tensor other) -> Tensor"),
-    .aliases = "le.Scalar",
+    .aliases = "le.Scalar less_equal.Tensor less_equal.Scalar",
     .tags = TN_OP_POINTWISE | TN_OP_NO_GRADIENT,
     .shape = ordering_shape,
 };
@@ -69,9 +80,13 @@ tn_tensor *tn_le(tn_tensor *self, tn_tensor *other) {
     return CALL(le_op, TENSOR(self), TENSOR(other));
 }
 
+tn_status tn_le_(tn_tensor *self, tn_tensor *other) {
+    return CALL_IN_PLACE(le_op, TENSOR(self), TENSOR(other));
+}
+
 const tn_op gt_op = {
     SCHEMA("gt.Tensor(Tensor self, Tensor other) -> Tensor"),
-    .aliases = "gt.Scalar",
+    .aliases = "gt.Scalar greater.Tensor greater.Scalar",
     .tags = TN_OP_POINTWISE | TN_OP_NO_GRADIENT,
     .shape = ordering_shape,
 };
@@ -80,9 +95,13 @@ tn_tensor *tn_gt(tn_tensor *self, tn_tensor *other) {
     return CALL(gt_op, TENSOR(self), TENSOR(other));
 }
 
+tn_status tn_gt_(tn_tensor *self, tn_tensor *other) {
+    return CALL_IN_PLACE(gt_op, TENSOR(self), TENSOR(other));
+}
+
 const tn_op ge_op = {
     SCHEMA("ge.Tensor(Tensor self, Tensor other) -> Tensor"),
-    .aliases = "ge.Scalar",
+    .aliases = "ge.Scalar greater_equal.Tensor greater_equal.Scalar",
     .tags = TN_OP_POINTWISE | TN_OP_NO_GRADIENT,
     .shape = ordering_shape,
 };
@@ -91,142 +110,107 @@ tn_tensor *tn_ge(tn_tensor *self, tn_tensor *other) {
     return CALL(ge_op, TENSOR(self), TENSOR(other));
 }
 
-/* ---- maximum and minimum ---- */
-
-static void extreme_shape(tn_op_call *call) {
-    define_promoted(call, 2, ORDERED);
+tn_status tn_ge_(tn_tensor *self, tn_tensor *other) {
+    return CALL_IN_PLACE(ge_op, TENSOR(self), TENSOR(other));
 }
 
-/* An operand gets no gradient where it `loses`, and half of it in a tie. */
-static void share_gradient(tn_backward_step *step, tn_tensor *(*loses)(tn_tensor *, tn_tensor *)) {
-    tn_tensor *operands[] = {tn_saved_arg(step, 0), tn_saved_arg(step, 1)}, *grad = tn_result_grad(step, 0);
-    tn_tensor *share = tn_where(tn_eq(operands[0], operands[1]), tn_mul(grad, tn_float(0.5)), grad);
-    for (int arg = 0; arg < 2; arg++)
-        if (tn_needs_grad(step, arg))
-            tn_set_arg_grad(step, arg, tn_where(loses(operands[arg], operands[1 - arg]), tn_int(0), share));
+/* ---- Closeness ---- */
+
+static void within_tolerance_shape(tn_op_call *call) {
+    tn_dtype dtype = tn_promote_args(call, 0, 2);
+    define_truth(call, 2, dtype_is_inexact(dtype) ? dtype : TN_FLOAT64);
 }
 
-static void maximum_derivative(tn_backward_step *step) {
-    share_gradient(step, tn_lt);
-}
-
-static void minimum_derivative(tn_backward_step *step) {
-    share_gradient(step, tn_gt);
-}
-
-#define BOTH_OPERANDS (TN_SAVE_ARG(0) | TN_SAVE_ARG(1))
-
-const tn_op maximum_op = {
-    SCHEMA("maximum(Tensor self, Tensor other) -> Tensor"),
-    .aliases = "max.other",
-    .tags = TN_OP_POINTWISE,
-    .shape = extreme_shape,
-    .derivative = maximum_derivative,
-    .saves = {BOTH_OPERANDS, BOTH_OPERANDS},
+const tn_op within_tolerance_op = {
+    SCHEMA("_isclose(Tensor self, Tensor other, Scalar rtol, Scalar atol) -> Tensor"),
+    .tags = TN_OP_POINTWISE | TN_OP_NO_GRADIENT,
+    .shape = within_tolerance_shape,
 };
 
-const tn_op minimum_op = {
-    SCHEMA("minimum(Tensor self, Tensor other) -> Tensor"),
-    .aliases = "min.other",
-    .tags = TN_OP_POINTWISE,
-    .shape = extreme_shape,
-    .derivative = minimum_derivative,
-    .saves = {BOTH_OPERANDS, BOTH_OPERANDS},
+#define TOLERANCES "float rtol=1e-05, float atol=1e-08, bool equal_nan=False"
+
+static tn_tensor *closeness(tn_op_call *call) {
+    tn_tensor *self = tn_arg_tensor(call, 0), *other = tn_arg_tensor(call, 1);
+    double rtol = tn_arg_float(call, 2), atol = tn_arg_float(call, 3);
+    if (!(rtol >= 0 && atol >= 0))
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "`rtol` and `atol` cannot be negative, but are %g and %g", rtol, atol);
+    if (!check_operands_alike(call))
+        return NULL;
+    tn_tensor *close = CALL(within_tolerance_op, TENSOR(self), TENSOR(other), FLOAT(rtol), FLOAT(atol));
+    return tn_arg_int(call, 4) ? tn_logical_or(close, tn_logical_and(tn_isnan(self), tn_isnan(other))) : close;
+}
+
+static void isclose_compose(tn_op_call *call) {
+    tn_set_result(call, 0, closeness(call));
+}
+
+const tn_op isclose_op = {
+    SCHEMA("isclose(Tensor self, Tensor other, " TOLERANCES ") -> Tensor"),
+    .tags = TN_OP_POINTWISE | TN_OP_NO_GRADIENT,
+    .compose = isclose_compose,
 };
 
-tn_tensor *tn_maximum(tn_tensor *self, tn_tensor *other) {
-    return CALL(maximum_op, TENSOR(self), TENSOR(other));
+tn_tensor *tn_isclose(tn_tensor *self, tn_tensor *other) {
+    return CALL(isclose_op, TENSOR(self), TENSOR(other));
 }
 
-tn_tensor *tn_minimum(tn_tensor *self, tn_tensor *other) {
-    return CALL(minimum_op, TENSOR(self), TENSOR(other));
+tn_tensor *tn_isclose_with(tn_tensor *self, tn_tensor *other, double rtol, double atol, bool equal_nan) {
+    return CALL(isclose_op, TENSOR(self), TENSOR(other), FLOAT(rtol), FLOAT(atol), BOOL(equal_nan));
 }
 
-/* ---- clamp ---- */
+/* ---- One answer for a whole tensor ---- */
 
-static void clamp_shape(tn_op_call *call) {
-    if (!tn_arg_array(call, 1) && !tn_arg_array(call, 2))
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "needs `min`, `max` or both");
-    tn_dtype dtype = define_promoted(call, 3, ORDERED);
-    for (int arg = 1; dtype && !dtype_is_inexact(dtype) && arg < 3; arg++)
-        if (tn_arg_is_number(call, arg))
-            check_number_fits(call, tn_arg_array(call, arg), dtype);
-    tn_skip_kernels(call);
+static bool all_hold(tn_tensor *truths) {
+    return tn_numel(truths) == 0 || tn_item_int(tn_min(truths)) == 1;
 }
 
-static void clamp_compose(tn_op_call *call) {
-    tn_tensor *self = tn_arg_tensor(call, 0), *min = tn_arg_tensor(call, 1), *max = tn_arg_tensor(call, 2);
-    if (min && max) {
-        tn_tensor *promoted = tn_arg_is_number(call, 0) ? self : tn_to_dtype(self, tn_promote_args(call, 0, 3));
-        FORWARD(call, minimum_op, TENSOR(tn_maximum(promoted, min)), TENSOR(max));
-    } else if (min) {
-        FORWARD(call, maximum_op, TENSOR(self), TENSOR(min));
-    } else {
-        FORWARD(call, minimum_op, TENSOR(self), TENSOR(max));
-    }
+static void allclose_compose(tn_op_call *call) {
+    tn_set_result(call, 0, tn_bool(all_hold(closeness(call))));
 }
 
-/* Unlike in maximum, a tie gives the whole gradient to `self`. Where the bounds cross, `max` decides. For bools, mul
-   is "and" and add is "or". */
-static void clamp_derivative(tn_backward_step *step) {
-    tn_tensor *x = tn_saved_arg(step, 0), *min = tn_saved_arg(step, 1), *max = tn_saved_arg(step, 2);
-    tn_tensor *grad = tn_result_grad(step, 0), *zero = tn_int(0);
-    if (tn_needs_grad(step, 0)) {
-        tn_tensor *inside = min && max ? tn_mul(tn_ge(x, min), tn_le(x, max)) : min ? tn_ge(x, min) : tn_le(x, max);
-        tn_set_arg_grad(step, 0, tn_where(inside, grad, zero));
-    }
-    if (tn_needs_grad(step, 1))
-        tn_set_arg_grad(step, 1, tn_where(max ? tn_mul(tn_lt(x, min), tn_lt(min, max)) : tn_lt(x, min), grad, zero));
-    if (tn_needs_grad(step, 2))
-        tn_set_arg_grad(step, 2, tn_where(min ? tn_add(tn_gt(x, max), tn_lt(max, min)) : tn_gt(x, max), grad, zero));
-}
-
-#define ALL_OPERANDS (BOTH_OPERANDS | TN_SAVE_ARG(2))
-
-const tn_op clamp_op = {
-    SCHEMA("clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor"),
-    .aliases = "clamp clip clip.Tensor",
-    .tags = TN_OP_POINTWISE,
-    .shape = clamp_shape,
-    .compose = clamp_compose,
-    .derivative = clamp_derivative,
-    .saves = {ALL_OPERANDS, ALL_OPERANDS, ALL_OPERANDS},
+const tn_op allclose_op = {
+    SCHEMA("allclose(Tensor self, Tensor other, " TOLERANCES ") -> bool"),
+    .tags = TN_OP_NO_GRADIENT,
+    .compose = allclose_compose,
 };
 
-tn_tensor *tn_clamp(tn_tensor *self, tn_tensor *min, tn_tensor *max) {
-    return CALL(clamp_op, TENSOR(self), TENSOR(min), TENSOR(max));
+bool tn_allclose(tn_tensor *self, tn_tensor *other) {
+    return call_for_bool(&allclose_op, TN_ARGS(TENSOR(self), TENSOR(other)));
 }
 
-tn_status tn_clamp_(tn_tensor *self, tn_tensor *min, tn_tensor *max) {
-    return CALL_IN_PLACE(clamp_op, TENSOR(self), TENSOR(min), TENSOR(max));
+bool tn_allclose_with(tn_tensor *self, tn_tensor *other, double rtol, double atol, bool equal_nan) {
+    return call_for_bool(&allclose_op, TN_ARGS(TENSOR(self), TENSOR(other), FLOAT(rtol), FLOAT(atol), BOOL(equal_nan)));
 }
 
-/* ---- where ---- */
-
-static void where_shape(tn_op_call *call) {
-    tn_dtype condition = tn_arg_array(call, 0)->dtype;
-    if (condition != TN_BOOL)
-        tn_call_fail(call, TN_ERROR_DTYPE, "`condition` must be bool, but is %s", tn_dtype_name(condition));
-    tn_define_pointwise_result(call, tn_promote_args(call, 1, 2), 3);
+static void equal_compose(tn_op_call *call) {
+    bool alike = array_same_shape(tn_arg_array(call, 0), tn_arg_array(call, 1));
+    tn_set_result(call, 0, tn_bool(alike && all_hold(tn_eq(tn_arg_tensor(call, 0), tn_arg_tensor(call, 1)))));
 }
 
-static void where_derivative(tn_backward_step *step) {
-    tn_value condition = TENSOR(tn_saved_arg(step, 0)), grad = TENSOR(tn_result_grad(step, 0));
-    if (tn_needs_grad(step, 1))
-        tn_set_arg_grad(step, 1, CALL(where_op, condition, grad, INT(0)));
-    if (tn_needs_grad(step, 2))
-        tn_set_arg_grad(step, 2, CALL(where_op, condition, INT(0), grad));
-}
-
-const tn_op where_op = {
-    SCHEMA("where.self(Tensor condition, Tensor self, Tensor other) -> Tensor"),
-    .aliases = "where.ScalarSelf where.ScalarOther where.Scalar",
-    .tags = TN_OP_POINTWISE,
-    .shape = where_shape,
-    .derivative = where_derivative,
-    .saves = {0, TN_SAVE_ARG(0), TN_SAVE_ARG(0)},
+const tn_op equal_op = {
+    SCHEMA("equal(Tensor self, Tensor other) -> bool"),
+    .tags = TN_OP_NO_GRADIENT,
+    .compose = equal_compose,
 };
 
-tn_tensor *tn_where(tn_tensor *condition, tn_tensor *self, tn_tensor *other) {
-    return CALL(where_op, TENSOR(condition), TENSOR(self), TENSOR(other));
+bool tn_equal(tn_tensor *self, tn_tensor *other) {
+    return call_for_bool(&equal_op, TN_ARGS(TENSOR(self), TENSOR(other)));
+}
+
+static void is_nonzero_compose(tn_op_call *call) {
+    const tn_array *self = tn_arg_array(call, 0);
+    if (self->numel != 1)
+        tn_call_fail(call, TN_ERROR_SHAPE, "needs one element, but the shape is %s", array_shape_text(self).text);
+    tn_complex128 value = tn_item_complex(tn_arg_tensor(call, 0));
+    tn_set_result(call, 0, tn_bool(value.real != 0 || value.imag != 0));
+}
+
+const tn_op is_nonzero_op = {
+    SCHEMA("is_nonzero(Tensor self) -> bool"),
+    .tags = TN_OP_NO_GRADIENT,
+    .compose = is_nonzero_compose,
+};
+
+bool tn_is_nonzero(tn_tensor *self) {
+    return call_for_bool(&is_nonzero_op, TN_ARGS(TENSOR(self)));
 }

@@ -1,23 +1,11 @@
-/* The elementary functions, applied to each element. */
-#include "ops/ops.h"
+/* Roots, exponentials and logarithms. */
+#include "ops/pointwise/pointwise.h"
 
-static void function_shape(tn_op_call *call) {
-    define_inexact(call, 1, ANY_DTYPE);
-}
-
-/* The chain rule for a holomorphic function with this slope. */
-static void chain(tn_backward_step *step, tn_tensor *slope) {
-    tn_set_arg_grad(step, 0, tn_mul(tn_result_grad(step, 0), tn_conj(slope)));
-}
-
-/* The same for a slope of 1 / `run`. */
-static void chain_over(tn_backward_step *step, tn_tensor *run) {
-    tn_set_arg_grad(step, 0, tn_div(tn_result_grad(step, 0), tn_conj(run)));
-}
+/* ---- Reciprocals and roots ---- */
 
 static void reciprocal_derivative(tn_backward_step *step) {
     tn_tensor *y = tn_saved_result(step, 0);
-    chain(step, tn_neg(tn_mul(y, y)));
+    chain_times(step, tn_neg(tn_mul(y, y)));
 }
 
 const tn_op reciprocal_op = {
@@ -52,7 +40,7 @@ tn_status tn_sqrt_(tn_tensor *self) {
 
 static void rsqrt_derivative(tn_backward_step *step) {
     tn_tensor *y = tn_saved_result(step, 0);
-    chain(step, tn_mul(tn_mul(y, y), tn_mul(y, tn_float(-0.5))));
+    chain_times(step, tn_mul(tn_mul(y, y), tn_mul(y, tn_float(-0.5))));
 }
 
 const tn_op rsqrt_op = {
@@ -68,8 +56,10 @@ tn_status tn_rsqrt_(tn_tensor *self) {
     return CALL_IN_PLACE(rsqrt_op, TENSOR(self));
 }
 
+/* ---- Exponentials ---- */
+
 static void exp_derivative(tn_backward_step *step) {
-    chain(step, tn_saved_result(step, 0));
+    chain_times(step, tn_saved_result(step, 0));
 }
 
 const tn_op exp_op = {
@@ -84,6 +74,51 @@ tn_tensor *tn_exp(tn_tensor *self) {
 tn_status tn_exp_(tn_tensor *self) {
     return CALL_IN_PLACE(exp_op, TENSOR(self));
 }
+
+static void exp2_derivative(tn_backward_step *step) {
+    chain_times(step, tn_mul(tn_saved_result(step, 0), tn_float(M_LN2)));
+}
+
+const tn_op exp2_op = {
+    SCHEMA("exp2(Tensor self) -> Tensor"),
+    .aliases = "special_exp2",
+    .tags = TN_OP_POINTWISE,
+    .shape = function_shape,
+    .derivative = exp2_derivative,
+    .saves = {TN_SAVE_RESULT(0)},
+};
+
+tn_tensor *tn_exp2(tn_tensor *self) {
+    return CALL(exp2_op, TENSOR(self));
+}
+
+tn_status tn_exp2_(tn_tensor *self) {
+    return CALL_IN_PLACE(exp2_op, TENSOR(self));
+}
+
+/* The result plus 1 would lose the slope at a large negative input. */
+static void expm1_derivative(tn_backward_step *step) {
+    chain_times(step, tn_exp(tn_saved_arg(step, 0)));
+}
+
+const tn_op expm1_op = {
+    SCHEMA("expm1(Tensor self) -> Tensor"),
+    .aliases = "special_expm1",
+    .tags = TN_OP_POINTWISE,
+    .shape = function_shape,
+    .derivative = expm1_derivative,
+    .saves = {TN_SAVE_ARG(0)},
+};
+
+tn_tensor *tn_expm1(tn_tensor *self) {
+    return CALL(expm1_op, TENSOR(self));
+}
+
+tn_status tn_expm1_(tn_tensor *self) {
+    return CALL_IN_PLACE(expm1_op, TENSOR(self));
+}
+
+/* ---- Logarithms ---- */
 
 static void log_derivative(tn_backward_step *step) {
     chain_over(step, tn_saved_arg(step, 0));
@@ -102,124 +137,193 @@ tn_status tn_log_(tn_tensor *self) {
     return CALL_IN_PLACE(log_op, TENSOR(self));
 }
 
-static void sin_derivative(tn_backward_step *step) {
-    chain(step, tn_cos(tn_saved_arg(step, 0)));
+static void log2_derivative(tn_backward_step *step) {
+    chain_over(step, tn_mul(saved_wide(step, 0), tn_float(M_LN2)));
 }
 
-const tn_op sin_op = {
-    SCHEMA("sin(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
-    .derivative = sin_derivative,         .saves = {TN_SAVE_ARG(0)},
+const tn_op log2_op = {
+    SCHEMA("log2(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
+    .derivative = log2_derivative,         .saves = {TN_SAVE_ARG(0)},
 };
 
-tn_tensor *tn_sin(tn_tensor *self) {
-    return CALL(sin_op, TENSOR(self));
+tn_tensor *tn_log2(tn_tensor *self) {
+    return CALL(log2_op, TENSOR(self));
 }
 
-tn_status tn_sin_(tn_tensor *self) {
-    return CALL_IN_PLACE(sin_op, TENSOR(self));
+tn_status tn_log2_(tn_tensor *self) {
+    return CALL_IN_PLACE(log2_op, TENSOR(self));
 }
 
-static void cos_derivative(tn_backward_step *step) {
-    chain(step, tn_neg(tn_sin(tn_saved_arg(step, 0))));
+static void log10_derivative(tn_backward_step *step) {
+    chain_over(step, tn_mul(saved_wide(step, 0), tn_float(M_LN10)));
 }
 
-const tn_op cos_op = {
-    SCHEMA("cos(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
-    .derivative = cos_derivative,         .saves = {TN_SAVE_ARG(0)},
+const tn_op log10_op = {
+    SCHEMA("log10(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
+    .derivative = log10_derivative,         .saves = {TN_SAVE_ARG(0)},
 };
 
-tn_tensor *tn_cos(tn_tensor *self) {
-    return CALL(cos_op, TENSOR(self));
+tn_tensor *tn_log10(tn_tensor *self) {
+    return CALL(log10_op, TENSOR(self));
 }
 
-tn_status tn_cos_(tn_tensor *self) {
-    return CALL_IN_PLACE(cos_op, TENSOR(self));
+tn_status tn_log10_(tn_tensor *self) {
+    return CALL_IN_PLACE(log10_op, TENSOR(self));
 }
 
-static void erf_shape(tn_op_call *call) {
-    define_inexact(call, 1, ORDERED);
+static void log1p_derivative(tn_backward_step *step) {
+    chain_over(step, tn_add(tn_saved_arg(step, 0), tn_int(1)));
 }
 
-static void erf_derivative(tn_backward_step *step) {
-    const double two_over_root_pi = 1.12837916709551257390;
-    tn_tensor *x = tn_saved_arg(step, 0);
-    chain(step, tn_mul(tn_exp(tn_neg(tn_mul(x, x))), tn_float(two_over_root_pi)));
-}
-
-const tn_op erf_op = {
-    SCHEMA("erf(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = erf_shape,
-    .derivative = erf_derivative,         .saves = {TN_SAVE_ARG(0)},
+const tn_op log1p_op = {
+    SCHEMA("log1p(Tensor self) -> Tensor"),
+    .aliases = "special_log1p",
+    .tags = TN_OP_POINTWISE,
+    .shape = function_shape,
+    .derivative = log1p_derivative,
+    .saves = {TN_SAVE_ARG(0)},
 };
 
-tn_tensor *tn_erf(tn_tensor *self) {
-    return CALL(erf_op, TENSOR(self));
+tn_tensor *tn_log1p(tn_tensor *self) {
+    return CALL(log1p_op, TENSOR(self));
 }
 
-tn_status tn_erf_(tn_tensor *self) {
-    return CALL_IN_PLACE(erf_op, TENSOR(self));
+tn_status tn_log1p_(tn_tensor *self) {
+    return CALL_IN_PLACE(log1p_op, TENSOR(self));
 }
 
-/* ---- tanh and sigmoid, whose gradients are fused ---- */
+/* ---- Logarithms of sums ---- */
 
-static void backward_shape(tn_op_call *call) {
+static void logaddexp_shape(tn_op_call *call) {
     define_promoted(call, 2, INEXACT);
 }
 
-static void tanh_backward_compose(tn_op_call *call) {
-    tn_tensor *y = tn_arg_tensor(call, 1);
-    tn_set_result(call, 0, tn_mul(tn_arg_tensor(call, 0), tn_conj(tn_sub(tn_int(1), tn_mul(y, y)))));
+static void logaddexp2_shape(tn_op_call *call) {
+    define_promoted(call, 2, REALS);
 }
 
-const tn_op tanh_backward_op = {
-    SCHEMA("tanh_backward(Tensor grad_output, Tensor output) -> Tensor"),
+/* Each operand's slope is its share of the sum, 1 / (1 + power(other - own)). */
+static void share_of_sum(tn_backward_step *step, tn_tensor *(*power)(tn_tensor *)) {
+    tn_tensor *operands[] = {saved_wide(step, 0), saved_wide(step, 1)};
+    for (int arg = 0; arg < 2; arg++) {
+        if (!tn_needs_grad(step, arg))
+            continue;
+        tn_tensor *whole = tn_add(power(tn_sub(operands[1 - arg], operands[arg])), tn_int(1));
+        tn_set_arg_grad(step, arg, tn_div(tn_result_grad(step, 0), tn_conj(whole)));
+    }
+}
+
+static void logaddexp_derivative(tn_backward_step *step) {
+    share_of_sum(step, tn_exp);
+}
+
+static void logaddexp2_derivative(tn_backward_step *step) {
+    share_of_sum(step, tn_exp2);
+}
+
+const tn_op logaddexp_op = {
+    SCHEMA("logaddexp(Tensor self, Tensor other) -> Tensor"),
     .tags = TN_OP_POINTWISE,
-    .shape = backward_shape,
-    .compose = tanh_backward_compose,
+    .shape = logaddexp_shape,
+    .derivative = logaddexp_derivative,
+    .saves = {BOTH_OPERANDS, BOTH_OPERANDS},
 };
 
-static void tanh_derivative(tn_backward_step *step) {
-    tn_set_arg_grad(step, 0, CALL(tanh_backward_op, TENSOR(tn_result_grad(step, 0)), TENSOR(tn_saved_result(step, 0))));
+tn_tensor *tn_logaddexp(tn_tensor *self, tn_tensor *other) {
+    return CALL(logaddexp_op, TENSOR(self), TENSOR(other));
 }
 
-const tn_op tanh_op = {
-    SCHEMA("tanh(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
-    .derivative = tanh_derivative,         .saves = {TN_SAVE_RESULT(0)},
-};
-
-tn_tensor *tn_tanh(tn_tensor *self) {
-    return CALL(tanh_op, TENSOR(self));
-}
-
-tn_status tn_tanh_(tn_tensor *self) {
-    return CALL_IN_PLACE(tanh_op, TENSOR(self));
-}
-
-static void sigmoid_backward_compose(tn_op_call *call) {
-    tn_tensor *y = tn_arg_tensor(call, 1);
-    tn_set_result(call, 0, tn_mul(tn_arg_tensor(call, 0), tn_conj(tn_mul(y, tn_sub(tn_int(1), y)))));
-}
-
-const tn_op sigmoid_backward_op = {
-    SCHEMA("sigmoid_backward(Tensor grad_output, Tensor output) -> Tensor"),
+const tn_op logaddexp2_op = {
+    SCHEMA("logaddexp2(Tensor self, Tensor other) -> Tensor"),
     .tags = TN_OP_POINTWISE,
-    .shape = backward_shape,
-    .compose = sigmoid_backward_compose,
+    .shape = logaddexp2_shape,
+    .derivative = logaddexp2_derivative,
+    .saves = {BOTH_OPERANDS, BOTH_OPERANDS},
 };
 
-static void sigmoid_derivative(tn_backward_step *step) {
-    tn_tensor *grad = tn_result_grad(step, 0);
-    tn_set_arg_grad(step, 0, CALL(sigmoid_backward_op, TENSOR(grad), TENSOR(tn_saved_result(step, 0))));
+tn_tensor *tn_logaddexp2(tn_tensor *self, tn_tensor *other) {
+    return CALL(logaddexp2_op, TENSOR(self), TENSOR(other));
 }
 
-const tn_op sigmoid_op = {
-    SCHEMA("sigmoid(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
-    .derivative = sigmoid_derivative,         .saves = {TN_SAVE_RESULT(0)},
+/* ---- xlogy ---- */
+
+static void xlogy_derivative(tn_backward_step *step) {
+    tn_tensor *x = tn_saved_arg(step, 0), *y = tn_saved_arg(step, 1), *grad = tn_result_grad(step, 0),
+              *zero = tn_int(0);
+    if (tn_needs_grad(step, 0))
+        tn_set_arg_grad(step, 0, tn_where(tn_logical_and(tn_eq(x, zero), tn_le(y, zero)), zero, tn_xlogy(grad, y)));
+    if (tn_needs_grad(step, 1))
+        tn_set_arg_grad(step, 1, tn_div(tn_mul(grad, x), y));
+}
+
+const tn_op xlogy_op = {
+    SCHEMA("xlogy.Tensor(Tensor self, Tensor other) -> Tensor"),
+    .aliases =
+        "xlogy.Scalar_Self xlogy.Scalar_Other special_xlogy special_xlogy.self_scalar special_xlogy.other_scalar",
+    .tags = TN_OP_POINTWISE,
+    .shape = real_pair_shape,
+    .derivative = xlogy_derivative,
+    .saves = {BOTH_OPERANDS, BOTH_OPERANDS},
 };
 
-tn_tensor *tn_sigmoid(tn_tensor *self) {
-    return CALL(sigmoid_op, TENSOR(self));
+tn_tensor *tn_xlogy(tn_tensor *self, tn_tensor *other) {
+    return CALL(xlogy_op, TENSOR(self), TENSOR(other));
 }
 
-tn_status tn_sigmoid_(tn_tensor *self) {
-    return CALL_IN_PLACE(sigmoid_op, TENSOR(self));
+tn_status tn_xlogy_(tn_tensor *self, tn_tensor *other) {
+    return CALL_IN_PLACE(xlogy_op, TENSOR(self), TENSOR(other));
+}
+
+/* ---- logit ---- */
+
+static void clamped_logit_shape(tn_op_call *call) {
+    if (check_dtype(call, tn_arg_array(call, 1)->dtype, ORDERED))
+        real_function_shape(call);
+}
+
+/* Beyond its bounds the result is flat, or without a margin NaN. */
+static void clamped_logit_derivative(tn_backward_step *step) {
+    double margin = tn_saved_float(step, 1), low = fmax(margin, 0);
+    tn_tensor *x = saved_wide(step, 0);
+    tn_tensor *outside = tn_logical_or(tn_lt(x, tn_float(low)), tn_gt(x, tn_float(1 - low)));
+    tn_tensor *within = tn_where(outside, tn_float(0.5), x);
+    tn_tensor *grad = tn_div(tn_result_grad(step, 0), tn_mul(within, tn_sub(tn_int(1), within)));
+    tn_set_arg_grad(step, 0, tn_where(outside, tn_float(margin < 0 ? NAN : 0), grad));
+}
+
+const tn_op clamped_logit_op = {
+    SCHEMA("_logit(Tensor self, Scalar margin) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .shape = clamped_logit_shape,
+    .derivative = clamped_logit_derivative,
+    .saves = {TN_SAVE_ARG(0)},
+};
+
+static void logit_compose(tn_op_call *call) {
+    double margin = arg_is_none(call, 1) ? -1 : tn_arg_float(call, 1);
+    if (check_dtype(call, tn_arg_array(call, 0)->dtype, ORDERED))
+        FORWARD(call, clamped_logit_op, TENSOR(tn_arg_tensor(call, 0)), FLOAT(margin));
+}
+
+const tn_op logit_op = {
+    SCHEMA("logit(Tensor self, float? eps=None) -> Tensor"),
+    .aliases = "special_logit",
+    .tags = TN_OP_POINTWISE,
+    .compose = logit_compose,
+};
+
+tn_tensor *tn_logit(tn_tensor *self) {
+    return CALL(logit_op, TENSOR(self));
+}
+
+tn_status tn_logit_(tn_tensor *self) {
+    return CALL_IN_PLACE(logit_op, TENSOR(self));
+}
+
+tn_tensor *tn_logit_with(tn_tensor *self, double eps) {
+    return CALL(logit_op, TENSOR(self), FLOAT(eps));
+}
+
+tn_status tn_logit_with_(tn_tensor *self, double eps) {
+    return CALL_IN_PLACE(logit_op, TENSOR(self), FLOAT(eps));
 }

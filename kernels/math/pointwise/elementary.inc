@@ -1,0 +1,119 @@
+/* The elementary functions of reals. */
+
+FORMULA SCALAR NAME(addcdiv)(SCALAR x, SCALAR a, SCALAR b, SCALAR value) {
+    return x + value * a / b;
+}
+
+/* It starts from the nearer end, so that both are met exactly. */
+FORMULA SCALAR NAME(lerp)(SCALAR start, SCALAR end, SCALAR weight) {
+    bool near_start = math_abs(weight) < (SCALAR)0.5;
+    return (near_start ? start : end) + (near_start ? weight : weight - 1) * (end - start);
+}
+
+/* ---- Powers and logarithms ---- */
+
+FORMULA SCALAR NAME(exp2)(SCALAR x) {
+    return LIBRARY(exp2)(x);
+}
+
+FORMULA SCALAR NAME(expm1)(SCALAR x) {
+    return math_expm1(x);
+}
+
+FORMULA SCALAR NAME(log2)(SCALAR x) {
+    return LIBRARY(log2)(x);
+}
+
+FORMULA SCALAR NAME(log10)(SCALAR x) {
+    return LIBRARY(log10)(x);
+}
+
+/* SLEEF overflows on the largest numbers, of which this takes a quarter. */
+FORMULA SCALAR NAME(log1p)(SCALAR x) {
+    bool large = x > (SCALAR)1e30;
+    return math_log1p(large ? x / 4 : x) + (large ? (SCALAR)1.38629436111989061883 : (SCALAR)-0.0);
+}
+
+/* -|a - b|, which is 0 for equal infinities too. */
+FORMULA SCALAR NAME(shortfall)(SCALAR a, SCALAR b) {
+    return a == b ? 0 : -math_abs(a - b);
+}
+
+FORMULA SCALAR NAME(logaddexp)(SCALAR a, SCALAR b) {
+    return NAME(maximum)(a, b) + math_log1p(math_exp(NAME(shortfall)(a, b)));
+}
+
+FORMULA SCALAR NAME(logaddexp2)(SCALAR a, SCALAR b) {
+    return NAME(maximum)(a, b) + math_log1p(NAME(exp2)(NAME(shortfall)(a, b))) * (SCALAR)1.44269504088896340736;
+}
+
+FORMULA SCALAR NAME(xlogy)(SCALAR x, SCALAR y) {
+    SCALAR product = x * math_log(y);
+    return ((x == 0) & (y == y)) ? 0 : product;
+}
+
+/* x is first kept within `margin` of 0 and 1, unless that is negative. */
+FORMULA SCALAR NAME(logit)(SCALAR x, SCALAR margin) {
+    SCALAR kept = x < margin ? margin : x > 1 - margin ? 1 - margin : x;
+    SCALAR p = margin < 0 ? x : kept;
+    return math_log(p / (1 - p));
+}
+
+/* ---- Trigonometry ---- */
+
+FORMULA SCALAR NAME(tan)(SCALAR x) {
+    return LIBRARY(tan)(x);
+}
+
+FORMULA SCALAR NAME(asin)(SCALAR x) {
+    return LIBRARY(asin)(x);
+}
+
+FORMULA SCALAR NAME(acos)(SCALAR x) {
+    return LIBRARY(acos)(x);
+}
+
+FORMULA SCALAR NAME(atan)(SCALAR x) {
+    return LIBRARY(atan)(x);
+}
+
+FORMULA SCALAR NAME(atan2)(SCALAR y, SCALAR x) {
+    return LIBRARY(atan2)(y, x);
+}
+
+FORMULA SCALAR NAME(hypot)(SCALAR a, SCALAR b) {
+    return LIBRARY(hypot)(a, b);
+}
+
+FORMULA SCALAR NAME(angle)(SCALAR x) {
+    return x != x ? x : x < 0 ? (SCALAR)3.14159265358979323846 : 0;
+}
+
+/* SLEEF overflows early in the next four, so a large argument goes through the formula for twice the angle. */
+FORMULA SCALAR NAME(sinh)(SCALAR x) {
+    bool large = math_abs(x) > 80;
+    SCALAR y = LIBRARY(sinh)(large ? x / 2 : x);
+    return large ? 2 * y * math_abs(y) : y;
+}
+
+FORMULA SCALAR NAME(cosh)(SCALAR x) {
+    bool large = math_abs(x) > 80;
+    SCALAR y = LIBRARY(cosh)(large ? x / 2 : x);
+    return large ? 2 * y * y : y;
+}
+
+FORMULA SCALAR NAME(asinh)(SCALAR x) {
+    bool large = math_abs(x) > (SCALAR)1e18;
+    SCALAR root = math_copysign(math_sqrt(math_abs(x) / 2), x);
+    return LIBRARY(asinh)(large ? root : x) * (large ? (SCALAR)2 : (SCALAR)1);
+}
+
+FORMULA SCALAR NAME(acosh)(SCALAR x) {
+    bool large = x > (SCALAR)1e18;
+    SCALAR root = math_sqrt(x / 2);
+    return LIBRARY(acosh)(large ? root : x) * (large ? (SCALAR)2 : (SCALAR)1);
+}
+
+FORMULA SCALAR NAME(atanh)(SCALAR x) {
+    return LIBRARY(atanh)(x);
+}

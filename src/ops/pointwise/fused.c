@@ -1,0 +1,125 @@
+/* Arithmetic on three operands in one pass. */
+#include "ops/pointwise/pointwise.h"
+
+/* ---- addcmul and addcdiv ---- */
+
+static void define_scaled_term(tn_op_call *call, enum dtype_set allowed) {
+    tn_dtype dtype = define_promoted(call, 3, allowed);
+    if (dtype && !tn_dtype_is_complex(dtype))
+        check_dtype(call, tn_arg_array(call, 3)->dtype, ORDERED);
+}
+
+/* Sets the gradient of `self`, and returns that of the product or the quotient. */
+static tn_tensor *term_gradient(tn_backward_step *step) {
+    tn_tensor *grad = tn_result_grad(step, 0);
+    tn_set_arg_grad(step, 0, grad);
+    return tn_saved_float(step, 3) == 1 ? grad : tn_mul(grad, tn_conj(tn_saved_arg(step, 3)));
+}
+
+static void addcmul_shape(tn_op_call *call) {
+    define_scaled_term(call, NUMERIC);
+}
+
+static void addcmul_derivative(tn_backward_step *step) {
+    tn_tensor *grad = term_gradient(step);
+    for (int arg = 1; arg < 3; arg++)
+        if (tn_needs_grad(step, arg))
+            tn_set_arg_grad(step, arg, tn_mul(grad, tn_conj(tn_saved_arg(step, 3 - arg))));
+}
+
+const tn_op addcmul_op = {
+    SCHEMA("addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .shape = addcmul_shape,
+    .derivative = addcmul_derivative,
+    .saves = {0, TN_SAVE_ARG(2), TN_SAVE_ARG(1)},
+};
+
+tn_tensor *tn_addcmul(tn_tensor *self, tn_tensor *tensor1, tn_tensor *tensor2) {
+    return CALL(addcmul_op, TENSOR(self), TENSOR(tensor1), TENSOR(tensor2));
+}
+
+tn_status tn_addcmul_(tn_tensor *self, tn_tensor *tensor1, tn_tensor *tensor2) {
+    return CALL_IN_PLACE(addcmul_op, TENSOR(self), TENSOR(tensor1), TENSOR(tensor2));
+}
+
+tn_tensor *tn_addcmul_with(tn_tensor *self, tn_tensor *tensor1, tn_tensor *tensor2, tn_tensor *value) {
+    return CALL(addcmul_op, TENSOR(self), TENSOR(tensor1), TENSOR(tensor2), TENSOR(value));
+}
+
+tn_status tn_addcmul_with_(tn_tensor *self, tn_tensor *tensor1, tn_tensor *tensor2, tn_tensor *value) {
+    return CALL_IN_PLACE(addcmul_op, TENSOR(self), TENSOR(tensor1), TENSOR(tensor2), TENSOR(value));
+}
+
+static void addcdiv_shape(tn_op_call *call) {
+    if (check_dtype(call, tn_promote_args(call, 1, 2), INEXACT))
+        define_scaled_term(call, INEXACT);
+}
+
+static void addcdiv_derivative(tn_backward_step *step) {
+    tn_tensor *grad = term_gradient(step);
+    if (!tn_needs_grad(step, 1) && !tn_needs_grad(step, 2))
+        return;
+    tn_tensor *b = tn_saved_arg(step, 2), *da = tn_div(grad, tn_conj(b));
+    tn_set_arg_grad(step, 1, da);
+    if (tn_needs_grad(step, 2))
+        tn_set_arg_grad(step, 2, tn_neg(tn_mul(da, tn_conj(tn_div(tn_saved_arg(step, 1), b)))));
+}
+
+const tn_op addcdiv_op = {
+    SCHEMA("addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .shape = addcdiv_shape,
+    .derivative = addcdiv_derivative,
+    .saves = {0, TN_SAVE_ARG(2), TN_SAVE_ARG(1) | TN_SAVE_ARG(2)},
+};
+
+tn_tensor *tn_addcdiv(tn_tensor *self, tn_tensor *tensor1, tn_tensor *tensor2) {
+    return CALL(addcdiv_op, TENSOR(self), TENSOR(tensor1), TENSOR(tensor2));
+}
+
+tn_status tn_addcdiv_(tn_tensor *self, tn_tensor *tensor1, tn_tensor *tensor2) {
+    return CALL_IN_PLACE(addcdiv_op, TENSOR(self), TENSOR(tensor1), TENSOR(tensor2));
+}
+
+tn_tensor *tn_addcdiv_with(tn_tensor *self, tn_tensor *tensor1, tn_tensor *tensor2, tn_tensor *value) {
+    return CALL(addcdiv_op, TENSOR(self), TENSOR(tensor1), TENSOR(tensor2), TENSOR(value));
+}
+
+tn_status tn_addcdiv_with_(tn_tensor *self, tn_tensor *tensor1, tn_tensor *tensor2, tn_tensor *value) {
+    return CALL_IN_PLACE(addcdiv_op, TENSOR(self), TENSOR(tensor1), TENSOR(tensor2), TENSOR(value));
+}
+
+/* ---- lerp ---- */
+
+static void lerp_shape(tn_op_call *call) {
+    if (check_operands_alike(call) && check_dtype(call, tn_promote_args(call, 0, 2), INEXACT))
+        define_promoted(call, 3, INEXACT);
+}
+
+static void lerp_derivative(tn_backward_step *step) {
+    tn_tensor *grad = tn_result_grad(step, 0);
+    if (tn_needs_grad(step, 0))
+        tn_set_arg_grad(step, 0, tn_mul(grad, tn_conj(tn_sub(tn_float(1), tn_saved_arg(step, 2)))));
+    if (tn_needs_grad(step, 1))
+        tn_set_arg_grad(step, 1, tn_mul(grad, tn_conj(tn_saved_arg(step, 2))));
+    if (tn_needs_grad(step, 2))
+        tn_set_arg_grad(step, 2, tn_mul(grad, tn_conj(tn_sub(tn_saved_arg(step, 1), tn_saved_arg(step, 0)))));
+}
+
+const tn_op lerp_op = {
+    SCHEMA("lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor"),
+    .aliases = "lerp.Scalar",
+    .tags = TN_OP_POINTWISE,
+    .shape = lerp_shape,
+    .derivative = lerp_derivative,
+    .saves = {TN_SAVE_ARG(2), TN_SAVE_ARG(2), BOTH_OPERANDS},
+};
+
+tn_tensor *tn_lerp(tn_tensor *self, tn_tensor *end, tn_tensor *weight) {
+    return CALL(lerp_op, TENSOR(self), TENSOR(end), TENSOR(weight));
+}
+
+tn_status tn_lerp_(tn_tensor *self, tn_tensor *end, tn_tensor *weight) {
+    return CALL_IN_PLACE(lerp_op, TENSOR(self), TENSOR(end), TENSOR(weight));
+}
