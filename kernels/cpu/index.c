@@ -1,31 +1,112 @@
-/* Selecting slices by index, and adding to them. */
-#include <string.h>
+/* Checking indices, and reading the slices or elements that they name. */
+#include <stdatomic.h>
 
-#include "cpu/walk.h"
+#include "cpu/index.h"
 
-typedef struct index_job {
+/* ---- Checking ---- */
+
+typedef struct index_search {
+    cpu_walk walk;
+    int64_t size;
+    atomic_bool found;
+} index_search;
+
+static const int64_t *first_bad_index(const index_search *search, int64_t begin, int64_t end) {
+    cpu_cursor cursor;
+    walk_seek(&search->walk, &cursor, begin);
+    for (int64_t tile = begin; tile < end; tile++, walk_advance(&search->walk, &cursor)) {
+        for (int64_t r = 0; r < cursor.patches[0].rows; r++) {
+            cpu_patch row = patch_row_at(&cursor.patches[0], r);
+            for (int64_t i = 0; i < row.columns; i++)
+                if (!index_fits(index_in_row(&row, i), search->size))
+                    return (const int64_t *)(row.data + i * row.column_stride);
+        }
+    }
+    return NULL;
+}
+
+static void search_tiles(int64_t begin, int64_t end, void *data) {
+    index_search *search = data;
+    if (first_bad_index(search, begin, end))
+        search->found = true;
+}
+
+static tn_kernel_result report_bad_index(const char *op, int64_t index, int64_t size) {
+    tn_error_set(TN_ERROR_INDEX, "%s: index %lld is out of range for size %lld", op, (long long)index, (long long)size);
+    return TN_KERNEL_FAILED;
+}
+
+bool indices_fit(const tn_kernel_call *call, const tn_array *index, int64_t size) {
+    if (index->numel == 0)
+        return true;
+    int64_t shape[TN_MAX_DIMS];
+    tn_array distinct = *index;
+    distinct.shape = shape;
+    distinct.numel = 1;
+    for (int d = 0; d < index->ndim; d++)
+        distinct.numel *= shape[d] = index->strides[d] == 0 ? 1 : index->shape[d];
+    index_search search;
+    search.size = size;
+    atomic_init(&search.found, false);
+    walk_plan(&search.walk, (const tn_array *[]){&distinct}, 1, INDEX_TILE);
+    tn_parallel_for(search.walk.tiles, grain_for(INDEX_TILE / 2), search_tiles, &search);
+    const int64_t *bad = search.found ? first_bad_index(&search, 0, search.walk.tiles) : NULL;
+    if (bad)
+        report_bad_index(call->op, *bad, size);
+    return !bad;
+}
+
+typedef struct index_check {
+    int64_t *result;
+    const int64_t *indices, *earlier;
+    int64_t size, wrap, stride;
+    atomic_bool failed;
+} index_check;
+
+static int64_t wrapped(int64_t index, int64_t wrap) {
+    return index < 0 ? index + wrap : index;
+}
+
+static void check_range(int64_t begin, int64_t end, void *data) {
+    index_check *check = data;
+    int64_t size = check->size, wrap = check->wrap, stride = check->stride, *result = check->result;
+    const int64_t *indices = check->indices, *earlier = check->earlier;
+    bool failed = false;
+    for (int64_t i = begin; i < end; i++) {
+        int64_t index = wrapped(indices[i], wrap);
+        failed |= !index_fits(index, size);
+        result[i] = index * stride + (earlier ? earlier[i] : 0);
+    }
+    if (failed)
+        check->failed = true;
+}
+
+static tn_kernel_result check_index(const tn_kernel_call *call) {
+    const tn_array *index = call->args[0].array, *earlier = call->args[5].array;
+    int64_t size = call->args[1].integer;
+    index_check check = {.result = call->results[0].data,
+                         .indices = index->data,
+                         .earlier = earlier ? earlier->data : NULL,
+                         .size = size,
+                         .wrap = call->args[2].integer ? size : 0,
+                         .stride = call->args[4].integer};
+    tn_parallel_for(index->numel, CPU_GRAIN, check_range, &check);
+    for (int64_t i = 0; check.failed && i < index->numel; i++)
+        if (!index_fits(wrapped(check.indices[i], check.wrap), size))
+            return report_bad_index(call->args[3].string, check.indices[i], size);
+    return TN_KERNEL_DONE;
+}
+
+/* ---- Slices ---- */
+
+typedef struct selection {
     const tn_array *self;
-    const tn_array *other; /* the result of a selection, or the source of an addition */
+    void *result;
     const int64_t *indices;
     int64_t count;
     int dim;
     cpu_slices slices;
-    int64_t band; /* the elements of a slice that are added at a time */
-} index_job;
-
-static bool describe(const tn_kernel_call *call, const tn_array *self, const tn_array *other, index_job *job) {
-    const tn_array *index = call->args[2].array;
-    int dim = (int)call->args[1].integer;
-    *job = (index_job){self, other, index->data, index->numel, dim, slices_around(self, dim), 0};
-    for (int64_t i = 0; i < job->count; i++) {
-        if (job->indices[i] < 0 || job->indices[i] >= job->slices.size) {
-            tn_kernel_fail(call, TN_ERROR_INDEX, "index %lld is out of range for dimension %d of size %lld",
-                           (long long)job->indices[i], dim, (long long)job->slices.size);
-            return false;
-        }
-    }
-    return true;
-}
+} selection;
 
 /* The offset of the element that is `flat` in row-major order, among dimensions `first` up to `end`. */
 static int64_t offset_among(const tn_array *array, int first, int end, int64_t flat) {
@@ -37,7 +118,7 @@ static int64_t offset_among(const tn_array *array, int first, int end, int64_t f
     return offset;
 }
 
-static void copy_strided_slice(const index_job *job, char *to, const char *from) {
+static void copy_strided_slice(const selection *job, char *to, const char *from) {
     const tn_array *self = job->self;
     int last = self->ndim - 1;
     int64_t size = element_size(self->dtype), columns = self->shape[last];
@@ -50,14 +131,14 @@ static void copy_strided_slice(const index_job *job, char *to, const char *from)
 }
 
 /* A constant size makes the copy of a single number one instruction. */
-static ALWAYS_INLINE void gather(char *to, const char *from, int64_t stride, const int64_t *indices, int64_t count,
-                                 int64_t bytes) {
+static ALWAYS_INLINE void copy_slices(char *to, const char *from, int64_t stride, const int64_t *indices, int64_t count,
+                                      int64_t bytes) {
     for (int64_t i = 0; i < count; i++)
         memcpy(to + i * bytes, from + indices[i] * stride, (size_t)bytes);
 }
 
 static void select_slices(int64_t begin, int64_t end, void *data) {
-    const index_job *job = data;
+    const selection *job = data;
     const tn_array *self = job->self;
     int64_t size = element_size(self->dtype), bytes = job->slices.inner * size;
     int64_t stride = self->ndim > 0 ? self->strides[job->dim] * size : 0;
@@ -68,73 +149,103 @@ static void select_slices(int64_t begin, int64_t end, void *data) {
         int64_t first = begin % job->count, count = smaller(job->count - first, end - begin);
         const char *from = (const char *)self->data + offset_among(self, 0, job->dim, begin / job->count) * size;
         const int64_t *indices = job->indices + first;
-        char *to = (char *)job->other->data + begin * bytes;
+        char *to = (char *)job->result + begin * bytes;
         if (!has_flat_slices) {
             for (int64_t i = 0; i < count; i++)
                 copy_strided_slice(job, to + i * bytes, from + indices[i] * stride);
         } else if (bytes == 4) {
-            gather(to, from, stride, indices, count, 4);
+            copy_slices(to, from, stride, indices, count, 4);
         } else if (bytes == 8) {
-            gather(to, from, stride, indices, count, 8);
+            copy_slices(to, from, stride, indices, count, 8);
         } else {
-            gather(to, from, stride, indices, count, bytes);
+            copy_slices(to, from, stride, indices, count, bytes);
         }
         begin += count;
     }
 }
 
-static tn_kernel_result index_select(const tn_kernel_call *call) {
-    index_job job;
-    if (!describe(call, call->args[0].array, &call->results[0], &job))
+static tn_kernel_result select_along(const tn_kernel_call *call, int dim, const tn_array *index) {
+    const tn_array *self = call->args[0].array;
+    selection job = {self, call->results[0].data, index->data, index->numel, dim, slices_around(self, dim)};
+    if (!indices_fit(call, index, job.slices.size))
         return TN_KERNEL_FAILED;
     tn_parallel_for(job.slices.outer * job.count, grain_for(job.slices.inner), select_slices, &job);
     return TN_KERNEL_DONE;
 }
 
-/* Threads take bands of columns, so no two touch one element, and each adds in the order of the indices. */
-static void add_bands(int64_t begin, int64_t end, void *data) {
-    const index_job *job = data;
-    tn_dtype self_dtype = part_dtype(job->self->dtype), source_dtype = part_dtype(job->other->dtype);
-    const cpu_loops *loops = loops_for(self_dtype);
-    int64_t inner = job->slices.inner, bands = divide_up(inner, job->band);
-    cpu_tile self_buffer, source_buffer;
-    for (int64_t band = begin; band < end; band++) {
-        int64_t outer = band / bands, column = band % bands * job->band, width = smaller(job->band, inner - column);
-        for (int64_t i = 0; i < job->count; i++) {
-            int64_t slice = outer * job->slices.size + job->indices[i];
-            cpu_patch to = patch_run(job->self->data, self_dtype, slice * inner + column, width);
-            cpu_patch from =
-                patch_run(job->other->data, source_dtype, (outer * job->count + i) * inner + column, width);
-            cpu_patch terms = patch_run(patch_values(loops, &from, &source_buffer), loops->dtype, 0, width);
-            void *totals = patch_values(loops, &to, &self_buffer);
-            loops->folds[CPU_FOLD_SUM].columns(totals, &terms);
-            patch_commit(loops, &to, totals);
-        }
+static tn_kernel_result index_select(const tn_kernel_call *call) {
+    return select_along(call, (int)call->args[1].integer, call->args[2].array);
+}
+
+/* ---- Elements ---- */
+
+typedef struct gather_job {
+    cpu_walk walk; /* over the result, the starts of the lanes, and the indices */
+    int64_t size, step;
+    atomic_bool failed;
+} gather_job;
+
+static ALWAYS_INLINE bool gather_elements(const gather_job *job, cpu_patch to, cpu_patch from, cpu_patch indices,
+                                          size_t bytes) {
+    int64_t size = job->size, step = job->step;
+    for (int64_t i = 0; i < to.columns; i++) {
+        int64_t index = index_in_row(&indices, i);
+        if (!index_fits(index, size))
+            return false;
+        memcpy(to.data + i * to.column_stride, from.data + i * from.column_stride + index * step, bytes);
+    }
+    return true;
+}
+
+static bool gather_row(const gather_job *job, cpu_patch to, cpu_patch from, cpu_patch indices) {
+    if (is_one_index(&indices) && index_fits(index_in_row(&indices, 0), job->size)) {
+        from.data += index_in_row(&indices, 0) * job->step;
+        cpu_active->move(&to, &from);
+        return true;
+    }
+    switch (element_size(to.dtype)) {
+    case 1:
+        return gather_elements(job, to, from, indices, 1);
+    case 2:
+        return gather_elements(job, to, from, indices, 2);
+    case 4:
+        return gather_elements(job, to, from, indices, 4);
+    case 8:
+        return gather_elements(job, to, from, indices, 8);
+    default:
+        return gather_elements(job, to, from, indices, 16);
     }
 }
 
-static tn_kernel_result index_add(const tn_kernel_call *call) {
-    const tn_array *self = call->args[0].array, *source = call->args[3].array;
-    tn_array totals = *self;
-    index_job job;
-    if (!describe(call, &totals, source, &job))
-        return TN_KERNEL_FAILED;
-    if (source->numel == 0)
-        return TN_KERNEL_DONE;
-    if ((self->dtype == TN_FLOAT16 || self->dtype == TN_BFLOAT16) && !cpu_widen(call, self, true, &totals))
-        return TN_KERNEL_FAILED;
-    if (tn_dtype_is_complex(self->dtype))
-        job.slices.inner *= 2;
-    int64_t share = round_up(divide_up(job.slices.inner, cpu_part_count(source->numel, CPU_GRAIN)), 64);
-    job.band = smaller(share, CPU_TILE_BYTES / sizeof(int64_t));
-    tn_parallel_for(job.slices.outer * divide_up(job.slices.inner, job.band), grain_for(job.band * job.count),
-                    add_bands, &job);
-    cpu_narrow(self, &totals);
-    return TN_KERNEL_DONE;
+static void gather_tiles(int64_t begin, int64_t end, void *data) {
+    gather_job *job = data;
+    cpu_cursor cursor;
+    const cpu_patch *patches = cursor.patches;
+    walk_seek(&job->walk, &cursor, begin);
+    for (int64_t tile = begin; tile < end && !job->failed; tile++, walk_advance(&job->walk, &cursor))
+        for (int64_t r = 0; r < patches[0].rows; r++)
+            if (!gather_row(job, patch_row_at(&patches[0], r), patch_row_at(&patches[1], r),
+                            patch_row_at(&patches[2], r)))
+                job->failed = true;
+}
+
+static tn_kernel_result gather(const tn_kernel_call *call) {
+    const tn_array *self = call->args[0].array, *index = call->args[2].array;
+    int64_t dim = call->args[1].integer, strides[TN_MAX_DIMS];
+    tn_array lanes = lane_starts(self, dim, index, strides);
+    gather_job job;
+    job.size = lane_size(self, dim);
+    job.step = lane_stride(self, dim) * element_size(self->dtype);
+    atomic_init(&job.failed, false);
+    walk_plan(&job.walk, (const tn_array *[]){&call->results[0], &lanes, index}, 3, INDEX_TILE);
+    tn_parallel_for(job.walk.tiles, grain_for(job.walk.columns * job.walk.rows), gather_tiles, &job);
+    return job.failed && !indices_fit(call, index, job.size) ? TN_KERNEL_FAILED : TN_KERNEL_DONE;
 }
 
 const cpu_kernel cpu_index_kernels[] = {
+    {"_check_index", check_index, NULL},
     {"index_select", index_select, NULL},
-    {"_index_add_", index_add, NULL},
+    {"gather", gather, NULL},
+    {"_nonzero", cpu_nonzero, NULL},
     {0},
 };

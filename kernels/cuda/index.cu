@@ -1,176 +1,170 @@
-/* Selecting slices by index, and adding slices at indices. */
+/* Checking indices, copying the elements that they name, and listing those of a mask. */
 #include "cuda/families.h"
-#include "cuda/indexer.cuh"
+#include "cuda/group.cuh"
+#include "cuda/index.cuh"
 
 namespace tensor_cuda {
 
-/* ---- Selecting ---- */
+/* ---- Checking ---- */
 
-struct Selection {
-    const int64_t *indices;
-    int64_t size, stride; /* of the source's indexed dimension */
-    int64_t count;
-    BadIndex *flag;
-    Indexer<3> indexer; /* over the result, the source's first slice, and the indices */
+struct IndexCheck {
+    int64_t *result;
+    const int64_t *indices, *earlier;
+    int64_t count, stride;
+    Bounds bounds;
+    bool wraps;
 };
 
-template <class Word>
-static __global__ void __launch_bounds__(block_threads) select_words(Word *to, const Word *from, const Selection s) {
-    if (global_thread() >= s.count)
+static __global__ void __launch_bounds__(block_threads) check_each(const IndexCheck c) {
+    int64_t i = global_thread();
+    if (i >= c.count)
         return;
-    auto offsets = s.indexer.offsets(global_thread());
-    int64_t index = s.indices[offsets.at[2]];
-    Word word = {};
-    if (check_index(index, s.size, s.flag, IndexedOp::index_select))
-        word = from[offsets.at[1] + index * s.stride];
-    to[offsets.at[0]] = word;
+    int64_t index = c.indices[i], earlier = c.earlier ? c.earlier[i] : 0;
+    if (c.wraps && index < 0 && index >= -c.bounds.size)
+        index += c.bounds.size;
+    c.result[i] = c.bounds.accepts(index) && earlier != BAD_INDEX ? earlier + index * c.stride : BAD_INDEX;
 }
 
-/* A loop over the result in which the source stays on its first slice, and the indices move only along `dim`. */
-static tn_loop plan_selection(const tn_array *result, const tn_array *source, const tn_array *index, int64_t dim) {
-    int64_t source_strides[TN_MAX_DIMS] = {}, index_strides[TN_MAX_DIMS] = {};
-    std::copy_n(source->strides, source->ndim, source_strides);
-    source_strides[dim] = 0;
-    index_strides[dim] = 1;
-    auto spread = [&](const tn_array *array, const int64_t *strides) {
-        return tn_array{array->data, result->shape, strides, result->numel, result->ndim, array->dtype, array->device};
-    };
-    tn_array slice = spread(source, source_strides), indices = spread(index, index_strides);
-    const tn_array *operands[] = {result, &slice, &indices};
-    tn_loop loop;
-    tn_loop_plan(&loop, operands, 3);
-    return loop;
-}
-
-static tn_kernel_result index_select(const tn_kernel_call *call) {
-    const tn_array *source = call->args[0].array, *index = call->args[2].array;
-    int64_t dim = call->args[1].integer, bytes = element_bytes(source);
-    Selection s = {};
-    s.indices = data_of<int64_t>(index);
-    s.size = around(source, dim).length;
-    if (!(s.flag = bad_index_flag(call->device.index)))
+static tn_kernel_result check_indices(const tn_kernel_call *call) {
+    IndexCheck c = {};
+    c.result = data_of<int64_t>(&call->results[0]);
+    c.indices = data_of<int64_t>(call->args[0].array);
+    c.earlier = data_of<int64_t>(call->args[5].array);
+    c.count = call->results[0].numel;
+    c.stride = call->args[4].integer;
+    c.wraps = call->args[2].integer;
+    set_bounds(c.bounds, call, call->args[3].string, call->args[1].integer);
+    if (!c.bounds.flag)
         return TN_KERNEL_FAILED;
-    int64_t jump = s.size > 1 ? source->strides[dim] * bytes : 0;
-    tn_loop loop = plan_selection(&call->results[0], source, index, dim);
-    return with_words(loop, bytes, jump, [&](auto zero) {
+    return launch(call, check_each, divide_up(c.count, block_threads), block_threads, c);
+}
+
+/* ---- Copying. A thread moves one word. ---- */
+
+template <class Word>
+static __global__ void __launch_bounds__(block_threads)
+    move_words(Word *self, Word *other, const Lanes lanes, bool writes_self) {
+    if (global_thread() >= lanes.count)
+        return;
+    int64_t in_self = 0, in_other = 0;
+    bool found = lanes.locate(in_self, in_other);
+    if (!writes_self)
+        other[in_other] = found ? self[in_self] : Word{};
+    else if (found)
+        self[in_self] = other[in_other];
+}
+
+tn_kernel_result move_by_index(const tn_kernel_call *call, tn_loop loop, int64_t dim, bool writes_self) {
+    const tn_array *self = call->args[0].array;
+    int64_t bytes = element_bytes(self);
+    return with_words(loop, bytes, lane_stride(self, dim) * bytes, [&](auto zero) {
         using Word = decltype(zero);
-        s.stride = jump / int64_t{sizeof zero};
-        s.count = loop.numel;
-        s.indexer = indexer_of<3>(loop, {{sizeof zero, sizeof zero, sizeof(int64_t)}});
-        return launch(call, select_words<Word>, divide_up(s.count, block_threads), block_threads,
-                      reinterpret_cast<Word *>(loop.data[0]), reinterpret_cast<const Word *>(loop.data[1]), s);
+        Lanes lanes = {};
+        if (!describe_lanes(lanes, call, loop, dim, sizeof zero))
+            return TN_KERNEL_FAILED;
+        return launch(call, move_words<Word>, divide_up(lanes.count, block_threads), block_threads,
+                      reinterpret_cast<Word *>(loop.data[0]), reinterpret_cast<Word *>(loop.data[1]), lanes,
+                      writes_self);
     });
 }
 
-/* ---- Adding ---- */
+static tn_kernel_result gather_along(const tn_kernel_call *call, int64_t dim, const tn_array *index,
+                                     const tn_array *result) {
+    return move_by_index(call, plan_lanes(call->args[0].array, dim, index, result, result), dim, false);
+}
 
-/* The source is [outer, length, inner], and the target [outer, size, inner]. A thread serves one source element. */
-struct Addition {
-    Elements target, source;
-    const int64_t *indices;
-    int64_t count, size;
-    Divider length, inner;
-    BadIndex *flag;
+static tn_kernel_result gather(const tn_kernel_call *call) {
+    return gather_along(call, call->args[1].integer, call->args[2].array, &call->results[0]);
+}
 
-    DEVICE bool accepts(int64_t index) const {
-        return check_index(index, size, flag, IndexedOp::index_add);
-    }
+tn_kernel_result select_slices(const tn_kernel_call *call, int64_t dim, const tn_array *index, const tn_array *result) {
+    int64_t strides[TN_MAX_DIMS] = {};
+    strides[dim] = 1;
+    tn_array spread = array_over(index, result, strides);
+    return gather_along(call, dim, &spread, result);
+}
+
+static tn_kernel_result index_select(const tn_kernel_call *call) {
+    return select_slices(call, call->args[1].integer, call->args[2].array, &call->results[0]);
+}
+
+/* ---- Listing. Each warp counts the true elements of one stretch of the mask, and in a second launch lists them. ----
+ */
+
+constexpr int most_stretches = 4096; /* since each warp adds up the counts of all */
+constexpr int shortest_stretch = 1024;
+
+struct Listing {
+    const uint8_t *mask;
+    int64_t *counts, *result;
+    int64_t count, stretch, stretches, room, fill;
+    int ndim;
+    Divider sizes[TN_MAX_DIMS];
 };
 
-static __global__ void __launch_bounds__(block_threads) check_indices(const Addition a) {
-    if (global_thread() < a.length.divisor)
-        a.accepts(a.indices[global_thread()]);
+static DEVICE int64_t sum_warp(int64_t value) {
+    for (int distance = 1; distance < warp_threads; distance *= 2)
+        value += shuffle_xor(value, distance);
+    return value;
 }
 
-template <class T>
-static __global__ void __launch_bounds__(block_threads) add_atomically(const Addition a) {
-    int64_t outer = global_thread();
-    if (outer >= a.count)
-        return;
-    int64_t within = a.inner.peel(outer), index = a.indices[a.length.peel(outer)];
-    if (a.accepts(index))
-        atomicAdd(static_cast<T *>(a.target.data) + (outer * a.size + index) * a.inner.divisor + within,
-                  static_cast<const T *>(a.source.data)[global_thread()]);
+static __global__ void __launch_bounds__(block_threads) count_stretches(const Listing l) {
+    int64_t warp = global_thread() / warp_threads, lane = global_thread() % warp_threads, count = 0;
+    int64_t end = (warp + 1) * l.stretch < l.count ? (warp + 1) * l.stretch : l.count;
+    for (int64_t i = warp * l.stretch + lane; i < end; i += warp_threads)
+        count += l.mask[i] != 0;
+    count = sum_warp(count);
+    if (lane == 0)
+        l.counts[warp] = count;
 }
 
-/* An order lists the positions of the indices. NULL is the order in which they came. */
-static DEVICE int64_t position_at(const int64_t *order, int64_t rank) {
-    return order ? order[rank] : rank;
-}
-
-/* One pass of a stable merge sort, over sorted runs of `run` entries, a power of two. Each entry finds its new place
-   by a binary search of the neighbouring run. */
-static __global__ void __launch_bounds__(block_threads)
-    merge_runs(int64_t *merged, const int64_t *order, const int64_t *indices, int64_t count, int64_t run) {
-    int64_t rank = global_thread();
-    if (rank >= count)
-        return;
-    int64_t position = position_at(order, rank), index = indices[position];
-    int64_t neighbour = (rank & -run) ^ run, low = neighbour, high = neighbour + run < count ? neighbour + run : count;
-    while (low < high) {
-        int64_t middle = low + (high - low) / 2, other = indices[position_at(order, middle)];
-        if (other < index || (other == index && neighbour < rank))
-            low = middle + 1;
-        else
-            high = middle;
+static __global__ void __launch_bounds__(block_threads) list_stretches(const Listing l) {
+    int64_t warp = global_thread() / warp_threads, lane = global_thread() % warp_threads, rank = 0, total = 0;
+    for (int64_t other = lane; other < l.stretches; other += warp_threads) {
+        rank += other < warp ? l.counts[other] : 0;
+        total += l.counts[other];
     }
-    merged[(rank & ~run) + (low - neighbour)] = position;
-}
-
-/* The thread of the first of a run of equal indices adds up the whole run, and rounds once. */
-template <class C>
-static __global__ void __launch_bounds__(block_threads) add_in_order(const Addition a, const int64_t *order) {
-    int64_t outer = global_thread();
-    if (outer >= a.count)
-        return;
-    int64_t within = a.inner.peel(outer), rank = a.length.peel(outer), index = a.indices[position_at(order, rank)];
-    if ((rank > 0 && a.indices[position_at(order, rank - 1)] == index) || !a.accepts(index))
-        return;
-    int64_t place = (outer * a.size + index) * a.inner.divisor + within;
-    C sum = a.target.load<C>(place);
-    for (; rank < a.length.divisor && a.indices[position_at(order, rank)] == index; rank++) {
-        int64_t slice = outer * a.length.divisor + position_at(order, rank);
-        sum = plus(sum, a.source.load<C>(slice * a.inner.divisor + within));
+    rank = sum_warp(rank);
+    total = sum_warp(total);
+    int64_t end = (warp + 1) * l.stretch < l.count ? (warp + 1) * l.stretch : l.count;
+    for (int64_t first = warp * l.stretch; first < end && rank < l.room; first += warp_threads) {
+        int64_t position = first + lane;
+        bool kept = position < end && l.mask[position];
+        unsigned votes = __ballot_sync(0xffffffffu, kept);
+        int64_t own = rank + __popc(votes & ((1u << lane) - 1));
+        for (int d = l.ndim - 1; d >= 0 && kept && own < l.room; d--)
+            l.result[d * l.room + own] = l.sizes[d].peel(position);
+        rank += __popc(votes);
     }
-    a.target.store(place, sum);
+    for (int64_t spare = total + global_thread(); spare < l.room; spare += l.stretches * warp_threads)
+        for (int d = 0; d < l.ndim; d++)
+            l.result[d * l.room + spare] = l.fill;
 }
 
-static tn_kernel_result sort_and_add(const tn_kernel_call *call, const Addition &a) {
-    int64_t length = a.length.divisor, *buffers = scratch<int64_t>(call, 2 * length), *order = nullptr;
-    if (!buffers)
+static tn_kernel_result nonzero(const tn_kernel_call *call) {
+    constexpr int block_warps = block_threads / warp_threads;
+    const tn_array *mask = call->args[0].array;
+    Listing l = {};
+    l.mask = data_of<uint8_t>(mask);
+    l.result = data_of<int64_t>(&call->results[0]);
+    l.count = mask->numel;
+    l.room = call->args[1].integer;
+    l.fill = call->args[2].integer;
+    l.ndim = mask->ndim;
+    std::transform(mask->shape, mask->shape + mask->ndim, l.sizes, divider);
+    int64_t wanted = std::min<int64_t>(divide_up(std::max(l.count, l.room), shortest_stretch), most_stretches);
+    int64_t blocks = divide_up(wanted, block_warps);
+    l.stretches = blocks * block_warps;
+    l.stretch = divide_up(l.count, l.stretches * warp_threads) * warp_threads;
+    if (!(l.counts = scratch<int64_t>(call, l.stretches)) ||
+        launch(call, count_stretches, blocks, block_threads, l) != TN_KERNEL_DONE)
         return TN_KERNEL_FAILED;
-    for (int64_t run = 1; run < length; run *= 2) {
-        int64_t *merged = order == buffers ? buffers + length : buffers;
-        if (launch(call, merge_runs, divide_up(length, block_threads), block_threads, merged, order, a.indices, length,
-                   run) != TN_KERNEL_DONE)
-            return TN_KERNEL_FAILED;
-        order = merged;
-    }
-    auto kernel = with_compute(a.target.dtype, [](auto zero) { return add_in_order<decltype(zero)>; });
-    return launch(call, kernel, divide_up(a.count, block_threads), block_threads, a, order);
-}
-
-/* Atomics are quickest, but add in any order, and would round a 16-bit sum after each term. */
-static tn_kernel_result index_add(const tn_kernel_call *call) {
-    const tn_array *target = call->args[0].array, *index = call->args[2].array, *source = call->args[3].array;
-    if (index->numel == 0)
-        return TN_KERNEL_DONE;
-    Around sizes = around(target, call->args[1].integer);
-    Addition a = {
-        elements_of(target), elements_of(source),   data_of<int64_t>(index), source->numel,
-        sizes.length,        divider(index->numel), divider(sizes.inner),    bad_index_flag(call->device.index)};
-    if (!a.flag)
-        return TN_KERNEL_FAILED;
-    if (source->numel == 0)
-        return launch(call, check_indices, divide_up(index->numel, block_threads), block_threads, a);
-    if (is_on(TN_SETTING_DETERMINISTIC) || (target->dtype != TN_FLOAT32 && target->dtype != TN_FLOAT64))
-        return sort_and_add(call, a);
-    return launch(call, target->dtype == TN_FLOAT32 ? add_atomically<float> : add_atomically<double>,
-                  divide_up(a.count, block_threads), block_threads, a);
+    return launch(call, list_stretches, blocks, block_threads, l);
 }
 
 tn_status register_indexing() {
-    return register_kernels({{"index_select", index_select}, {"_index_add_", index_add}});
+    return register_kernels(
+        {{"_check_index", check_indices}, {"index_select", index_select}, {"gather", gather}, {"_nonzero", nonzero}});
 }
 
 } // namespace tensor_cuda
