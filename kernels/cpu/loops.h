@@ -64,7 +64,7 @@ typedef void (*cpu_span)(void *out, const void *const *inputs, int64_t count, cp
 
 /* ---- Reductions ---- */
 
-typedef enum cpu_fold { CPU_FOLD_SUM, CPU_FOLD_MAX, CPU_FOLD_MIN, CPU_FOLD_COUNT } cpu_fold;
+typedef enum cpu_fold { CPU_FOLD_SUM, CPU_FOLD_PRODUCT, CPU_FOLD_MAX, CPU_FOLD_MIN, CPU_FOLD_COUNT } cpu_fold;
 
 /* The patches here have rows of the compute type. */
 typedef struct cpu_fold_loops {
@@ -73,7 +73,7 @@ typedef struct cpu_fold_loops {
     /* Folds each row into its own total; or each column into its own. */
     void (*rows)(void *totals, const cpu_patch *patch);
     void (*columns)(void *totals, const cpu_patch *patch);
-    /* The same for an extreme and its position, where the patch starts at position `first`. Not for sums. */
+    /* The same for an extreme and its position, where the patch starts at position `first`. Only for extremes. */
     void (*find_in_rows)(void *best, int64_t *positions, const cpu_patch *patch, int64_t first);
     void (*find_in_columns)(void *best, int64_t *positions, const cpu_patch *patch, int64_t first);
 } cpu_fold_loops;

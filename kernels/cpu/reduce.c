@@ -1,4 +1,4 @@
-/* Sums, means and extremes over any dimensions.
+/* Sums, means, products and extremes over any dimensions.
 
    A group of neighbouring results is worked on together, and its input is cut into steps, each a patch. If the input's
    innermost dimension is reduced, each result has a row of the patch; otherwise it has a column. Steps are folded as a
@@ -7,18 +7,14 @@
 #include <string.h>
 
 #include "cpu/formulas.h"
-#include "cpu/loops.h"
+#include "cpu/reduce.h"
+#include "math/scan.h"
 
 #define FAN_IN 16
 /* The rows of a step that is read in place. */
 #define STEP_ROWS 64
 /* So that a group's positions fit an array on the stack. */
 #define MAX_GROUP ((int64_t)(CPU_TILE_BYTES / sizeof(float)))
-
-typedef struct reduce_op {
-    cpu_fold fold;
-    bool is_mean;
-} reduce_op;
 
 /* The dimensions that are kept, or those that are reduced, innermost first. The first is cut into pieces. */
 typedef struct dimensions {
@@ -36,7 +32,7 @@ typedef struct piece {
 } piece;
 
 typedef struct reduction {
-    const reduce_op *op;
+    const cpu_reduction *op;
     const cpu_loops *loops;
     const cpu_fold_loops *fold;
     char *input, *result;
@@ -102,16 +98,28 @@ static void plan_pieces(reduction *job) {
     dimensions *inner = job->along_rows ? &job->reduced : &job->kept;
     dimensions *outer = job->along_rows ? &job->kept : &job->reduced;
     int64_t capacity = job->loops->tile;
-    job->in_place = job->input_dtype == job->loops->dtype && inner->strides[0][0] == job->loops->size;
+    job->in_place =
+        !job->op->make_terms && job->input_dtype == job->loops->dtype && inner->strides[0][0] == job->loops->size;
     cut(inner, job->in_place && job->along_rows ? 4 * capacity : capacity);
     cut(outer, job->in_place && !job->along_rows ? STEP_ROWS : larger(1, capacity / inner->piece));
+}
+
+/* Gathers the centres of a group's results, if the reduction has any. */
+static void load_centres(const reduction *job, piece group, cpu_tile *centres) {
+    if (!job->op->centres)
+        return;
+    int64_t size = element_size(job->result_dtype);
+    cpu_patch patch = patch_run(job->op->centres, job->loops->dtype, group.result / size, group.length);
+    patch.column_stride *= job->kept.strides[0][1] / size;
+    job->loops->load(centres, &patch);
 }
 
 /* Folds some of a group's steps into `totals`, one after another. */
 static void fold_steps(const reduction *job, piece group, int64_t begin, int64_t end, void *totals,
                        int64_t *positions) {
-    cpu_tile buffer;
+    cpu_tile buffer, centres;
     int64_t size = job->loops->size;
+    load_centres(job, group, &centres);
     for (int64_t index = begin; index < end; index++) {
         piece step = piece_at(&job->reduced, index);
         cpu_patch patch = {job->input + group.input + step.input,
@@ -126,6 +134,8 @@ static void fold_steps(const reduction *job, piece group, int64_t begin, int64_t
             job->loops->load(&buffer, &patch);
             patch = (cpu_patch){buffer.bytes, patch.columns, patch.rows, size, patch.columns * size, job->loops->dtype};
         }
+        if (job->op->make_terms)
+            job->op->make_terms(&patch, &centres, job->along_rows, job->op->parameter);
         if (positions)
             (job->along_rows ? job->fold->find_in_rows : job->fold->find_in_columns)(totals, positions, &patch,
                                                                                      step.first);
@@ -153,16 +163,24 @@ static void fold_tree(const reduction *job, piece group, int64_t begin, int64_t 
     }
 }
 
-static void store_totals(const reduction *job, piece group, cpu_tile *totals) {
+static void finish_totals(const reduction *job, cpu_tile *totals, const cpu_tile *centres, int64_t count) {
     const cpu_loops *loops = job->loops;
-    if (job->op->is_mean) {
+    if (job->op->averages) {
         cpu_tile counts;
-        loops->fill(&counts, &job->reduced.numel, TN_INT64, group.length);
+        loops->fill(&counts, &job->reduced.numel, TN_INT64, count);
         const void *inputs[CPU_MAX_INPUTS] = {totals, &counts};
-        loops->apply(loops->spans[CPU_FORMULA_div], totals, inputs, 2, group.length, CPU_NEAR);
+        loops->apply(loops->spans[CPU_FORMULA_div], totals, inputs, 2, count, CPU_NEAR);
     }
+    if (job->op->finish)
+        job->op->finish(totals, centres, count, job->op->parameter);
+}
+
+static void store_totals(const reduction *job, piece group, cpu_tile *totals) {
+    cpu_tile centres;
+    load_centres(job, group, &centres);
+    finish_totals(job, totals, &centres, group.length);
     cpu_patch out = {job->result + group.result, group.length, 1, job->kept.strides[0][1], 0, job->result_dtype};
-    loops->store(&out, totals);
+    job->loops->store(&out, totals);
 }
 
 static void find_extremes(const reduction *job, piece group, cpu_tile *best) {
@@ -215,57 +233,111 @@ static bool run(const tn_kernel_call *call, reduction *job) {
     return true;
 }
 
-static void reduce_nothing(const reduce_op *op, const tn_array *result) {
-    tn_complex128 value = {op->is_mean ? NAN : 0, op->is_mean ? NAN : 0};
-    cpu_copy(result, &(tn_array){.data = &value, .numel = 1, .dtype = TN_COMPLEX128});
+/* Every result is the finished total of no terms. */
+static void reduce_nothing(const reduction *job, const tn_array *result) {
+    cpu_tile total, centre = {{0}};
+    job->fold->start(&total, 1);
+    finish_totals(job, &total, &centre, 1);
+    cpu_copy(result, &(tn_array){.data = &total, .numel = 1, .dtype = job->loops->dtype});
 }
 
-static tn_kernel_result reduce(const tn_kernel_call *call, uint32_t reduced_mask, int64_t *positions) {
-    const tn_array *input = call->args[0].array, *result = &call->results[0];
-    if (input->numel == 0) {
-        reduce_nothing(call->data, result);
-        return TN_KERNEL_DONE;
-    }
+bool cpu_reduce(const tn_kernel_call *call, const cpu_reduction *op, const tn_array *result, const tn_array *input,
+                uint32_t dims) {
     reduction job;
-    job.op = call->data;
-    job.input_dtype = part_dtype(input->dtype);
-    job.result_dtype = part_dtype(result->dtype);
-    job.loops = loops_for(job.result_dtype);
-    job.fold = &job.loops->folds[job.op->fold];
-    job.positions = positions;
-    split_dimensions(&job, input, result, reduced_mask);
+    job.op = op;
+    job.loops = op->loops;
+    job.fold = op->fold;
+    job.positions = op->positions;
+    bool by_parts = op->loops->dtype != TN_COMPLEX128;
+    job.input_dtype = by_parts ? part_dtype(input->dtype) : input->dtype;
+    job.result_dtype = by_parts ? part_dtype(result->dtype) : result->dtype;
+    if (input->numel == 0) {
+        job.reduced.numel = 0;
+        reduce_nothing(&job, result);
+        return true;
+    }
+    split_dimensions(&job, input, result, dims);
     plan_pieces(&job);
     /* The real parts of complex numbers, and then the imaginary ones. */
     for (int64_t part = 0; part < (job.input_dtype == input->dtype ? 1 : 2); part++) {
         job.input = (char *)input->data + part * element_size(job.input_dtype);
         job.result = (char *)result->data + part * element_size(job.result_dtype);
         if (!run(call, &job))
-            return TN_KERNEL_FAILED;
+            return false;
     }
-    return TN_KERNEL_DONE;
+    return true;
+}
+
+/* ---- Products of complex numbers, whose parts cannot be folded apart ---- */
+
+static void start_complex_products(void *totals, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        ((tn_complex128 *)totals)[i] = (tn_complex128){1, 0};
+}
+
+static void multiply_complex_rows(void *totals, const cpu_patch *patch) {
+    tn_complex128 *products = totals;
+    for (int64_t r = 0; r < patch->rows; r++) {
+        for (int64_t j = 0; j < patch->columns; j++) {
+            const char *factor = patch->data + r * patch->row_stride + j * patch->column_stride;
+            products[r] = complex_product(products[r], *(const tn_complex128 *)factor);
+        }
+    }
+}
+
+static void multiply_complex_columns(void *totals, const cpu_patch *patch) {
+    cpu_patch transposed = patch_transposed(*patch);
+    multiply_complex_rows(totals, &transposed);
+}
+
+static const cpu_fold_loops complex_products = {start_complex_products, multiply_complex_rows, multiply_complex_columns,
+                                                NULL, NULL};
+
+/* ---- Kernels. The `data` of each is its fold. ---- */
+
+static cpu_reduction plain_reduction(const tn_kernel_call *call) {
+    cpu_fold fold = *(const cpu_fold *)call->data;
+    tn_dtype dtype = call->results[0].dtype;
+    if (fold == CPU_FOLD_PRODUCT && part_dtype(dtype) != dtype)
+        return (cpu_reduction){.loops = loops_for(dtype), .fold = &complex_products};
+    return reduction_by(loops_for(part_dtype(dtype)), fold);
+}
+
+static tn_kernel_result reduce_self(const tn_kernel_call *call, const cpu_reduction *op, uint32_t dims) {
+    return cpu_reduce(call, op, &call->results[0], call->args[0].array, dims) ? TN_KERNEL_DONE : TN_KERNEL_FAILED;
 }
 
 static tn_kernel_result reduce_dimensions(const tn_kernel_call *call) {
-    const tn_dims *dims = call->args[1].dims;
-    uint32_t mask = 0;
-    for (int64_t i = 0; dims && i < dims->count; i++)
-        mask |= 1u << dims->at[i];
-    return reduce(call, mask, NULL);
+    cpu_reduction op = plain_reduction(call);
+    return reduce_self(call, &op, bits_of(call->args[1].dims));
 }
 
-static tn_kernel_result reduce_with_positions(const tn_kernel_call *call) {
-    return reduce(call, 1u << call->args[1].integer, call->results[1].data);
+static tn_kernel_result reduce_one_dimension(const tn_kernel_call *call) {
+    cpu_reduction op = plain_reduction(call);
+    op.positions = call->result_count > 1 ? call->results[1].data : NULL;
+    return reduce_self(call, &op, 1u << call->args[1].integer);
 }
 
-static const reduce_op sum = {CPU_FOLD_SUM, false}, mean = {CPU_FOLD_SUM, true};
-static const reduce_op maximum = {CPU_FOLD_MAX, false}, minimum = {CPU_FOLD_MIN, false};
+static tn_kernel_result mean(const tn_kernel_call *call) {
+    if (call->args[0].array->numel == 0) {
+        tn_complex128 undefined = {NAN, NAN};
+        cpu_copy(&call->results[0], &(tn_array){.data = &undefined, .numel = 1, .dtype = TN_COMPLEX128});
+        return TN_KERNEL_DONE;
+    }
+    cpu_reduction op = plain_reduction(call);
+    op.averages = true;
+    return reduce_self(call, &op, bits_of(call->args[1].dims));
+}
+
+static const cpu_fold sum = CPU_FOLD_SUM, product = CPU_FOLD_PRODUCT, maximum = CPU_FOLD_MAX, minimum = CPU_FOLD_MIN;
 
 const cpu_kernel cpu_reduce_kernels[] = {
     {"sum.dim_IntList", reduce_dimensions, &sum},
-    {"mean.dim", reduce_dimensions, &mean},
+    {"mean.dim", mean, &sum},
+    {"prod.dim_int", reduce_one_dimension, &product},
     {"amax", reduce_dimensions, &maximum},
     {"amin", reduce_dimensions, &minimum},
-    {"max.dim", reduce_with_positions, &maximum},
-    {"min.dim", reduce_with_positions, &minimum},
+    {"max.dim", reduce_one_dimension, &maximum},
+    {"min.dim", reduce_one_dimension, &minimum},
     {0},
 };

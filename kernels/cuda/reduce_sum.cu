@@ -1,4 +1,4 @@
-/* Sums and means. */
+/* Sums, means and products. */
 #include "cuda/families.h"
 #include "cuda/reduce.cuh"
 
@@ -34,6 +34,31 @@ struct Sum {
     }
 };
 
+template <class C>
+struct Product {
+    using Input = C;
+    using Value = C;
+    static constexpr bool packs_results = false;
+
+    Elements result;
+
+    DEVICE C identity() const {
+        return convert<C>(1);
+    }
+
+    DEVICE C term(C input, int64_t) const {
+        return input;
+    }
+
+    DEVICE C combine(C a, C b) const {
+        return times(a, b);
+    }
+
+    DEVICE void finish(int64_t offset, C product) const {
+        result.store(offset, product);
+    }
+};
+
 static tn_kernel_result sum_and_divide(const tn_kernel_call *call, const tn_array *to, const tn_array *from,
                                        uint32_t dims, int64_t divisor) {
     return with_compute(from->dtype, [&](auto zero) {
@@ -54,8 +79,15 @@ static tn_kernel_result mean(const tn_kernel_call *call) {
     return sum_and_divide(call, call->results, input, bits_of(call->args[1].dims), input->numel / call->results->numel);
 }
 
+static tn_kernel_result product(const tn_kernel_call *call) {
+    const tn_array *input = call->args[0].array;
+    return with_compute(input->dtype, [&](auto zero) {
+        return reduce(call, Product<decltype(zero)>{elements_of(call->results)}, input, 1u << call->args[1].integer);
+    });
+}
+
 tn_status register_sums() {
-    return register_kernels({{"sum.dim_IntList", sum}, {"mean.dim", mean}});
+    return register_kernels({{"sum.dim_IntList", sum}, {"mean.dim", mean}, {"prod.dim_int", product}});
 }
 
 } // namespace tensor_cuda

@@ -1,20 +1,26 @@
-/* Sums and extremes of SCALAR, along the rows or down the columns of a patch. `fold` is always a constant. */
+/* Sums, products and extremes of SCALAR, along the rows or down the columns of a patch. `fold` is always constant. */
 
 static ALWAYS_INLINE SCALAR fold_identity(cpu_fold fold) {
     if (fold == CPU_FOLD_SUM)
         return 0;
+    if (fold == CPU_FOLD_PRODUCT)
+        return 1;
     return fold == CPU_FOLD_MAX ? LOWEST : HIGHEST;
 }
 
 static ALWAYS_INLINE SCALAR fold_two(cpu_fold fold, SCALAR a, SCALAR b) {
     if (fold == CPU_FOLD_SUM)
         return a + b;
+    if (fold == CPU_FOLD_PRODUCT)
+        return a * b;
     return fold == CPU_FOLD_MAX ? NAME(maximum)(a, b) : NAME(minimum)(a, b);
 }
 
 static ALWAYS_INLINE vector fold_vectors(cpu_fold fold, vector a, vector b) {
     if (fold == CPU_FOLD_SUM)
         return a + b;
+    if (fold == CPU_FOLD_PRODUCT)
+        return a * b;
     return choose_values((mask_vector)(fold == CPU_FOLD_MAX ? a > b : a < b) | unordered(a), a, b);
 }
 
@@ -141,12 +147,15 @@ static ALWAYS_INLINE void find_in_columns(cpu_fold fold, SCALAR *restrict best, 
     }
 
 BIND_START(sum_start, CPU_FOLD_SUM)
+BIND_START(product_start, CPU_FOLD_PRODUCT)
 BIND_START(max_start, CPU_FOLD_MAX)
 BIND_START(min_start, CPU_FOLD_MIN)
 BIND_FOLD(sum_rows, fold_rows, CPU_FOLD_SUM)
+BIND_FOLD(product_rows, fold_rows, CPU_FOLD_PRODUCT)
 BIND_FOLD(max_rows, fold_rows, CPU_FOLD_MAX)
 BIND_FOLD(min_rows, fold_rows, CPU_FOLD_MIN)
 BIND_FOLD(sum_columns, fold_columns, CPU_FOLD_SUM)
+BIND_FOLD(product_columns, fold_columns, CPU_FOLD_PRODUCT)
 BIND_FOLD(max_columns, fold_columns, CPU_FOLD_MAX)
 BIND_FOLD(min_columns, fold_columns, CPU_FOLD_MIN)
 BIND_FIND(find_max_in_rows, find_in_rows, CPU_FOLD_MAX)
@@ -156,6 +165,7 @@ BIND_FIND(find_min_in_columns, find_in_columns, CPU_FOLD_MIN)
 
 static const cpu_fold_loops folds[CPU_FOLD_COUNT] = {
     [CPU_FOLD_SUM] = {sum_start, sum_rows, sum_columns, NULL, NULL},
+    [CPU_FOLD_PRODUCT] = {product_start, product_rows, product_columns, NULL, NULL},
     [CPU_FOLD_MAX] = {max_start, max_rows, max_columns, find_max_in_rows, find_max_in_columns},
     [CPU_FOLD_MIN] = {min_start, min_rows, min_columns, find_min_in_rows, find_min_in_columns},
 };

@@ -1,5 +1,5 @@
 /* The largest and smallest elements along dimensions, and where they are. */
-#include "ops/ops.h"
+#include "ops/reduce/reduce.h"
 
 static bool extremes_exist(const tn_op_call *call, const tn_dims *dims) {
     const tn_array *self = tn_arg_array(call, 0);
@@ -90,6 +90,24 @@ const tn_op min_op = {
 
 tn_tensor *tn_min(tn_tensor *self) {
     return CALL(min_op, TENSOR(self));
+}
+
+static void aminmax_compose(tn_op_call *call) {
+    tn_dims dims = arg_is_none(call, 1) ? TN_NO_DIMS : TN_DIMS(tn_arg_int(call, 1));
+    if (!list_reduced_dims(call, &dims, tn_arg_array(call, 0)->ndim) || !extremes_exist(call, &dims))
+        return;
+    tn_set_result(call, 0, tn_amin(tn_arg_tensor(call, 0), dims, tn_arg_int(call, 2)));
+    tn_set_result(call, 1, tn_amax(tn_arg_tensor(call, 0), dims, tn_arg_int(call, 2)));
+}
+
+const tn_op aminmax_op = {
+    SCHEMA("aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)"),
+    .tags = TN_OP_REDUCTION,
+    .compose = aminmax_compose,
+};
+
+tn_status tn_aminmax(tn_tensor *self, int64_t dim, bool keepdim, tn_tensor **min, tn_tensor **max) {
+    return call_for_pair(&aminmax_op, TN_ARGS(TENSOR(self), INT(dim), BOOL(keepdim)), min, max);
 }
 
 /* ---- With indices ---- */

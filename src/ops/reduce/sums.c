@@ -1,5 +1,5 @@
-/* Sums and means. */
-#include "ops/ops.h"
+/* Sums and means, with or without the NaNs. */
+#include "ops/reduce/reduce.h"
 
 /* `natural` is what a kernel gives for this input. Any other dtype is reached by converting. */
 static void define_sum(tn_op_call *call, tn_dtype natural, enum dtype_set allowed) {
@@ -32,8 +32,7 @@ static void spread(tn_backward_step *step, tn_tensor *grad) {
 /* ---- sum ---- */
 
 static void sum_shape(tn_op_call *call) {
-    tn_dtype dtype = tn_arg_array(call, 0)->dtype;
-    define_sum(call, dtype_is_inexact(dtype) ? dtype : TN_INT64, ANY_DTYPE);
+    define_sum(call, summed_dtype(tn_arg_array(call, 0)->dtype), ANY_DTYPE);
 }
 
 static void sum_derivative(tn_backward_step *step) {
@@ -107,11 +106,8 @@ static void mean_shape(tn_op_call *call) {
 }
 
 static void mean_derivative(tn_backward_step *step) {
-    const tn_array *self = tn_saved_array(step, 0);
     tn_dims dims = tn_saved_dims(step, 1);
-    int64_t count = 1;
-    for (int i = 0; i < dims.count; i++)
-        count *= self->shape[dims.at[i]];
+    int64_t count = term_count(tn_saved_array(step, 0), &dims);
     spread(step, CALL(div_op, TENSOR(tn_result_grad(step, 0)), INT(count)));
 }
 
@@ -143,4 +139,62 @@ tn_tensor *tn_mean_dim(tn_tensor *self, tn_dims dims, bool keepdim) {
 
 tn_tensor *tn_mean_with(tn_tensor *self, tn_dims dims, bool keepdim, tn_dtype dtype) {
     return CALL(mean_dim_op, TENSOR(self), DIMS(&dims), BOOL(keepdim), INT(dtype));
+}
+
+/* ---- Without the NaNs ---- */
+
+static void nansum_compose(tn_op_call *call) {
+    tn_dtype dtype = tn_arg_array(call, 0)->dtype;
+    tn_tensor *x = tn_arg_tensor(call, 0);
+    if (!check_dtype(call, dtype, ORDERED))
+        return;
+    x = dtype_is_inexact(dtype) ? tn_where(tn_eq(x, x), x, tn_int(0)) : x;
+    FORWARD(call, sum_dim_op, TENSOR(x), tn_arg_value(call, 1), tn_arg_value(call, 2), tn_arg_value(call, 3));
+}
+
+const tn_op nansum_op = {
+    SCHEMA("nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor"),
+    .tags = TN_OP_REDUCTION,
+    .compose = nansum_compose,
+};
+
+tn_tensor *tn_nansum(tn_tensor *self) {
+    return CALL(nansum_op, TENSOR(self));
+}
+
+tn_tensor *tn_nansum_dim(tn_tensor *self, tn_dims dims, bool keepdim) {
+    return CALL(nansum_op, TENSOR(self), DIMS(&dims), BOOL(keepdim));
+}
+
+tn_tensor *tn_nansum_with(tn_tensor *self, tn_dims dims, bool keepdim, tn_dtype dtype) {
+    return CALL(nansum_op, TENSOR(self), DIMS(&dims), BOOL(keepdim), INT(dtype));
+}
+
+static void nanmean_compose(tn_op_call *call) {
+    tn_dtype own = tn_arg_array(call, 0)->dtype, dtype = arg_dtype(call, 3, own);
+    if (!check_dtype(call, own, REALS) || !check_dtype(call, dtype, REALS))
+        return;
+    tn_dims dims = tn_arg_dims(call, 1);
+    bool keepdim = tn_arg_int(call, 2);
+    tn_tensor *x = widened(tn_to_dtype(tn_arg_tensor(call, 0), dtype)), *counted = tn_eq(x, x);
+    tn_tensor *sums = tn_sum_dim(tn_where(counted, x, tn_int(0)), dims, keepdim);
+    tn_set_result(call, 0, tn_to_dtype(tn_div(sums, tn_sum_dim(counted, dims, keepdim)), dtype));
+}
+
+const tn_op nanmean_op = {
+    SCHEMA("nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor"),
+    .tags = TN_OP_REDUCTION,
+    .compose = nanmean_compose,
+};
+
+tn_tensor *tn_nanmean(tn_tensor *self) {
+    return CALL(nanmean_op, TENSOR(self));
+}
+
+tn_tensor *tn_nanmean_dim(tn_tensor *self, tn_dims dims, bool keepdim) {
+    return CALL(nanmean_op, TENSOR(self), DIMS(&dims), BOOL(keepdim));
+}
+
+tn_tensor *tn_nanmean_with(tn_tensor *self, tn_dims dims, bool keepdim, tn_dtype dtype) {
+    return CALL(nanmean_op, TENSOR(self), DIMS(&dims), BOOL(keepdim), INT(dtype));
 }

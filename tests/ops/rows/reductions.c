@@ -1,40 +1,5 @@
 /* Rows for reductions. */
-#include "ops/table/model.h"
-
-/* The input's shape with 1 for each reduced dimension, and the result's own shape. */
-struct reduction {
-    struct array input;
-    tn_dims kept, shape;
-};
-
-static bool is_reduced(const struct model *model, int64_t dim, int64_t ndim) {
-    tn_value value = model->args[1];
-    tn_dims dims = value.kind == TN_VALUE_DIMS ? *value.as.dims : TN_NO_DIMS;
-    dims = value.kind == TN_VALUE_INT ? TN_DIMS(value.as.integer) : dims;
-    for (int64_t i = 0; i < dims.count; i++)
-        if ((dims.at[i] + ndim) % ndim == dim)
-            return true;
-    return dims.count == 0;
-}
-
-/* For the arguments (self, dim, keepdim). */
-static struct reduction reduction_of(const struct model *model) {
-    struct array input = model_array(model, 0);
-    struct reduction reduction = {input, input.shape, TN_NO_DIMS};
-    for (int64_t dim = 0; dim < input.shape.count; dim++) {
-        bool reduced = is_reduced(model, dim, input.shape.count);
-        reduction.kept.at[dim] = reduced ? 1 : input.shape.at[dim];
-        if (!reduced || model_int(model, 2, false))
-            reduction.shape.at[reduction.shape.count++] = reduction.kept.at[dim];
-    }
-    return reduction;
-}
-
-static struct array reduced_result(const struct model *model, struct reduction reduction) {
-    struct array result = model_result(model, reduction.shape);
-    result.shape = reduction.kept;
-    return result;
-}
+#include "ops/rows/reduction_model.h"
 
 static struct array add_up(struct array input, struct array sums) {
     for (int64_t i = 0; i < input.count; i++)
@@ -89,6 +54,34 @@ EXTREME_MODEL(index_of_smallest, -1, INDICES)
 EXTREME_MODEL(largest_with_index, 1, BOTH)
 EXTREME_MODEL(smallest_with_index, -1, BOTH)
 
+static void both_extremes(const struct model *model) {
+    smallest(model);
+    largest(model);
+}
+
+/* Defines a model that starts each result at `start`, joins each element `x` to its `total`, and gives `result`. */
+#define FOLD_MODEL(name, start, join, result)                                                                          \
+    static number name##_of(struct terms terms, double unused) {                                                       \
+        number total = (start), numbers = 0;                                                                           \
+        for (int64_t i = 0; i < terms.count; i++) {                                                                    \
+            number x = terms.at[i];                                                                                    \
+            total = (join);                                                                                            \
+            numbers += !isnan(creal(x));                                                                               \
+        }                                                                                                              \
+        (void)unused, (void)numbers;                                                                                   \
+        return (result);                                                                                               \
+    }                                                                                                                  \
+    static void name(const struct model *model) {                                                                      \
+        summarise(model, reduction_of(model), name##_of, 0);                                                           \
+    }
+FOLD_MODEL(product, 1, cimag(x) == 0 && cimag(total) == 0 ? creal(total) * creal(x) : total * x, total)
+FOLD_MODEL(all, 1, total != 0 && x != 0, total)
+FOLD_MODEL(any, 0, total != 0 || x != 0, total)
+FOLD_MODEL(count_nonzero, 0, total + (x != 0), total)
+FOLD_MODEL(nansum, 0, isnan(creal(x)) ? total : total + x, total)
+FOLD_MODEL(nanmean, 0, isnan(creal(x)) ? total : total + x, creal(total) / creal(numbers))
+FOLD_MODEL(logsumexp, 0, total + exp(x), log(total))
+
 #define OVER_ALL "<2,3>", "<>", "<300>", "real: <4>{1,nan,inf,2}"
 #define OVER_ONE                                                                                                       \
     "<2,3> 1", "<2,3,4> -2 True", "<> 0", "<0,3> 1", "<67> 0", "<35,19> 0", "<3,130> 1", "<2,4>{1,3,3,1} 1",           \
@@ -122,3 +115,37 @@ ROW("argmax", ORDERED,
 ROW("argmin", ORDERED,
     {OVER_ONE, OVER_ALL, "<2,3> None True", "<0,3> 0 ! SHAPE argmin: dimension 0 of shape [0, 3] is empty"},
     .results = {INDEX}, .model = index_of_smallest);
+ROW("aminmax", BOOL | ORDERED,
+    {"<2,3>", "<>", "<2,3,4> -2 True", "<2,3> None True", "<0,3> 1", "real: <2,2>{1,nan,inf,2} 1",
+     "<0,3> 0 ! SHAPE aminmax: dimension 0 of shape [0, 3] is empty"},
+    .model = both_extremes);
+
+#define OVER_FEW                                                                                                       \
+    "<2,3> 1", "<2,3,4> [2,0] True", "<> 0", "<0,3> 1", "<19,3> 0", "<2,3> 2 ! INDEX dimension 2 is out of range"
+
+ROW("prod", ALL, {"<2,3>", "<>", "<0,2>", "ordered: <3> float64 -> float64<>"}, .results = {SUMMED}, .model = product);
+ROW("prod.dim_int", ALL,
+    {"<2,3> 1", "<2,3,4> -2 True", "<> 0", "<0,3> 1", "<0,3> 0", "<2,35>{1,2,1,1,1,1,1,-1} 1", "<9,17>{1,-2,1,1,3} 0",
+     "real: <2,2>{inf,2,nan,0} 1", "ordered: <2,3> 0 False float64 -> float64<3>",
+     "<2,3> 2 ! INDEX prod: dimension 2 is out of range"},
+    .results = {SUMMED}, .model = product);
+
+#define TRUTHS "<2,3>{0,1,0,2,3,1} 1", "<2,3>{0,0,1} [0] True", "<67>{0}", "<>{3}", "<0,3> 0", "real: <2>{nan,-0.0}"
+
+ROW("all.dims", ALL, {TRUTHS, "<3>{0,1,1} [] -> <3>{0,1,1}", "<2> 1 ! INDEX all: dimension 1 is out of range"},
+    .results = {OLD_TRUTH}, .model = all);
+ROW("any.dims", ALL, {TRUTHS, "<2,3>{0,0,1} None True"}, .results = {OLD_TRUTH}, .model = any);
+ROW("count_nonzero", ALL, {"<2,3>{0,1,0,2,3,1} 1", "<2,3,2>{0,0,1} [0,2]", "<2,3>{0,2} []", "<>{3}", "<0,3> 0"},
+    .results = {INDEX}, .model = count_nonzero);
+ROW("nansum", BOOL | ORDERED,
+    {OVER_FEW, "<2,3>", "real: <2,3>{1,nan,2,nan,nan,nan} 1", "real: <2>{nan,3} None False int32 -> int32<>{3}"},
+    .results = {SUMMED}, .model = nansum);
+ROW("nanmean", REAL,
+    {OVER_FEW, "<2,3>", "<2,0> 1", "<2,3>{1,nan,2,nan,nan,nan} 1", "<2,3> 0 False float64 -> float64<3>"},
+    .model = nanmean);
+ROW("logsumexp", ALL,
+    {"+<2,3> 1", "+<2,3,4> [2,0] True", "+<> 0", "<0,3> 1", "real: const <2,0> 1", "ordered: <19,3> []",
+     "real: <4,2>{1000,1000,-inf,-inf,inf,inf,nan,inf} 1 -> <4>{1000.693147,-inf,inf,nan}",
+     "<2,3> 2 ! INDEX logsumexp: dimension 2 is out of range"},
+    .results = {FLOATING}, .model = logsumexp);
+ROW("_logsumexp", REAL, {"<3,67> 1 False", "<67,3> 0 True"}, .results = {STATISTIC}, .model = logsumexp);

@@ -53,6 +53,7 @@ enum result_rule {
     REAL_PART, /* the real dtype of a complex one */
     STATISTIC, /* float32 for the 16-bit reals */
     TRUTH,     /* bool */
+    OLD_TRUTH, /* bool, but uint8 for uint8 */
     INDEX,     /* int64 */
     HOST_INDEX /* int64, on the CPU whatever the device */
 };

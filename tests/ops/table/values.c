@@ -23,6 +23,8 @@ static tn_dtype result_dtype(const struct trial *trial, int64_t index) {
         return tn_promote_types(dtype, TN_FLOAT32);
     case TRUTH:
         return TN_BOOL;
+    case OLD_TRUTH:
+        return dtype == TN_UINT8 ? TN_UINT8 : TN_BOOL;
     case INDEX:
     case HOST_INDEX:
         return TN_INT64;
