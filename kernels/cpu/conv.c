@@ -2,11 +2,13 @@
 #include <string.h>
 
 #include "cpu/conv.h"
+#include "cpu/window.h"
 
 typedef enum conv_role { CONV_INPUT, CONV_WEIGHT, CONV_OUTPUT } conv_role;
 
 typedef struct conv_op {
     conv_role roles[3]; /* of the first two arguments, and of the result */
+    int bias;           /* its place among the arguments, or 0 */
     tn_kernel_result (*tuned)(const tn_kernel_call *call, const conv_problem *problem);
 } conv_op;
 
@@ -15,43 +17,43 @@ typedef struct plain_job {
     conv_role result;
 } plain_job;
 
+/* Sizes or settings, from a list that has them for two or three axes. */
+static void fill_axes(int64_t values[CONV_AXES], const int64_t *list, int64_t count, int64_t flat) {
+    values[CONV_Z] = count == 3 ? list[0] : flat;
+    values[CONV_Y] = list[count - 2];
+    values[CONV_X] = list[count - 1];
+}
+
 static conv_image image_of(const tn_array *array, bool channels_last) {
-    int64_t channels = array->shape[1], height = array->shape[2], width = array->shape[3];
-    int64_t pixel = channels_last ? channels : 1;
-    return (conv_image){.data = array->data,
-                        .batch = array->shape[0],
-                        .channels = channels,
-                        .size = {height, width},
-                        .batch_stride = channels * height * width,
-                        .channel_stride = channels_last ? 1 : height * width,
-                        .stride = {width * pixel, pixel}};
+    conv_image image = {.data = array->data, .batch = array->shape[0], .channels = array->shape[1]};
+    fill_axes(image.size, array->shape + 2, array->ndim - 2, 1);
+    int64_t pixels = image.size[CONV_Z] * image.size[CONV_Y] * image.size[CONV_X];
+    image.batch_stride = image.channels * pixels;
+    image.channel_stride = channels_last ? 1 : pixels;
+    image.stride[CONV_X] = channels_last ? image.channels : 1;
+    image.stride[CONV_Y] = image.size[CONV_X] * image.stride[CONV_X];
+    image.stride[CONV_Z] = image.size[CONV_Y] * image.stride[CONV_Y];
+    return image;
 }
 
-static int64_t offset_in(const conv_image *image, int64_t batch, int64_t channel, int64_t y, int64_t x) {
-    return batch * image->batch_stride + channel * image->channel_stride + y * image->stride[CONV_Y] +
-           x * image->stride[CONV_X];
+static tap_range outputs_of_tap(const conv_problem *problem, int axis, int64_t tap) {
+    return range_of_tap(tap * problem->dilation[axis] - problem->padding[axis], problem->stride[axis],
+                        problem->input.size[axis], problem->output.size[axis]);
 }
 
-/* The outputs along one axis for which a tap lies within the input, and where that tap of output 0 would lie. */
-typedef struct tap_range {
-    int64_t begin, end, origin;
-} tap_range;
-
-static tap_range range_of_tap(const conv_problem *problem, int axis, int64_t tap) {
-    int64_t origin = tap * problem->dilation[axis] - problem->padding[axis], stride = problem->stride[axis];
-    int64_t end = divide_up(larger(problem->input.size[axis] - origin, 0), stride);
-    return (tap_range){divide_up(larger(-origin, 0), stride), smaller(end, problem->output.size[axis]), origin};
-}
-
-/* to[i * steps[0]] += a[i * steps[1]] * b[i * steps[2]], in float or double. */
+/* to[i * steps[0]] += a[i * steps[1]] * b[i * steps[2]], in float, double or int64_t. */
 static void add_products(const conv_problem *problem, void *const data[3], const int64_t at[3], const int64_t steps[3],
                          int64_t count) {
     if (problem->dtype == TN_FLOAT32) {
         float *to = (float *)data[0] + at[0], *a = (float *)data[1] + at[1], *b = (float *)data[2] + at[2];
         for (int64_t i = 0; i < count; i++)
             to[i * steps[0]] += a[i * steps[1]] * b[i * steps[2]];
-    } else {
+    } else if (problem->dtype == TN_FLOAT64) {
         double *to = (double *)data[0] + at[0], *a = (double *)data[1] + at[1], *b = (double *)data[2] + at[2];
+        for (int64_t i = 0; i < count; i++)
+            to[i * steps[0]] += a[i * steps[1]] * b[i * steps[2]];
+    } else {
+        int64_t *to = (int64_t *)data[0] + at[0], *a = (int64_t *)data[1] + at[1], *b = (int64_t *)data[2] + at[2];
         for (int64_t i = 0; i < count; i++)
             to[i * steps[0]] += a[i * steps[1]] * b[i * steps[2]];
     }
@@ -61,27 +63,29 @@ static void add_products(const conv_problem *problem, void *const data[3], const
 static void join_planes(const plain_job *job, int64_t image, int64_t out_channel, int64_t weight_channel) {
     const conv_problem *problem = job->problem;
     const conv_image *input = &problem->input, *weight = &problem->weight, *output = &problem->output;
+    const int64_t *stride = problem->stride, *taps = weight->size;
     int64_t in_channel = out_channel / (output->channels / problem->groups) * weight->channels + weight_channel;
-    int in = (3 + CONV_INPUT - (int)job->result) % 3, filter = (in + 1) % 3,
-        out = (in + 2) % 3; /* the result is first */
+    /* The result is first. */
+    int in = (3 + CONV_INPUT - (int)job->result) % 3, filter = (in + 1) % 3, out = (in + 2) % 3;
     void *data[3];
     int64_t at[3], steps[3];
     data[in] = input->data;
     data[filter] = weight->data;
     data[out] = output->data;
-    steps[in] = problem->stride[CONV_X] * input->stride[CONV_X];
+    steps[in] = stride[CONV_X] * input->stride[CONV_X];
     steps[filter] = 0;
     steps[out] = output->stride[CONV_X];
-    for (int64_t tap_y = 0; tap_y < weight->size[CONV_Y]; tap_y++) {
-        tap_range rows = range_of_tap(problem, CONV_Y, tap_y);
-        for (int64_t tap_x = 0; tap_x < weight->size[CONV_X]; tap_x++) {
-            tap_range columns = range_of_tap(problem, CONV_X, tap_x);
-            at[filter] = offset_in(weight, out_channel, weight_channel, tap_y, tap_x);
-            for (int64_t y = rows.begin; y < rows.end && columns.begin < columns.end; y++) {
-                at[in] = offset_in(input, image, in_channel, rows.origin + y * problem->stride[CONV_Y],
-                                   columns.origin + columns.begin * problem->stride[CONV_X]);
-                at[out] = offset_in(output, image, out_channel, y, columns.begin);
-                add_products(problem, data, at, steps, columns.end - columns.begin);
+    for (int64_t tap = 0; tap < taps[CONV_Z] * taps[CONV_Y] * taps[CONV_X]; tap++) {
+        tap_range slices = outputs_of_tap(problem, CONV_Z, tap / taps[CONV_X] / taps[CONV_Y]);
+        tap_range rows = outputs_of_tap(problem, CONV_Y, tap / taps[CONV_X] % taps[CONV_Y]);
+        tap_range columns = outputs_of_tap(problem, CONV_X, tap % taps[CONV_X]);
+        at[filter] = conv_offset(weight, out_channel, weight_channel, 0, 0, tap);
+        for (int64_t z = 0; z < slices.count && columns.count > 0; z++) {
+            for (int64_t y = 0; y < rows.count; y++) {
+                at[in] = conv_offset(input, image, in_channel, slices.position + z * stride[CONV_Z],
+                                     rows.position + y * stride[CONV_Y], columns.position);
+                at[out] = conv_offset(output, image, out_channel, slices.first + z, rows.first + y, columns.first);
+                add_products(problem, data, at, steps, columns.count);
             }
         }
     }
@@ -106,9 +110,9 @@ static void start_result(const tn_array *result, const tn_array *bias) {
         return;
     }
     tn_array along_channels = *bias;
-    along_channels.ndim = 3;
-    along_channels.shape = (const int64_t[]){bias->numel, 1, 1};
-    along_channels.strides = (const int64_t[]){1, 1, 1};
+    along_channels.ndim = result->ndim - 1;
+    along_channels.shape = (const int64_t[]){bias->numel, 1, 1, 1};
+    along_channels.strides = (const int64_t[]){1, 1, 1, 1};
     cpu_copy(result, &along_channels);
 }
 
@@ -116,21 +120,21 @@ static tn_kernel_result convolve(const tn_kernel_call *call) {
     const conv_op *op = call->data;
     const tn_kernel_arg *args = call->args;
     tn_array arrays[3], bias = {0}, *result = &arrays[op->roles[2]];
-    bool has_bias = op->roles[2] == CONV_OUTPUT && args[2].array, channels_last = args[7].integer;
+    bool has_bias = op->bias && args[op->bias].array, channels_last = args[7].integer;
     if (!cpu_widen(call, args[0].array, true, &arrays[op->roles[0]]) ||
         !cpu_widen(call, args[1].array, true, &arrays[op->roles[1]]) ||
         !cpu_widen(call, &call->results[0], false, result) ||
-        (has_bias && !cpu_widen(call, args[2].array, true, &bias)))
+        (has_bias && !cpu_widen(call, args[op->bias].array, true, &bias)))
         return TN_KERNEL_FAILED;
     conv_problem problem = {.input = image_of(&arrays[CONV_INPUT], channels_last),
                             .weight = image_of(&arrays[CONV_WEIGHT], channels_last),
                             .output = image_of(&arrays[CONV_OUTPUT], channels_last),
                             .bias = bias.data,
-                            .stride = args[3].dims->at,
-                            .padding = args[4].dims->at,
-                            .dilation = args[5].dims->at,
                             .groups = args[6].integer,
                             .dtype = result->dtype};
+    fill_axes(problem.stride, args[3].dims->at, result->ndim - 2, 1);
+    fill_axes(problem.padding, args[4].dims->at, result->ndim - 2, 0);
+    fill_axes(problem.dilation, args[5].dims->at, result->ndim - 2, 1);
     bool has_terms = args[0].array->numel > 0 && args[1].array->numel > 0;
     tn_kernel_result outcome = TN_KERNEL_DECLINED;
     if (has_terms && problem.dtype == TN_FLOAT32 && tuned_kernels_allowed())
@@ -148,9 +152,10 @@ static tn_kernel_result convolve(const tn_kernel_call *call) {
 }
 
 const cpu_kernel cpu_conv_kernels[] = {
-    {"_conv2d", convolve, &(const conv_op){{CONV_INPUT, CONV_WEIGHT, CONV_OUTPUT}, conv_forward}},
-    {"_conv2d_backward_input", convolve, &(const conv_op){{CONV_OUTPUT, CONV_WEIGHT, CONV_INPUT}, conv_backward_input}},
-    {"_conv2d_backward_weight", convolve,
-     &(const conv_op){{CONV_OUTPUT, CONV_INPUT, CONV_WEIGHT}, conv_backward_weight}},
+    {"_conv", convolve, &(const conv_op){{CONV_INPUT, CONV_WEIGHT, CONV_OUTPUT}, 2, conv_forward}},
+    {"_conv_backward_input", convolve,
+     &(const conv_op){{CONV_OUTPUT, CONV_WEIGHT, CONV_INPUT}, 8, conv_backward_input}},
+    {"_conv_backward_weight", convolve,
+     &(const conv_op){{CONV_OUTPUT, CONV_INPUT, CONV_WEIGHT}, 0, conv_backward_weight}},
     {0},
 };

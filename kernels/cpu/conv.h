@@ -5,26 +5,36 @@
    was. The register tile then reads its patches from that buffer through tables of offsets.
 
    Wide 3 x 3 layers use Winograd's method instead: a box is cut into 2 x 2 squares, each becomes 16 points, and there
-   is one product for each point. */
+   is one product for each point.
+
+   In a volume, each slice of the output counts as an image. The slices of the input that it reads are staged side by
+   side, as if they were more channels, so all that follows the staging works in two dimensions. */
 #ifndef KERNELS_CPU_CONV_H
 #define KERNELS_CPU_CONV_H
 
 #include "cpu/loops.h"
 
-enum { CONV_Y, CONV_X };
+enum { CONV_Y, CONV_X, CONV_Z, CONV_AXES };
 
-/* A 4-d array. For a weight, `batch` is the output's channels. Strides count elements. */
+/* A 4-d array, which has a depth of 1, or a 5-d one. For a weight, `batch` is the output's channels. Strides count
+ * elements. */
 typedef struct conv_image {
     void *data;
-    int64_t batch, channels, size[2];
-    int64_t batch_stride, channel_stride, stride[2];
+    int64_t batch, channels, size[CONV_AXES];
+    int64_t batch_stride, channel_stride, stride[CONV_AXES];
 } conv_image;
+
+static inline int64_t conv_offset(const conv_image *image, int64_t batch, int64_t channel, int64_t z, int64_t y,
+                                  int64_t x) {
+    return batch * image->batch_stride + channel * image->channel_stride + z * image->stride[CONV_Z] +
+           y * image->stride[CONV_Y] + x * image->stride[CONV_X];
+}
 
 /* The three arrays, or their gradients, in a compute type. None is empty. */
 typedef struct conv_problem {
     conv_image input, weight, output;
-    const void *bias; /* may be NULL */
-    const int64_t *stride, *padding, *dilation;
+    const void *bias; /* for the channels of the result; may be NULL */
+    int64_t stride[CONV_AXES], padding[CONV_AXES], dilation[CONV_AXES];
     int64_t groups;
     tn_dtype dtype;
 } conv_problem;
@@ -43,7 +53,7 @@ typedef struct conv_axis {
     int64_t origin, step, taps, tap_step;
 } conv_axis;
 
-/* Some images, and a rectangle of the output in each. */
+/* Some images or slices, and a rectangle of the output in each. */
 typedef struct conv_box {
     int64_t image, images;
     int64_t first[2], size[2];
@@ -66,12 +76,12 @@ typedef struct conv_panel {
 
 typedef struct conv_plan {
     conv_image source, target;
-    conv_axis axes[2];
+    conv_axis axes[CONV_AXES];
     conv_columns columns;
     int64_t panels, widest; /* of all groups; and the stride of the widest, packed */
     bool winograd;
     int64_t side;  /* of a square: 2 for Winograd's method, and otherwise 1 */
-    int64_t terms; /* the taps of a patch, or the points of a square, times a group's inputs */
+    int64_t terms; /* the taps of a patch, or the points of a square, times its depth and a group's inputs */
     conv_box largest;
     int64_t boxes, squares; /* the squares of the largest box */
     conv_image staged;      /* the layout of a staged box, without data */
@@ -94,16 +104,18 @@ typedef struct conv_work {
     int64_t target_stride[2], target_corners[CONV_BOX_PIXELS];
 } conv_work;
 
-conv_axis conv_forward_axis(const conv_problem *problem, int axis);
+/* A plan from the input to the output, with its images and axes. */
+conv_plan conv_forward_plan(const conv_problem *problem);
 /* Completes a plan that has its images and axes. False means that staging would be too wasteful. */
 bool conv_plan_boxes(conv_plan *plan, int64_t groups);
 conv_panel conv_panel_at(const conv_columns *columns, int64_t index);
 /* How many threads a plan's arithmetic is worth. */
 int64_t conv_part_count(const conv_plan *plan);
 
-/* The offset of each tap and channel of a patch, given a step along each axis and one between channels. */
-void conv_patch_offsets(const conv_plan *plan, int64_t *offsets, const int64_t tap_strides[2], int64_t channel_stride,
-                        bool channels_last);
+/* The offset of each tap and channel of a patch, given a step along each axis and one between channels. The
+   order is a contiguous weight's or, with `channels_last`, rows, columns, slices and then channels. */
+void conv_patch_offsets(const conv_plan *plan, int64_t *offsets, const int64_t tap_strides[CONV_AXES],
+                        int64_t channel_stride, bool channels_last);
 void conv_staged_patch(const conv_plan *plan, int64_t *offsets, bool channels_last);
 
 void conv_start_work(conv_work *work, const conv_plan *plan, float *buffer);
@@ -114,11 +126,16 @@ void conv_enter_panel(conv_work *work, int64_t index, bool reading);
 void conv_leave_panel(const conv_work *work);
 
 static inline int64_t conv_patch_size(const conv_plan *plan) {
-    return plan->axes[CONV_Y].taps * plan->axes[CONV_X].taps * plan->columns.inputs;
+    return plan->axes[CONV_Y].taps * plan->axes[CONV_X].taps * plan->axes[CONV_Z].taps * plan->columns.inputs;
 }
 
-static inline bool conv_has_adjacent_channels(const conv_image *image) {
-    return image->channel_stride == 1 || image->channels == 1;
+/* The images, or the slices of all the volumes. */
+static inline int64_t conv_slice_count(const conv_image *image) {
+    return image->batch * image->size[CONV_Z];
+}
+
+static inline bool conv_is_channels_last(const conv_image *image) {
+    return (image->channel_stride == 1 || image->channels == 1) && image->size[CONV_Z] == 1;
 }
 
 /* ---- Winograd's method ---- */

@@ -10,7 +10,7 @@ typedef struct conv_pass {
     const float *bias;
     /* The weight of the first tap, and the steps from it. */
     const float *weight;
-    int64_t tap_strides[2], input_stride, output_stride, group_stride;
+    int64_t tap_strides[CONV_AXES], input_stride, output_stride, group_stride;
 
     int64_t depth, panel_floats;
     bool is_consecutive;
@@ -126,12 +126,10 @@ static tn_kernel_result run_pass(const tn_kernel_call *call, conv_pass *pass, in
 tn_kernel_result conv_forward(const tn_kernel_call *call, const conv_problem *problem) {
     const conv_image *weight = &problem->weight;
     conv_pass pass = {
-        .plan = {.source = problem->input,
-                 .target = problem->output,
-                 .axes = {conv_forward_axis(problem, CONV_Y), conv_forward_axis(problem, CONV_X)}},
+        .plan = conv_forward_plan(problem),
         .bias = problem->bias,
         .weight = weight->data,
-        .tap_strides = {weight->stride[CONV_Y], weight->stride[CONV_X]},
+        .tap_strides = {weight->stride[CONV_Y], weight->stride[CONV_X], weight->stride[CONV_Z]},
         .input_stride = weight->channel_stride,
         .output_stride = weight->batch_stride,
         .group_stride = weight->batch / problem->groups * weight->batch_stride,
@@ -162,19 +160,21 @@ static void select_phase(conv_pass *pass, const conv_problem *problem, int axis,
 tn_kernel_result conv_backward_input(const tn_kernel_call *call, const conv_problem *problem) {
     const conv_image *weight = &problem->weight;
     pass_memory memory = {0};
-    for (int64_t y = 0; y < smaller(problem->stride[CONV_Y], problem->input.size[CONV_Y]); y++) {
-        for (int64_t x = 0; x < smaller(problem->stride[CONV_X], problem->input.size[CONV_X]); x++) {
-            conv_pass pass = {.plan = {.source = problem->output, .target = problem->input},
-                              .weight = weight->data,
-                              .input_stride = weight->batch_stride,
-                              .output_stride = weight->channel_stride,
-                              .group_stride = weight->batch / problem->groups * weight->batch_stride};
-            select_phase(&pass, problem, CONV_Y, y);
-            select_phase(&pass, problem, CONV_X, x);
-            tn_kernel_result outcome = run_pass(call, &pass, problem->groups, &memory);
-            if (outcome != TN_KERNEL_DONE)
-                return outcome;
-        }
+    int64_t phases[CONV_AXES];
+    for (int axis = 0; axis < CONV_AXES; axis++)
+        phases[axis] = smaller(problem->stride[axis], problem->input.size[axis]);
+    tn_kernel_result outcome = TN_KERNEL_DONE;
+    for (int64_t i = 0; i < phases[CONV_Z] * phases[CONV_Y] * phases[CONV_X] && outcome == TN_KERNEL_DONE; i++) {
+        conv_pass pass = {.plan = {.source = problem->output, .target = problem->input},
+                          .bias = problem->bias,
+                          .weight = weight->data,
+                          .input_stride = weight->batch_stride,
+                          .output_stride = weight->channel_stride,
+                          .group_stride = weight->batch / problem->groups * weight->batch_stride};
+        select_phase(&pass, problem, CONV_Z, i / phases[CONV_X] / phases[CONV_Y]);
+        select_phase(&pass, problem, CONV_Y, i / phases[CONV_X] % phases[CONV_Y]);
+        select_phase(&pass, problem, CONV_X, i % phases[CONV_X]);
+        outcome = run_pass(call, &pass, problem->groups, &memory);
     }
-    return TN_KERNEL_DONE;
+    return outcome;
 }

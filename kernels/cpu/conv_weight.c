@@ -66,10 +66,12 @@ static void add_share(int64_t part, int64_t begin, int64_t end, void *data) {
  */
 static void store_panel(const weight_job *job, const conv_panel *panel, const float *sums) {
     const conv_image *weight = job->weight;
-    int64_t runs = conv_has_adjacent_channels(weight) ? 1 : weight->size[CONV_Y] * weight->size[CONV_X];
+    int64_t depth = weight->size[CONV_Z], area = weight->size[CONV_Y] * weight->size[CONV_X];
+    int64_t runs = conv_is_channels_last(weight) ? 1 : depth * area;
     int64_t size = sizeof(float), length = conv_patch_size(&job->plan) / runs, widest = job->plan.widest;
     for (int64_t run = 0; run < runs; run++) {
-        float *first = (float *)weight->data + panel->target_channel * weight->batch_stride + run;
+        float *first =
+            (float *)weight->data + panel->target_channel * weight->batch_stride + run % depth * area + run / depth;
         cpu_patch to = {(char *)first, length, panel->columns, runs * size, weight->batch_stride * size, TN_FLOAT32};
         cpu_patch from = {
             (char *)(sums + run * length * widest), length, panel->columns, widest * size, size, TN_FLOAT32};
@@ -94,10 +96,7 @@ static void finish_panels(int64_t begin, int64_t end, void *data) {
 }
 
 tn_kernel_result conv_backward_weight(const tn_kernel_call *call, const conv_problem *problem) {
-    weight_job job = {.plan = {.source = problem->input,
-                               .target = problem->output,
-                               .axes = {conv_forward_axis(problem, CONV_Y), conv_forward_axis(problem, CONV_X)}},
-                      .weight = &problem->weight};
+    weight_job job = {.plan = conv_forward_plan(problem), .weight = &problem->weight};
     const conv_plan *plan = &job.plan;
     if (!conv_plan_boxes(&job.plan, problem->groups))
         return TN_KERNEL_DECLINED;

@@ -6,15 +6,14 @@
 #define MIN_SQUARES 256
 
 bool winograd_suits(const conv_plan *plan) {
-
-    int64_t squares = plan->target.batch, pixels = plan->target.batch;
+    int64_t squares = conv_slice_count(&plan->target), pixels = squares;
     for (int axis = CONV_Y; axis <= CONV_X; axis++) {
         if (plan->axes[axis].taps != 3 || plan->axes[axis].step != 1 || plan->axes[axis].tap_step != 1)
             return false;
         squares *= divide_up(plan->target.size[axis], 2);
         pixels *= plan->target.size[axis];
     }
-    return plan->columns.groups == 1 && smaller(plan->columns.inputs, plan->columns.outputs) >= MIN_CHANNELS &&
+    return plan->columns.groups == 1 && smaller(plan->staged.channels, plan->columns.outputs) >= MIN_CHANNELS &&
            squares >= MIN_SQUARES && pixels >= 3 * squares;
 }
 
@@ -28,7 +27,7 @@ int64_t winograd_point_stride(const conv_plan *plan, int64_t channels) {
 }
 
 void winograd_transform_weights(const conv_plan *plan, cpu_transform kind, float *weights, int64_t width) {
-    int64_t floats = plan->columns.inputs * width;
+    int64_t floats = plan->staged.channels * width;
     cpu_active->transform_squares(kind, &(cpu_squares){.pixels = weights,
                                                        .corners = (const int64_t[]){0},
                                                        .row_stride = 3 * floats,
@@ -46,10 +45,10 @@ static cpu_squares source_squares(const conv_work *work) {
                          .row_stride = plan->staged.stride[CONV_Y],
                          .column_stride = plan->staged.stride[CONV_X],
                          .points = work->source_points,
-                         .point_stride = winograd_point_stride(plan, plan->source.channels),
-                         .square_stride = square_stride(plan->source.channels),
+                         .point_stride = winograd_point_stride(plan, plan->staged.channels),
+                         .square_stride = square_stride(plan->staged.channels),
                          .count = work->squares,
-                         .channels = plan->source.channels};
+                         .channels = plan->staged.channels};
 }
 
 static cpu_squares target_squares(const conv_work *work) {

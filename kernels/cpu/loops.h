@@ -121,25 +121,6 @@ typedef struct cpu_optimizer {
 /* `arrays` holds the parameter, its gradient and the optimizer's state, in the order of the op's arguments. */
 typedef void (*cpu_update)(const cpu_optimizer *optimizer, int64_t step, void *const *arrays, int64_t count);
 
-/* ---- Pooling ---- */
-
-/* The part of a pooling window that lies within a plane. Positions are `row * width + column`. */
-typedef struct cpu_window {
-    int64_t first;
-    int64_t rows, columns;
-    int64_t row_step, column_step;
-} cpu_window;
-
-/* The maximum of each of `count` neighbouring windows, in each channel. */
-typedef struct cpu_pooling {
-    void *out;
-    int64_t *indices;
-    const void *image;
-    const cpu_window *windows;
-    int64_t count, channels;
-    int64_t input_plane, output_plane; /* the steps between channels; 0 if channels are last */
-} cpu_pooling;
-
 /* ---- The loops of one compute type. A member is NULL where the type has no such op. ---- */
 
 typedef struct cpu_loops {
@@ -163,7 +144,6 @@ typedef struct cpu_loops {
     const cpu_fold_loops *folds; /* by cpu_fold */
     const cpu_softmax_loops *softmax;
     cpu_update sgd, adamw;
-    void (*max_pool)(const cpu_pooling *job);
 
     /* Make `count` numbers from Philox's words. For `normal`, the count is a multiple of twice `lanes`. */
     void (*uniform)(void *out, const uint32_t *words, int64_t count, double from, double to);

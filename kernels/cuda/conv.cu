@@ -5,89 +5,109 @@
 
 namespace tensor_cuda {
 
-template <class T>
 struct PlainConvolution {
-    T *x, *w, *y;
-    const T *bias;
+    Elements x, w, y, bias;
     Images input, weight, output;
     Window window;
     Divider group_inputs, group_outputs; /* the channels in one group */
+
+    /* Calls `visit` with the row, column and slice of each tap. */
+    template <class Visit>
+    DEVICE void visit_taps(Visit visit) const {
+#pragma unroll 1
+        for (int64_t slice = 0; slice < window.deep.size; slice++)
+#pragma unroll 1
+            for (int64_t row = 0; row < window.down.size; row++)
+#pragma unroll 1
+                for (int64_t column = 0; column < window.across.size; column++)
+                    visit(Place{0, 0, row, column, slice});
+    }
+
+    /* The place in the input under a tap of an output's window. It may lie in the padding. */
+    DEVICE Place under(Place at, Place tap, int64_t channel) const {
+        return {at.image, channel, window.down.input(at.row, tap.row), window.across.input(at.column, tap.column),
+                window.deep.input(at.slice, tap.slice)};
+    }
+
+    template <class C>
+    DEVICE C biased(C sum, int64_t channel) const {
+        return bias.data ? sum + bias.load<C>(channel) : sum;
+    }
 };
 
 /* One thread for each element of the output. */
-template <class T>
-static __global__ void __launch_bounds__(block_threads) convolve(const PlainConvolution<T> c) {
+template <class C>
+static __global__ void __launch_bounds__(block_threads) convolve(const PlainConvolution c) {
     if (global_thread() >= c.output.numel)
         return;
     Place at = c.output.place(global_thread());
     int64_t first_channel = c.group_outputs.divide(at.channel) * c.group_inputs.divisor;
-    Compute<T> sum = 0;
-    for (int64_t i = 0; i < c.window.down.size; i++) {
-        for (int64_t j = 0; j < c.window.across.size; j++) {
-            int64_t row = c.window.down.input(at.row, i), column = c.window.across.input(at.column, j);
-            if (!c.input.contains(row, column))
-                continue;
-            const T *x = c.x + c.input.offset({at.image, first_channel, row, column});
-            const T *w = c.w + c.weight.offset({at.channel, 0, i, j});
-            for (int64_t k = 0; k < c.group_inputs.divisor; k++)
-                sum += widen(x[k * c.input.strides.channel]) * widen(w[k * c.weight.strides.channel]);
-        }
-    }
-    c.y[global_thread()] = convert<T>(c.bias ? sum + widen(c.bias[at.channel]) : sum);
+    C sum = 0;
+    c.visit_taps([&](Place tap) {
+        Place from = c.under(at, tap, first_channel);
+        if (!c.input.contains(from.row, from.column, from.slice))
+            return;
+        int64_t x = c.input.offset(from), w = c.weight.offset({at.channel, 0, tap.row, tap.column, tap.slice});
+#pragma unroll 1
+        for (int64_t k = 0; k < c.group_inputs.divisor; k++)
+            sum += c.x.load<C>(x + k * c.input.strides.channel) * c.w.load<C>(w + k * c.weight.strides.channel);
+    });
+    c.y.store(global_thread(), c.biased(sum, at.channel));
 }
 
 /* One thread for each element of the input. */
-template <class T>
-static __global__ void __launch_bounds__(block_threads) convolve_to_input(const PlainConvolution<T> c) {
+template <class C>
+static __global__ void __launch_bounds__(block_threads) convolve_to_input(const PlainConvolution c) {
     if (global_thread() >= c.input.numel)
         return;
     Place at = c.input.place(global_thread());
     int64_t group = at.channel, channel = c.group_inputs.peel(group), first_output = group * c.group_outputs.divisor;
-    Compute<T> sum = 0;
-    for (int64_t i = 0; i < c.window.down.size; i++) {
-        for (int64_t j = 0; j < c.window.across.size; j++) {
-            int64_t row = c.window.down.output(at.row, i), column = c.window.across.output(at.column, j);
-            if (!c.output.contains(row, column))
-                continue;
-            const T *y = c.y + c.output.offset({at.image, first_output, row, column});
-            const T *w = c.w + c.weight.offset({first_output, channel, i, j});
-            for (int64_t k = 0; k < c.group_outputs.divisor; k++)
-                sum += widen(y[k * c.output.strides.channel]) * widen(w[k * c.weight.strides.image]);
-        }
-    }
-    c.x[global_thread()] = convert<T>(sum);
+    C sum = 0;
+    c.visit_taps([&](Place tap) {
+        Place from = {at.image, first_output, c.window.down.output(at.row, tap.row),
+                      c.window.across.output(at.column, tap.column), c.window.deep.output(at.slice, tap.slice)};
+        if (!c.output.contains(from.row, from.column, from.slice))
+            return;
+        int64_t y = c.output.offset(from), w = c.weight.offset({first_output, channel, tap.row, tap.column, tap.slice});
+#pragma unroll 1
+        for (int64_t k = 0; k < c.group_outputs.divisor; k++)
+            sum += c.y.load<C>(y + k * c.output.strides.channel) * c.w.load<C>(w + k * c.weight.strides.image);
+    });
+    c.x.store(global_thread(), c.biased(sum, at.channel));
 }
 
 /* One group of threads for each element of the weight. Its lanes share the output's pixels. */
-template <class T>
+template <class C>
 static __global__ void __launch_bounds__(max_block_threads)
-    convolve_to_weight(const PlainConvolution<T> c, Groups groups, int64_t pixels) {
+    convolve_to_weight(const PlainConvolution c, Groups groups, int64_t pixels) {
     int64_t element = groups.group(blockIdx.x);
     bool live = element < c.weight.numel;
-    Place at = c.weight.place(element);
-    int64_t channel = c.group_outputs.divide(at.image) * c.group_inputs.divisor + at.channel;
-    Compute<T> sum = 0;
+    Place tap = c.weight.place(element);
+    int64_t channel = c.group_outputs.divide(tap.image) * c.group_inputs.divisor + tap.channel;
+    C sum = 0;
     for (int64_t pixel = groups.lane(); live && pixel < pixels; pixel += groups.lanes) {
-        int64_t image = pixel, output_column = c.output.columns.peel(image), output_row = c.output.rows.peel(image);
-        int64_t row = c.window.down.input(output_row, at.row), column = c.window.across.input(output_column, at.column);
-        if (c.input.contains(row, column))
-            sum += widen(c.y[c.output.offset({image, at.image, output_row, output_column})]) *
-                   widen(c.x[c.input.offset({image, channel, row, column})]);
+        Place at = {pixel, tap.image, 0, 0};
+        at.column = c.output.columns.peel(at.image);
+        at.row = c.output.rows.peel(at.image);
+        at.slice = c.output.slices.peel(at.image);
+        Place from = c.under(at, tap, channel);
+        if (c.input.contains(from.row, from.column, from.slice))
+            sum += c.y.load<C>(c.output.offset(at)) * c.x.load<C>(c.input.offset(from));
     }
     sum = sum_group(groups, sum);
     if (live && groups.lane() == 0)
-        c.w[element] = convert<T>(sum);
+        c.w.store(element, sum);
 }
 
-template <class T>
+template <class C>
 static tn_kernel_result convolve_plainly(const tn_kernel_call *call, const Convolution &convolution) {
     constexpr int64_t pixels_per_lane = 16;
     const tn_array *weight = convolution.arrays[Convolution::weight];
-    PlainConvolution<T> c = {};
-    c.x = data_of<T>(convolution.arrays[Convolution::input]);
-    c.w = data_of<T>(weight);
-    c.y = data_of<T>(convolution.arrays[Convolution::output]);
-    c.bias = data_of<T>(convolution.bias);
+    PlainConvolution c = {};
+    c.x = elements_of(convolution.arrays[Convolution::input]);
+    c.w = elements_of(weight);
+    c.y = elements_of(convolution.arrays[Convolution::output]);
+    c.bias = elements_of(convolution.bias);
     c.input = convolution.images(Convolution::input);
     c.weight = convolution.images(Convolution::weight);
     c.output = convolution.images(Convolution::output);
@@ -95,27 +115,29 @@ static tn_kernel_result convolve_plainly(const tn_kernel_call *call, const Convo
     c.group_inputs = divider(weight->shape[1]);
     c.group_outputs = divider(weight->shape[0] / convolution.groups);
     if (convolution.result != Convolution::weight)
-        return launch(call, convolution.result == Convolution::output ? convolve<T> : convolve_to_input<T>,
+        return launch(call, convolution.result == Convolution::output ? convolve<C> : convolve_to_input<C>,
                       divide_up(call->results[0].numel, block_threads), block_threads, c);
     int64_t pixels = c.output.numel / weight->shape[0];
     Groups groups = groups_along(pixels / pixels_per_lane);
-    return launch(call, convolve_to_weight<T>, divide_up(weight->numel, groups.per_block()), groups.threads, c, groups,
+    return launch(call, convolve_to_weight<C>, divide_up(weight->numel, groups.per_block()), groups.threads, c, groups,
                   pixels);
 }
 
 /* The three ops take their geometry at the same places among their arguments. */
 static tn_kernel_result run(const tn_kernel_call *call, Convolution convolution) {
-    convolution.window = window_of(convolution.arrays[Convolution::weight]->shape + 2, call->args + 3);
+    convolution.window = window_of(convolution.arrays[Convolution::weight], call->args + 3);
     convolution.groups = call->args[6].integer;
     convolution.channels_last = call->args[7].integer != 0;
+    tn_dtype dtype = call->results[0].dtype;
+    if (!tn_dtype_is_floating_point(dtype))
+        return convolve_plainly<int64_t>(call, convolution);
     bool has_terms = call->args[0].array->numel > 0 && call->args[1].array->numel > 0;
     tn_kernel_result outcome = has_terms ? convolve_if_shallow(call, convolution) : TN_KERNEL_DECLINED;
     if (outcome == TN_KERNEL_DECLINED && has_terms && is_on(TN_SETTING_VENDOR_KERNELS))
         outcome = convolve_with_cudnn(call, convolution);
     if (outcome != TN_KERNEL_DECLINED)
         return outcome;
-    return with_real(call->results[0].dtype,
-                     [&](auto zero) { return convolve_plainly<decltype(zero)>(call, convolution); });
+    return (dtype == TN_FLOAT64 ? convolve_plainly<double> : convolve_plainly<float>)(call, convolution);
 }
 
 static Convolution computing(Convolution::Role result, const tn_array *input, const tn_array *weight,
@@ -129,7 +151,8 @@ static tn_kernel_result forward(const tn_kernel_call *call) {
 }
 
 static tn_kernel_result backward_input(const tn_kernel_call *call) {
-    return run(call, computing(Convolution::input, call->results, call->args[1].array, call->args[0].array));
+    const tn_kernel_arg *args = call->args;
+    return run(call, computing(Convolution::input, call->results, args[1].array, args[0].array, args[8].array));
 }
 
 static tn_kernel_result backward_weight(const tn_kernel_call *call) {
@@ -137,9 +160,8 @@ static tn_kernel_result backward_weight(const tn_kernel_call *call) {
 }
 
 tn_status register_conv() {
-    return register_kernels({{"_conv2d", forward},
-                             {"_conv2d_backward_input", backward_input},
-                             {"_conv2d_backward_weight", backward_weight}});
+    return register_kernels(
+        {{"_conv", forward}, {"_conv_backward_input", backward_input}, {"_conv_backward_weight", backward_weight}});
 }
 
 } // namespace tensor_cuda

@@ -13,7 +13,7 @@ struct Convolution {
 
     Role result;
     const tn_array *arrays[roles];
-    const tn_array *bias;
+    const tn_array *bias; /* for the channels of the result; may be NULL */
     Window window;
     int64_t groups;
     bool channels_last;
@@ -23,7 +23,7 @@ struct Convolution {
     }
 };
 
-/* These two decline what they cannot do. No array may be empty. */
+/* These two decline what they cannot do. The arrays are real, and none is empty. */
 tn_kernel_result convolve_if_shallow(const tn_kernel_call *call, const Convolution &convolution);
 tn_kernel_result convolve_with_cudnn(const tn_kernel_call *call, const Convolution &convolution);
 

@@ -40,30 +40,38 @@ cudnnDataType_t type_of(tn_dtype dtype) {
                                   : CUDNN_DATA_DOUBLE;
 }
 
-/* Sizes come in the order N, C, H, W in either layout. cuDNN reads the number of groups from the channel counts. */
+/* Sizes come in the order N, C, (D,) H, W in either layout. cuDNN reads the number of groups from the channel counts.
+ */
 Descriptor describe_array(const Convolution &convolution, Convolution::Role role) {
     const tn_array *array = convolution.arrays[role];
     Place strides = convolution.images(role).strides;
+    int64_t of_images[] = {strides.image, strides.channel, strides.row, strides.column};
+    int64_t of_volumes[] = {strides.image, strides.channel, strides.slice, strides.row, strides.column};
     cudnnDataType_t type = type_of(array->dtype);
     return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type)
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, array->ndim, array->shape)
-        .set(CUDNN_ATTR_TENSOR_STRIDES, {strides.image, strides.channel, strides.row, strides.column})
+        .set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, array->ndim, array->ndim == 5 ? of_volumes : of_images)
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {role + 1})
         .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {cudnn_alignment(array)})
         .finalize();
 }
 
-Descriptor describe_geometry(const Window &window, cudnnDataType_t compute) {
+Descriptor describe_geometry(const Convolution &convolution, cudnnDataType_t compute) {
     cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
+    const auto &[deep, down, across] = convolution.window;
+    int64_t axes = convolution.arrays[0]->ndim - 2, first = 3 - axes;
+    int64_t paddings[] = {deep.padding, down.padding, across.padding};
+    int64_t dilations[] = {deep.dilation, down.dilation, across.dilation};
+    int64_t strides[] = {deep.stride.divisor, down.stride.divisor, across.stride.divisor};
     return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
         .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &compute)
         .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1, &mode)
-        .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
-        .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {window.down.padding, window.across.padding})
-        .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {window.down.padding, window.across.padding})
-        .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {window.down.dilation, window.across.dilation})
-        .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {window.down.stride.divisor, window.across.stride.divisor})
+        .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {axes})
+        .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, axes, paddings + first)
+        .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, axes, paddings + first)
+        .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, axes, dilations + first)
+        .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, axes, strides + first)
         .finalize();
 }
 
@@ -76,7 +84,7 @@ Descriptor describe_operation(const Convolution &convolution) {
         operation.set(names.arrays[role], describe_array(convolution, role));
     C one = 1, zero = 0;
     cudnnBackendAttributeType_t type = std::is_same_v<C, double> ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
-    return operation.set(names.geometry, describe_geometry(convolution.window, type_of(dtype_of<C>)))
+    return operation.set(names.geometry, describe_geometry(convolution, type_of(dtype_of<C>)))
         .set(names.alpha, type, 1, &one)
         .set(names.beta, type, 1, &zero)
         .finalize();
@@ -84,21 +92,21 @@ Descriptor describe_operation(const Convolution &convolution) {
 
 std::vector<int64_t> key_of(const Convolution &convolution) {
     std::vector<int64_t> key;
-    key.reserve(32);
+    key.reserve(40);
     key.insert(key.end(), {convolution.result, convolution.arrays[0]->dtype, convolution.channels_last});
     for (const tn_array *array : convolution.arrays) {
         key.insert(key.end(), array->shape, array->shape + array->ndim);
         key.push_back(cudnn_alignment(array));
     }
-    for (const Slide &slide : {convolution.window.down, convolution.window.across})
+    for (const Slide &slide : {convolution.window.deep, convolution.window.down, convolution.window.across})
         key.insert(key.end(), {slide.padding, slide.dilation, slide.stride.divisor});
     return key;
 }
 
-tn_kernel_result add_bias(const tn_kernel_call *call, const tn_array *output, const tn_array *bias) {
-    int64_t shape[] = {bias->numel, 1, 1}, strides[] = {1, 0, 0};
-    tn_array planes = {bias->data, shape, strides, bias->numel, 3, bias->dtype, bias->device};
-    return add_to_array(call, output, &planes);
+tn_kernel_result add_bias(const tn_kernel_call *call, const tn_array *result, const tn_array *bias) {
+    int64_t shape[] = {bias->numel, 1, 1, 1}, strides[] = {1, 0, 0, 0};
+    tn_array planes = {bias->data, shape, strides, bias->numel, result->ndim - 1, bias->dtype, bias->device};
+    return add_to_array(call, result, &planes);
 }
 
 } // namespace

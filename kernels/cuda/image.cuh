@@ -1,4 +1,4 @@
-/* The geometry that convolution and pooling share: 4-d arrays in one of two layouts, and sliding windows. */
+/* The geometry of a convolution: images in one of two layouts, or contiguous volumes; and sliding windows. */
 #ifndef KERNELS_CUDA_IMAGE_CUH
 #define KERNELS_CUDA_IMAGE_CUH
 
@@ -6,15 +6,15 @@
 
 namespace tensor_cuda {
 
-/* Four sizes, strides or coordinates. For a weight, `image` is the output channel. */
+/* Strides or coordinates. For a weight, `image` is the output channel. Only a volume has more than one slice. */
 struct Place {
-    int64_t image, channel, row, column;
+    int64_t image, channel, row, column, slice = 0;
 };
 
 /* A dense array. The strides follow from the layout, since those given for sizes of 1 mean nothing. */
 struct Images {
-    int64_t count, numel;
-    Divider channels, rows, columns;
+    int64_t numel;
+    Divider channels, slices, rows, columns;
     Place strides;
     bool channels_last;
 
@@ -25,33 +25,37 @@ struct Images {
             at.channel = channels.peel(offset);
         at.column = columns.peel(offset);
         at.row = rows.peel(offset);
-        if (!channels_last)
+        if (!channels_last) {
+            at.slice = slices.peel(offset);
             at.channel = channels.peel(offset);
+        }
         at.image = offset;
         return at;
     }
 
     DEVICE int64_t offset(Place at) const {
         return at.image * strides.image + at.channel * strides.channel + at.row * strides.row +
-               at.column * strides.column;
+               at.column * strides.column + at.slice * strides.slice;
     }
 
     /* A divider takes a size of 0 as 1, so emptiness is asked for on its own. */
-    DEVICE bool contains(int64_t row, int64_t column) const {
-        return numel > 0 && row >= 0 && row < rows.divisor && column >= 0 && column < columns.divisor;
+    DEVICE bool contains(int64_t row, int64_t column, int64_t slice = 0) const {
+        return numel > 0 && row >= 0 && row < rows.divisor && column >= 0 && column < columns.divisor && slice >= 0 &&
+               slice < slices.divisor;
     }
 };
 
 inline Images images_of(const tn_array *array, bool channels_last) {
-    int64_t channels = array->shape[1], rows = array->shape[2], columns = array->shape[3];
+    int64_t channels = array->shape[1], slices = array->ndim == 5 ? array->shape[2] : 1;
+    int64_t rows = array->shape[array->ndim - 2], columns = array->shape[array->ndim - 1], area = rows * columns;
     Images images = {};
-    images.count = array->shape[0];
     images.numel = array->numel;
     images.channels = divider(channels);
+    images.slices = divider(slices);
     images.rows = divider(rows);
     images.columns = divider(columns);
-    images.strides = channels_last ? Place{channels * rows * columns, 1, columns * channels, channels}
-                                   : Place{channels * rows * columns, rows * columns, columns, 1};
+    images.strides = channels_last ? Place{channels * area, 1, columns * channels, channels}
+                                   : Place{channels * slices * area, slices * area, columns, 1, area};
     images.channels_last = channels_last;
     return images;
 }
@@ -74,16 +78,17 @@ struct Slide {
 };
 
 struct Window {
-    Slide down, across;
+    Slide deep, down, across;
 };
 
 /* `geometry` points to the stride, padding and dilation among a call's arguments. */
-inline Window window_of(const int64_t *size, const tn_kernel_arg *geometry) {
+inline Window window_of(const tn_array *weight, const tn_kernel_arg *geometry) {
+    int axes = weight->ndim - 2;
     auto slide = [&](int axis) {
-        return Slide{size[axis], geometry[1].dims->at[axis], geometry[2].dims->at[axis],
+        return Slide{weight->shape[2 + axis], geometry[1].dims->at[axis], geometry[2].dims->at[axis],
                      divider(geometry[0].dims->at[axis])};
     };
-    return {slide(0), slide(1)};
+    return {axes == 3 ? slide(0) : Slide{1, 0, 1, divider(1)}, slide(axes - 2), slide(axes - 1)};
 }
 
 } // namespace tensor_cuda

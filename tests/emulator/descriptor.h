@@ -54,12 +54,12 @@ struct Descriptor {
 
 struct Tensor {
     explicit Tensor(const Descriptor &descriptor);
-    int64_t offset(int64_t image, int64_t channel, int64_t row, int64_t column) const;
+    int64_t offset(int64_t image, int64_t channel, int64_t row, int64_t column, int64_t slice = 0) const;
     int64_t extent() const;
 
     tn_dtype dtype;
     int64_t id, alignment;
-    std::array<int64_t, 4> size, stride;
+    std::array<int64_t, 5> size, stride; /* the depth is last, and is 1 unless there are five dimensions */
 };
 
 /* Any of the three operations on y = x * w: each computes one of those tensors from the other two. */
@@ -73,7 +73,7 @@ struct Convolution {
 
     int result;
     std::vector<Tensor> tensors;
-    std::array<int64_t, 2> stride, padding, dilation;
+    std::array<int64_t, 3> stride, padding, dilation; /* in that order too */
     bool flips_filter;
     double alpha, beta;
 };

@@ -2,21 +2,26 @@
 #include "kernels/kernels.h"
 
 typedef struct conv_case {
-    int64_t batch, inputs, outputs, groups; /* the channels are those of one group */
-    int64_t size[2], kernel[2], stride[2], padding[2], dilation[2];
+    int64_t batch, inputs, outputs, groups;                         /* the channels are those of one group */
+    int64_t size[3], kernel[3], stride[3], padding[3], dilation[3]; /* an image has two of each */
 } conv_case;
+
+static int axes_of(const conv_case *c) {
+    return c->size[2] > 0 ? 3 : 2;
+}
 
 /* The output, then the gradients of the input and of the weight. */
 static tn_list *convolve(const conv_case *shape, tn_list *operands, bool tuned) {
     tn_conv_options options = tn_conv_defaults();
-    options.stride = tn_dims_from(shape->stride, 2);
-    options.padding = tn_dims_from(shape->padding, 2);
-    options.dilation = tn_dims_from(shape->dilation, 2);
+    options.stride = tn_dims_from(shape->stride, axes_of(shape));
+    options.padding = tn_dims_from(shape->padding, axes_of(shape));
+    options.dilation = tn_dims_from(shape->dilation, axes_of(shape));
     options.groups = shape->groups;
     use_tuned_kernels(tuned);
     tn_tensor *input = test_leaf(tn_detach(tn_list_get(operands, 0)));
     tn_tensor *weight = test_leaf(tn_detach(tn_list_get(operands, 1)));
-    tn_tensor *output = tn_conv2d_with(input, weight, tn_list_get(operands, 2), &options);
+    tn_tensor *output =
+        (axes_of(shape) == 2 ? tn_conv2d_with : tn_conv3d_with)(input, weight, tn_list_get(operands, 2), &options);
     if (tn_list_size(operands) == 3)
         tn_list_append(operands, small_integers(tn_shape(output), tn_tensor_dtype(output)));
     EXPECT_OK(tn_backward(tn_sum(tn_mul(output, tn_list_get(operands, 3)))));
@@ -31,13 +36,14 @@ static tn_list *in_layout(tn_list *operands, tn_memory_format format) {
 
 static void expect_same_convolution(const conv_case *c, tn_dtype dtype) {
     tn_scope scope = tn_scope_begin();
+    const int64_t ndim = axes_of(c) + 2, *size = c->size, *kernel = c->kernel;
     tn_tensor *tensors[] = {
-        small_integers(TN_DIMS(c->batch, c->groups * c->inputs, c->size[0], c->size[1]), dtype),
-        small_integers(TN_DIMS(c->groups * c->outputs, c->inputs, c->kernel[0], c->kernel[1]), dtype),
+        small_integers((tn_dims){ndim, {c->batch, c->groups * c->inputs, size[0], size[1], size[2]}}, dtype),
+        small_integers((tn_dims){ndim, {c->groups * c->outputs, c->inputs, kernel[0], kernel[1], kernel[2]}}, dtype),
         draw(0, 1) ? small_integers(TN_DIMS(c->groups * c->outputs), dtype) : NULL,
     };
     tn_list *operands = tn_list_from(tensors, 3), *plain = convolve(c, operands, false);
-    for (int last = 0; last < 2; last++) {
+    for (int last = 0; last < (ndim == 4 ? 2 : 1); last++) {
         tn_list *tuned = convolve(c, in_layout(operands, last ? TN_CHANNELS_LAST : TN_CONTIGUOUS_FORMAT), true);
         for (int i = 0; i < 3; i++) {
             const char *problem = test_compare(tn_list_get(tuned, i), tn_list_get(plain, i), 0);
@@ -71,7 +77,10 @@ static const conv_case cases[] = {
     {2, 1, 3, 5, {10, 10}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},   /* depthwise with a multiplier */
     {1, 4, 9, 1, {1, 1500}, {1, 9}, {1, 1}, {0, 4}, {1, 1}},  /* a row longer than a box */
     {1, 2, 3, 1, {5, 5}, {1, 1}, {1, 1}, {30, 30}, {1, 1}},   /* boxes that lie wholly in the padding */
-    {1, 2, 3, 1, {210, 210}, {2, 2}, {1, 1}, {0, 0}, {207, 207}}, /* too sparse to stage */
+    {1, 2, 3, 1, {210, 210}, {2, 2}, {1, 1}, {0, 0}, {207, 207}},           /* too sparse to stage */
+    {2, 9, 25, 1, {4, 12, 11}, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}}, /* volumes, by Winograd's method */
+    {3, 1, 1, 19, {5, 6, 7}, {3, 2, 3}, {2, 1, 1}, {1, 0, 1}, {1, 1, 2}},   /* depthwise volumes */
+    {2, 3, 1, 1, {7, 3, 3}, {2, 1, 1}, {3, 1, 1}, {3, 0, 0}, {1, 1, 1}},    /* slices that no tap reaches */
 };
 
 TEST_LOOP(typical_and_extreme_layers_are_right, COUNT_OF(cases)) {
@@ -82,15 +91,24 @@ TEST_LOOP(typical_and_extreme_layers_are_right, COUNT_OF(cases)) {
 }
 
 TEST(random_geometries_are_right) {
-    for (int round = 0; round < 150; round++) {
+    for (int round = 0; round < 200; round++) {
         conv_case c = {.batch = draw(1, 3), .inputs = draw(1, 9), .outputs = draw(1, 19), .groups = draw(1, 3)};
-        for (int axis = 0; axis < 2; axis++) {
-            c.kernel[axis] = draw(1, 4);
+        for (int axis = 0, axes = round % 5 ? 2 : 3; axis < axes; axis++) {
+            c.kernel[axis] = draw(1, 6 - axes);
             c.stride[axis] = draw(1, 4);
             c.padding[axis] = draw(0, 3);
             c.dilation[axis] = draw(1, 3);
-            c.size[axis] = (c.kernel[axis] - 1) * c.dilation[axis] + draw(1, 12);
+            c.size[axis] = (c.kernel[axis] - 1) * c.dilation[axis] + draw(1, axes == 2 ? 12 : 4);
         }
         expect_same_convolution(&c, (const tn_dtype[]){TN_FLOAT32, TN_FLOAT32, TN_BFLOAT16, TN_FLOAT64}[round % 4]);
     }
+}
+
+/* The input's gradient adds the bias itself, in each phase of the stride and by Winograd's method. */
+TEST_LOOP(a_transposed_convolution_has_its_bias, 2) {
+    tn_tensor *input = small_integers(TN_DIMS(4, 24, 16, 16), TN_FLOAT32);
+    tn_tensor *weight = small_integers(TN_DIMS(24, 35, 3, 3), TN_FLOAT32);
+    tn_tensor *bias = small_integers(TN_DIMS(35, 1, 1), TN_FLOAT32);
+    EXPECT_EQUAL(tn_conv_transpose2d(input, weight, tn_flatten(bias, 0, -1), _i ? 4 : 1, 1),
+                 tn_add(tn_conv_transpose2d(input, weight, NULL, _i ? 4 : 1, 1), bias));
 }

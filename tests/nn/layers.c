@@ -68,7 +68,7 @@ TEST(linear_without_inputs_gives_zeros) {
 
 TEST(conv2d_keeps_its_options) {
     tn_tensor *input = test_uniform(TN_FLOAT32, TN_DIMS(2, 4, 9, 8), -1, 1);
-    tn_conv_options options = {sizeof options, TN_DIMS(2, 1), TN_DIMS(1), TN_DIMS(1, 2), 2};
+    tn_conv_options options = {sizeof options, TN_DIMS(2, 1), TN_DIMS(1), TN_DIMS(1, 2), .groups = 2};
     tn_module *layer = placed(tn_nn_conv2d_with(4, 6, TN_DIMS(3, 2), true, &options));
     tn_tensor *expected = tn_conv2d_with(input, tn_module_get_parameter(layer, "weight"),
                                          tn_module_get_parameter(layer, "bias"), &options);

@@ -33,5 +33,4 @@ const cpu_loops ISA(cpu_integer_loops) = {
     .plain_product = plain_product,
     .spans = spans,
     .folds = folds,
-    .max_pool = max_pool,
 };

@@ -1,84 +1,152 @@
-/* Max pooling for SCALAR. A later element replaces the best so far if it is larger, or NaN. */
+/* Max and average pooling. The includer defines SCALAR, its LOWEST value, the integer MASK of the same size, and NAME.
+   They are undefined again at the end. */
+
+#define LANES ((int64_t)(VECTOR_BYTES / sizeof(SCALAR)))
+#define VALUES NAME(values)
+#define MASKS NAME(masks)
+
+typedef SCALAR VALUES __attribute__((vector_size(VECTOR_BYTES)));
+typedef MASK MASKS __attribute__((vector_size(VECTOR_BYTES)));
+
+/* ---- Maxima. A later element replaces the best so far if it is larger, or NaN. ---- */
 
 /* Finds the maximum first and then its place, since doing both at once compiles to a branch that cannot be predicted.
  */
-static ALWAYS_INLINE void pool_channel(SCALAR *out, int64_t *index, const SCALAR *image, int64_t pixel_stride,
-                                       const cpu_window *window) {
+static ALWAYS_INLINE void NAME(find_in_channel)(const pool_maxima *job, pool_window window, const SCALAR *image,
+                                                int64_t pixel_stride, int64_t at) {
+    const int64_t *steps = job->steps;
     SCALAR best = LOWEST;
-    int64_t where = window->first, last_nan = -1;
-    for (int64_t r = 0; r < window->rows; r++) {
-        for (int64_t c = 0; c < window->columns; c++) {
-            SCALAR x = image[(window->first + r * window->row_step + c * window->column_step) * pixel_stride];
-            best = x > best ? x : best;
+    int64_t where = window.first, last_nan = -1;
+    for (int64_t z = 0; z < job->slices; z++) {
+        for (int64_t y = 0; y < job->rows; y++) {
+            int64_t row = window.first + z * steps[WINDOW_Z] + y * steps[WINDOW_Y];
+            for (int64_t x = 0; x < window.columns; x++) {
+                SCALAR value = image[(row + x * steps[WINDOW_X]) * pixel_stride];
+                best = value > best ? value : best;
+            }
         }
     }
-    for (int64_t r = window->rows - 1; r >= 0; r--) {
-        for (int64_t c = window->columns - 1; c >= 0; c--) {
-            int64_t position = window->first + r * window->row_step + c * window->column_step;
-            SCALAR x = image[position * pixel_stride];
-            where ^= (where ^ position) & -(int64_t)(x >= best);
-            last_nan = is_nan(x) ? larger(last_nan, position) : last_nan;
+    for (int64_t z = job->slices - 1; z >= 0; z--) {
+        for (int64_t y = job->rows - 1; y >= 0; y--) {
+            int64_t row = window.first + z * steps[WINDOW_Z] + y * steps[WINDOW_Y];
+            for (int64_t x = window.columns - 1; x >= 0; x--) {
+                int64_t position = row + x * steps[WINDOW_X];
+                SCALAR value = image[position * pixel_stride], copy = value;
+                where ^= (where ^ position) & -(int64_t)(value >= best);
+                last_nan = value != copy ? larger(last_nan, position) : last_nan;
+            }
         }
     }
-    *index = last_nan < 0 ? where : last_nan;
-    *out = image[*index * pixel_stride];
+    where = last_nan < 0 ? where : last_nan;
+    job->indices[at] = where;
+    ((SCALAR *)job->out)[at] = image[where * pixel_stride];
 }
 
-/* The same for a vector of channels, which are adjacent or else a plane apart. Positions count from the window's first,
-   and must fit a MASK. */
-static ALWAYS_INLINE void pool_vector(const cpu_pooling *job, int64_t pixel, int64_t channel, const cpu_window *window,
-                                      bool adjacent) {
+/* The same for a vector of channels, which are adjacent or else a plane apart. Offsets count from the window's first
+   position, and must fit a MASK. */
+static ALWAYS_INLINE void NAME(find_in_vector)(const pool_maxima *job, int64_t pixel, int64_t channel, bool adjacent) {
+    pool_window window = job->windows[pixel];
     int64_t pixel_stride = adjacent ? job->channels : 1, in_stride = adjacent ? 1 : job->input_plane;
-    const SCALAR *first = (const SCALAR *)job->image + window->first * pixel_stride + channel * in_stride;
-    vector best = (vector){0} + LOWEST, x = {0};
-    mask_vector where = {0};
-    for (int64_t r = 0; r < window->rows; r++) {
-        for (int64_t c = 0; c < window->columns; c++) {
-            int64_t offset = r * window->row_step + c * window->column_step;
-            if (adjacent) {
-                x = load_vector(first + offset * pixel_stride);
-            } else {
-                UNROLLED for (int64_t lane = 0; lane < LANES; lane++) x[lane] = first[offset + lane * in_stride];
+    const SCALAR *first = (const SCALAR *)job->image + window.first * pixel_stride + channel * in_stride;
+    VALUES best = (VALUES){0} + LOWEST, values = {0};
+    MASKS where = {0};
+    for (int64_t z = 0; z < job->slices; z++) {
+        for (int64_t y = 0; y < job->rows; y++) {
+            for (int64_t x = 0; x < window.columns; x++) {
+                int64_t offset = z * job->steps[WINDOW_Z] + y * job->steps[WINDOW_Y] + x * job->steps[WINDOW_X];
+                if (adjacent) {
+                    memcpy(&values, first + offset * pixel_stride, sizeof values);
+                } else {
+                    UNROLLED for (int64_t i = 0; i < LANES; i++) values[i] = first[offset + i * in_stride];
+                }
+                VALUES copy = values;
+                MASKS better = (MASKS)(values > best) | (MASKS)(values != copy);
+                best = (VALUES)((better & (MASKS)values) | (~better & (MASKS)best));
+                where = (better & (MASK)offset) | (~better & where);
             }
-            mask_vector better = (mask_vector)(x > best) | unordered(x);
-            best = choose_values(better, x, best);
-            where = choose(better, (mask_vector){0} + (MASK)offset, where);
         }
     }
     int64_t out_stride = adjacent ? 1 : job->output_plane, at = pixel * pixel_stride + channel * out_stride;
     SCALAR maxima[LANES], *out = (SCALAR *)job->out + at;
     MASK offsets[LANES];
-    int64_t *indices = job->indices + at, start = window->first;
-    store_vector(maxima, best);
+    int64_t *indices = job->indices + at;
+    memcpy(maxima, &best, sizeof maxima);
     memcpy(offsets, &where, sizeof offsets);
     KEPT_ROLLED for (int64_t lane = 0; lane < LANES; lane++) {
         out[lane * out_stride] = maxima[lane];
-        indices[lane * out_stride] = start + offsets[lane];
+        indices[lane * out_stride] = window.first + offsets[lane];
     }
 }
 
 /* A ragged last vector overlaps the one before it. */
-static ALWAYS_INLINE void pool_windows(const cpu_pooling *shared, bool adjacent) {
-    cpu_pooling job = *shared; /* a copy that the indices cannot alias */
+static ALWAYS_INLINE void NAME(find_maxima)(const pool_maxima *shared, bool adjacent, bool flat) {
+    pool_maxima job = *shared; /* a copy that the indices cannot alias */
+    job.slices = flat ? 1 : job.slices;
+    int64_t last_row = (job.slices - 1) * job.steps[WINDOW_Z] + (job.rows - 1) * job.steps[WINDOW_Y];
     for (int64_t w = 0; w < job.count; w++) {
-        cpu_window window = job.windows[w];
-        int64_t reach = (window.rows - 1) * window.row_step + (window.columns - 1) * window.column_step;
-        if (job.channels >= LANES && reach <= INT32_MAX) {
+        if (job.channels >= LANES && last_row + (job.windows[w].columns - 1) * job.steps[WINDOW_X] <= INT32_MAX) {
             for (int64_t c = 0; c < job.channels; c += LANES)
-                pool_vector(&job, w, smaller(c, job.channels - LANES), &window, adjacent);
+                NAME(find_in_vector)(&job, w, smaller(c, job.channels - LANES), adjacent);
             continue;
         }
         for (int64_t c = 0; c < job.channels; c++) {
             int64_t at = adjacent ? w * job.channels + c : w + c * job.output_plane;
             const SCALAR *image = (const SCALAR *)job.image + (adjacent ? c : c * job.input_plane);
-            pool_channel((SCALAR *)job.out + at, job.indices + at, image, adjacent ? job.channels : 1, &window);
+            NAME(find_in_channel)(&job, job.windows[w], image, adjacent ? job.channels : 1, at);
         }
     }
 }
 
-static void max_pool(const cpu_pooling *job) {
+/* Volumes are never channels-last. */
+static void NAME(maxima)(const pool_maxima *job) {
     if (job->input_plane == 0)
-        pool_windows(job, true);
+        NAME(find_maxima)(job, true, true);
     else
-        pool_windows(job, false);
+        NAME(find_maxima)(job, false, false);
 }
+
+/* ---- Sums ---- */
+
+/* out[i] = the sum of in[i + j * outer_stride + k * stride], for j below `outer` and k below `taps`, over a divisor. */
+static ALWAYS_INLINE void NAME(add_taps)(SCALAR *out, const SCALAR *in, int64_t length, int64_t outer,
+                                         int64_t outer_stride, int64_t taps, int64_t stride, int64_t divisor) {
+    for (int64_t i = 0; length < LANES && i < length; i++) {
+        SCALAR sum = 0;
+        for (int64_t j = 0; j < outer; j++)
+            for (int64_t k = 0; k < taps; k++)
+                sum += in[i + j * outer_stride + k * stride];
+        out[i] = divisor == 1 ? sum : sum / (SCALAR)divisor;
+    }
+    for (int64_t i = 0; length >= LANES && i < length; i += LANES) {
+        int64_t at = smaller(i, length - LANES);
+        VALUES sums = {0}, values;
+        for (int64_t j = 0; j < outer; j++) {
+            for (int64_t k = 0; k < taps; k++) {
+                memcpy(&values, in + at + j * outer_stride + k * stride, sizeof values);
+                sums += values;
+            }
+        }
+        sums = divisor == 1 ? sums : sums / (SCALAR)divisor;
+        memcpy(out + at, &sums, sizeof sums);
+    }
+}
+
+static void NAME(sums)(const pool_sums *shared) {
+    pool_sums job = *shared; /* a copy that the results cannot alias */
+    const SCALAR *row = job.source;
+    SCALAR *out = job.out;
+    if (job.slices != 1 || job.rows != 1) {
+        NAME(add_taps)(job.buffer, row, job.row_length, job.slices, job.slice_stride, job.rows, job.row_length, 1);
+        row = job.buffer;
+    }
+    for (const pool_run *run = job.runs; run < job.runs + job.run_count; out += run++->length)
+        NAME(add_taps)(out, row + run->first, run->length, 1, 0, run->taps, job.channels, job.divisor * run->divisor);
+}
+
+#undef LANES
+#undef VALUES
+#undef MASKS
+#undef SCALAR
+#undef MASK
+#undef LOWEST
+#undef NAME

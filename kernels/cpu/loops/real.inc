@@ -85,7 +85,6 @@ const cpu_loops TABLE = {
     .softmax = &softmax,
     .sgd = sgd,
     .adamw = adamw,
-    .max_pool = max_pool,
     .uniform = uniform,
     .normal = normal,
 };

@@ -42,5 +42,4 @@ static ALWAYS_INLINE bool is_nan(SCALAR x) {
 #include "cpu/loops/convert.inc"
 #include "cpu/loops/fold.inc"
 #include "cpu/loops/plain_product.inc"
-#include "cpu/loops/pool.inc"
 #include "cpu/loops/spans.inc"

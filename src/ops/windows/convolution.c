@@ -1,163 +1,303 @@
-/* Convolution. Its three primitives map any two of (input, weight, output) to the third, so the derivative of each is
-   made of the other two. All three have their settings as arguments 3 to 7. */
+/* Convolutions and transposed convolutions in one to three dimensions, composed of the primitives. */
 #include "core/options.h"
 #include "ops/windows/window.h"
 
-#define SETTINGS "int[2] stride, int[2] padding, int[2] dilation, int groups, bool channels_last"
+/* Arguments 0 to 2 of each op are the input, the weight and the bias. */
+struct convolution {
+    struct batch batch;
+    struct sliding_window window;
+    int64_t groups;
+    bool transposed;
+    tn_dims output_padding; /* if transposed */
+    tn_dims tail;           /* zeros to put after the input, along each axis */
+    tn_dims result;
+    bool channels_last;
+};
 
-enum { STRIDE = 3, PADDING, DILATION, GROUPS, CHANNELS_LAST };
-
-static bool output_shape(const tn_op_call *call, tn_dims input, tn_dims weight, tn_dims *output) {
-    int64_t groups = tn_arg_int(call, GROUPS);
-    if (groups < 1) {
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "`groups` must be positive, but is %lld", (long long)groups);
-        return false;
-    }
-    if (input.count != 4 || weight.count != 4 || weight.at[0] < groups || weight.at[0] % groups != 0 ||
-        input.at[1] % groups != 0 || input.at[1] / groups != weight.at[1]) {
+static bool check_transposed(const tn_op_call *call, struct convolution *c, tn_dims weight) {
+    if (c->groups < 1 || weight.count != c->batch.shape.count || weight.at[0] != c->batch.shape.at[1] ||
+        weight.at[0] < c->groups || weight.at[0] % c->groups != 0 ||
+        __builtin_mul_overflow(weight.at[1], c->groups, &c->result.at[1])) {
         tn_call_fail(call, TN_ERROR_SHAPE, "an input of shape %s does not fit a weight of shape %s with groups = %lld",
-                     tn_dims_text(input).text, tn_dims_text(weight).text, (long long)groups);
+                     tn_dims_text(c->batch.shape).text, tn_dims_text(weight).text, (long long)c->groups);
         return false;
     }
-    struct sliding_window window = {TN_DIMS(weight.at[2], weight.at[3]), tn_arg_dims(call, STRIDE),
-                                    tn_arg_dims(call, PADDING), tn_arg_dims(call, DILATION), false};
-    *output = input;
-    output->at[1] = weight.at[0];
-    return window_slide(call, &window, output);
+    c->window.kernel = spatial_sizes(weight);
+    return check_window(call, &c->window, c->batch.axes) &&
+           check_setting(call, "`output_padding`", &c->output_padding, c->batch.axes, 0);
 }
 
-static void define_image(tn_op_call *call, tn_dims shape) {
+/* The result is the input of a convolution that has our input's shape as its output. Once `output_padding` reaches
+   the stride, that output is longer, and so our input gets a tail. */
+static bool transposed_shape(const tn_op_call *call, struct convolution *c) {
+    const struct sliding_window *window = &c->window;
+    if (!check_transposed(call, c, arg_shape(call, 1)))
+        return false;
+    for (int i = 0; i < c->batch.axes && !tn_error(); i++) {
+        int64_t stride = window->stride.at[i], extra = c->output_padding.at[i], *size = &c->result.at[2 + i];
+        int64_t rest = window->dilation.at[i] * (window->kernel.at[i] - 1) + 1 + extra - 2 * window->padding.at[i];
+        if (extra >= stride && extra >= window->dilation.at[i])
+            tn_call_fail(call, TN_ERROR_ARGUMENT, "`output_padding` %s must be below the stride %s or the dilation %s",
+                         tn_dims_text(c->output_padding).text, tn_dims_text(window->stride).text,
+                         tn_dims_text(window->dilation).text);
+        else if (*size < 1 || __builtin_mul_overflow(*size - 1, stride, size) ||
+                 __builtin_add_overflow(*size, rest, size) || *size < 1)
+            tn_call_fail(call, TN_ERROR_SHAPE, "an input of %s with a window of %s and padding %s gives no output",
+                         tn_dims_text(c->batch.shape).text, tn_dims_text(window->kernel).text,
+                         tn_dims_text(window->padding).text);
+        c->tail.at[i] = extra / stride;
+    }
+    return !tn_error();
+}
+
+static bool result_shape(const tn_op_call *call, struct convolution *c) {
+    c->result = c->batch.shape;
+    if (c->transposed)
+        return transposed_shape(call, c);
+    for (int i = 0; i < c->batch.axes; i++)
+        c->result.at[2 + i] += c->result.at[2 + i] > 0 && c->result.at[2 + i] < INT64_MAX ? c->tail.at[i] : 0;
+    return convolved_shape(call, &c->window, c->groups, arg_shape(call, 1), &c->result);
+}
+
+static tn_tensor *with_tail(const struct convolution *c, tn_tensor *input) {
+    tn_dims pad = {2 * c->batch.axes, {0}};
+    bool has_tail = false;
+    for (int i = 0; i < c->batch.axes; i++) {
+        pad.at[pad.count - 1 - 2 * i] = c->tail.at[i];
+        has_tail |= c->tail.at[i] > 0;
+    }
+    return has_tail ? tn_pad(input, pad, TN_PAD_CONSTANT, 0) : input;
+}
+
+/* Operands are laid out before the primitive, so that the tape saves them in the form that the gradients need. */
+static tn_tensor *laid_out(const struct convolution *c, tn_tensor *operand) {
+    return tn_contiguous_with(operand, image_format(c->channels_last));
+}
+
+static tn_tensor *convolve_reals(const struct convolution *c, tn_tensor *input, tn_tensor *weight, tn_tensor *bias) {
+    const struct sliding_window *window = &c->window;
+    tn_value args[] = {TENSOR(input),         TENSOR(weight),         c->transposed ? DIMS(&c->result) : TENSOR(bias),
+                       DIMS(&window->stride), DIMS(&window->padding), DIMS(&window->dilation),
+                       INT(c->groups),        BOOL(c->channels_last), TENSOR(bias)};
+    return c->transposed ? tn_call_tensor(&conv_backward_input_op, args, 9) : tn_call_tensor(&conv_forward_op, args, 8);
+}
+
+static tn_tensor *convolve_complexes(const struct convolution *c, tn_tensor *input, tn_tensor *weight,
+                                     tn_tensor *bias) {
+    tn_tensor *x = laid_out(c, tn_real(input)), *y = laid_out(c, tn_imag(input));
+    tn_tensor *u = laid_out(c, tn_real(weight)), *v = laid_out(c, tn_imag(weight));
+    tn_tensor *real = tn_sub(convolve_reals(c, x, u, bias ? tn_real(bias) : NULL), convolve_reals(c, y, v, NULL));
+    tn_tensor *imaginary = tn_add(convolve_reals(c, x, v, bias ? tn_imag(bias) : NULL), convolve_reals(c, y, u, NULL));
+    return tn_complex(real, imaginary);
+}
+
+static void convolve(tn_op_call *call, struct convolution *c, int axes) {
     tn_dtype dtype = tn_arg_array(call, 0)->dtype;
-    tn_memory_format format = image_format(tn_arg_int(call, CHANNELS_LAST));
-    if (!check_dtype(call, dtype, REALS) || !check_same_dtype(call, 0, 1))
+    if (!check_dtype(call, dtype, NUMERIC) || !check_same_dtype(call, 0, 1) || !check_same_dtype(call, 0, 2) ||
+        !batch_of(call, axes, &c->batch) || !result_shape(call, c) ||
+        !check_shape(call, 2, "a bias", TN_DIMS(c->result.at[1])))
         return;
-    tn_require_arg(call, 0, dtype, format);
-    tn_require_arg(call, 1, dtype, format);
-    tn_define_result(call, 0, dtype, shape, format);
-}
-
-static tn_dims arg_shape(const tn_op_call *call, int arg) {
-    return tn_array_shape(tn_arg_array(call, arg));
-}
-
-static void forward_shape(tn_op_call *call) {
-    tn_dims output;
-    if (!output_shape(call, arg_shape(call, 0), arg_shape(call, 1), &output) || !check_same_dtype(call, 0, 2) ||
-        !check_shape(call, 2, "a bias", TN_DIMS(output.at[1])))
+    add_row(&c->window, &c->result);
+    tn_tensor *input = batch_enter(&c->batch, tn_arg_tensor(call, 0)), *bias = tn_arg_tensor(call, 2);
+    tn_tensor *weight = axes == 1 ? tn_unsqueeze(tn_arg_tensor(call, 1), 2) : tn_arg_tensor(call, 1);
+    if (tn_error())
         return;
-    tn_require_arg(call, 2, tn_arg_array(call, 0)->dtype, TN_CONTIGUOUS_FORMAT);
-    define_image(call, output);
+    c->channels_last = axes == 2 && (tn_array_memory_format(array_of(input, "conv2d")) == TN_CHANNELS_LAST ||
+                                     tn_array_memory_format(tn_arg_array(call, 1)) == TN_CHANNELS_LAST);
+    input = with_tail(c, input);
+    tn_tensor *result = tn_dtype_is_complex(dtype) ? convolve_complexes(c, input, weight, bias)
+                                                   : convolve_reals(c, laid_out(c, input), laid_out(c, weight), bias);
+    tn_set_result(call, 0, batch_leave(&c->batch, result));
 }
 
-static void backward_input_shape(tn_op_call *call) {
-    tn_dims output, input = tn_arg_dims(call, 2);
-    if (output_shape(call, input, arg_shape(call, 1), &output) && check_shape(call, 0, "a gradient", output))
-        define_image(call, input);
+/* ---- The ops ---- */
+
+#define OPERANDS "(Tensor input, Tensor weight, Tensor? bias=None, "
+#define PLAIN_ARGS(n)                                                                                                  \
+    OPERANDS "int[" #n "] stride=1, int[" #n "] padding=0, int[" #n "] dilation=1, int groups=1) -> Tensor"
+#define NAMED_PADDING_ARGS(n)                                                                                          \
+    OPERANDS "int[" #n "] stride=1, str padding=\"valid\", int[" #n "] dilation=1, int groups=1) -> Tensor"
+#define TRANSPOSED_ARGS(n)                                                                                             \
+    OPERANDS "int[" #n "] stride=1, int[" #n "] padding=0, int[" #n "] output_padding=0, int groups=1, int[" #n        \
+             "] dilation=1) -> Tensor"
+
+static void plain_compose(tn_op_call *call) {
+    struct convolution c = {
+        .window = {.stride = tn_arg_dims(call, 3), .padding = tn_arg_dims(call, 4), .dilation = tn_arg_dims(call, 5)},
+        .groups = tn_arg_int(call, 6)};
+    convolve(call, &c, op_axes(call));
 }
 
-static void backward_weight_shape(tn_op_call *call) {
-    tn_dims output, weight = tn_arg_dims(call, 2);
-    if (output_shape(call, arg_shape(call, 1), weight, &output) && check_shape(call, 0, "a gradient", output))
-        define_image(call, weight);
+const tn_op conv1d_op = {SCHEMA("conv1d" PLAIN_ARGS(1)), .compose = plain_compose};
+const tn_op conv2d_op = {SCHEMA("conv2d" PLAIN_ARGS(2)), .compose = plain_compose};
+const tn_op conv3d_op = {SCHEMA("conv3d" PLAIN_ARGS(3)), .compose = plain_compose};
+
+/* An odd amount of padding has its extra zero at the end. */
+static bool pad_to_same_size(const tn_op_call *call, struct convolution *c, int axes) {
+    struct sliding_window *window = &c->window;
+    tn_dims weight = arg_shape(call, 1);
+    window->kernel = weight.count == axes + 2 ? spatial_sizes(weight) : repeated(1, axes);
+    if (!check_window(call, window, axes))
+        return false;
+    if (!tn_dims_equal(window->stride, repeated(1, axes))) {
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "the padding \"same\" needs a stride of 1, but that is %s",
+                     tn_dims_text(window->stride).text);
+        return false;
+    }
+    for (int i = 0; i < axes; i++) {
+        int64_t total = window->dilation.at[i] * (window->kernel.at[i] - 1);
+        window->padding.at[i] = total / 2;
+        c->tail.at[i] = total % 2;
+    }
+    return true;
 }
 
-/* The gradient of argument `arg`, by one of the three primitives with this step's settings. */
-static void set_grad_by(tn_backward_step *step, int arg, const tn_op *op, tn_tensor *first, tn_tensor *second) {
-    tn_dims shape = tn_array_shape(tn_saved_array(step, arg)), stride = tn_saved_dims(step, STRIDE);
-    tn_dims padding = tn_saved_dims(step, PADDING), dilation = tn_saved_dims(step, DILATION);
-    tn_set_arg_grad(step, arg,
-                    CALL(*op, TENSOR(first), TENSOR(second), op == &conv2d_forward_op ? NONE : DIMS(&shape),
-                         DIMS(&stride), DIMS(&padding), DIMS(&dilation), INT(tn_saved_int(step, GROUPS)),
-                         BOOL(tn_saved_int(step, CHANNELS_LAST))));
+static void named_padding_compose(tn_op_call *call) {
+    enum { VALID, SAME };
+    int axes = op_axes(call), padding = arg_choice(call, 4, (const char *const[]){"valid", "same", NULL});
+    struct convolution c = {
+        .window = {.stride = tn_arg_dims(call, 3), .padding = repeated(0, axes), .dilation = tn_arg_dims(call, 5)},
+        .groups = tn_arg_int(call, 6)};
+    if (padding == VALID || (padding == SAME && pad_to_same_size(call, &c, axes)))
+        convolve(call, &c, axes);
 }
 
-/* Laid out once, for both of its uses. */
-static tn_tensor *laid_out_grad(tn_backward_step *step) {
-    return tn_contiguous_with(tn_result_grad(step, 0), image_format(tn_saved_int(step, CHANNELS_LAST)));
+const tn_op conv1d_padding_op = {SCHEMA("conv1d.padding" NAMED_PADDING_ARGS(1)), .compose = named_padding_compose};
+const tn_op conv2d_padding_op = {SCHEMA("conv2d.padding" NAMED_PADDING_ARGS(2)), .compose = named_padding_compose};
+const tn_op conv3d_padding_op = {SCHEMA("conv3d.padding" NAMED_PADDING_ARGS(3)), .compose = named_padding_compose};
+
+static void transposed_compose(tn_op_call *call) {
+    struct convolution c = {
+        .window = {.stride = tn_arg_dims(call, 3), .padding = tn_arg_dims(call, 4), .dilation = tn_arg_dims(call, 7)},
+        .groups = tn_arg_int(call, 6),
+        .transposed = true,
+        .output_padding = tn_arg_dims(call, 5)};
+    convolve(call, &c, op_axes(call));
 }
 
-static void forward_derivative(tn_backward_step *step) {
-    tn_tensor *grad = laid_out_grad(step);
-    if (tn_needs_grad(step, 2))
-        tn_set_arg_grad(step, 2, tn_sum_dim(grad, TN_DIMS(0, 2, 3), false));
-    if (tn_needs_grad(step, 1))
-        set_grad_by(step, 1, &conv2d_backward_weight_op, grad, tn_saved_arg(step, 0));
-    if (tn_needs_grad(step, 0))
-        set_grad_by(step, 0, &conv2d_backward_input_op, grad, tn_saved_arg(step, 1));
-}
-
-static void backward_input_derivative(tn_backward_step *step) {
-    tn_tensor *like_input = laid_out_grad(step);
-    if (tn_needs_grad(step, 0))
-        set_grad_by(step, 0, &conv2d_forward_op, like_input, tn_saved_arg(step, 1));
-    if (tn_needs_grad(step, 1))
-        set_grad_by(step, 1, &conv2d_backward_weight_op, tn_saved_arg(step, 0), like_input);
-}
-
-static void backward_weight_derivative(tn_backward_step *step) {
-    tn_tensor *like_weight = laid_out_grad(step);
-    if (tn_needs_grad(step, 0))
-        set_grad_by(step, 0, &conv2d_forward_op, tn_saved_arg(step, 1), like_weight);
-    if (tn_needs_grad(step, 1))
-        set_grad_by(step, 1, &conv2d_backward_input_op, tn_saved_arg(step, 0), like_weight);
-}
-
-const tn_op conv2d_forward_op = {
-    SCHEMA("_conv2d(Tensor input, Tensor weight, Tensor? bias, " SETTINGS ") -> Tensor"),
-    .shape = forward_shape,
-    .derivative = forward_derivative,
-    .saves = {TN_SAVE_ARG(1), TN_SAVE_ARG(0)},
+const tn_op conv_transpose1d_op = {SCHEMA("conv_transpose1d" TRANSPOSED_ARGS(1)), .compose = transposed_compose};
+const tn_op conv_transpose2d_op = {
+    SCHEMA("conv_transpose2d" TRANSPOSED_ARGS(2)),
+    .aliases = "conv_transpose2d.input",
+    .compose = transposed_compose,
+};
+const tn_op conv_transpose3d_op = {
+    SCHEMA("conv_transpose3d" TRANSPOSED_ARGS(3)),
+    .aliases = "conv_transpose3d.input",
+    .compose = transposed_compose,
 };
 
-const tn_op conv2d_backward_input_op = {
-    SCHEMA("_conv2d_backward_input(Tensor grad, Tensor weight, int[] input_size, " SETTINGS ") -> Tensor"),
-    .shape = backward_input_shape,
-    .derivative = backward_input_derivative,
-    .saves = {TN_SAVE_ARG(1), TN_SAVE_ARG(0)},
-};
+static tn_dims for_each_axis(const tn_op_call *call, int arg, int axes) {
+    tn_dims values = tn_arg_dims(call, arg);
+    return values.count == 1 ? repeated(values.at[0], axes) : values;
+}
 
-const tn_op conv2d_backward_weight_op = {
-    SCHEMA("_conv2d_backward_weight(Tensor grad, Tensor input, int[] weight_size, " SETTINGS ") -> Tensor"),
-    .shape = backward_weight_shape,
-    .derivative = backward_weight_derivative,
-    .saves = {TN_SAVE_ARG(1), TN_SAVE_ARG(0)},
-};
-
-/* The operands are laid out before the primitive, so that the tape saves them in the form that the gradients need. */
-static void conv2d_compose(tn_op_call *call) {
-    tn_tensor *input = batched_image(call), *weight = tn_arg_tensor(call, 1);
-    tn_dims output;
-    if (!input || !output_shape(call, tn_shape(input), arg_shape(call, 1), &output))
+static void general_compose(tn_op_call *call) {
+    int axes = tn_arg_array(call, 1)->ndim - 2;
+    if (axes < 1 || axes > 3) {
+        tn_call_fail(call, TN_ERROR_SHAPE, "expected a weight of 3 to 5 dimensions, but got %s",
+                     tn_dims_text(arg_shape(call, 1)).text);
         return;
-    bool channels_last = tn_array_memory_format(array_of(input, "conv2d")) == TN_CHANNELS_LAST ||
-                         tn_array_memory_format(tn_arg_array(call, 1)) == TN_CHANNELS_LAST;
-    input = tn_contiguous_with(input, image_format(channels_last));
-    weight = tn_contiguous_with(weight, image_format(channels_last));
-    tn_tensor *result = CALL(conv2d_forward_op, TENSOR(input), TENSOR(weight), TENSOR(tn_arg_tensor(call, 2)),
-                             tn_arg_value(call, STRIDE), tn_arg_value(call, PADDING), tn_arg_value(call, DILATION),
-                             tn_arg_value(call, GROUPS), BOOL(channels_last));
-    tn_set_result(call, 0, unbatched_like_input(call, result));
+    }
+    struct convolution c = {.window = {.stride = for_each_axis(call, 3, axes),
+                                       .padding = for_each_axis(call, 4, axes),
+                                       .dilation = for_each_axis(call, 5, axes)},
+                            .groups = tn_arg_int(call, 8),
+                            .transposed = tn_arg_int(call, 6),
+                            .output_padding = for_each_axis(call, 7, axes)};
+    convolve(call, &c, axes);
 }
 
-const tn_op conv2d_op = {
-    SCHEMA("conv2d(Tensor input, Tensor weight, Tensor? bias=None, int[2] stride=1, int[2] padding=0, "
-           "int[2] dilation=1, int groups=1) -> Tensor"),
-    .compose = conv2d_compose,
+const tn_op convolution_op = {
+    SCHEMA("convolution(Tensor input, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] dilation, "
+           "bool transposed, int[] output_padding, int groups) -> Tensor"),
+    .compose = general_compose,
 };
 
-static const tn_conv_options defaults = {sizeof defaults, {1, {1}}, {1, {0}}, {1, {1}}, 1};
+/* ---- Typed functions ---- */
+
+static const tn_conv_options defaults = {
+    .size = sizeof defaults, .stride = {1, {1}}, .padding = {1, {0}}, .dilation = {1, {1}}, .groups = 1};
 
 void tn_conv_options_init(tn_conv_options *options, size_t size) {
     options_write(options, size, &defaults, sizeof defaults);
+}
+
+static tn_tensor *convolve_with(const tn_op *op, const tn_op *named_padding, tn_tensor *input, tn_tensor *weight,
+                                tn_tensor *bias, const tn_conv_options *given) {
+    tn_conv_options options = defaults;
+    options_read(&options, sizeof options, given, op_label(op));
+    return CALL(*(options.same_padding ? named_padding : op), TENSOR(input), TENSOR(weight), TENSOR(bias),
+                DIMS(&options.stride), options.same_padding ? STRING("same") : DIMS(&options.padding),
+                DIMS(&options.dilation), INT(options.groups));
+}
+
+static const tn_conv_transpose_options transpose_defaults = {.size = sizeof transpose_defaults,
+                                                             .stride = {1, {1}},
+                                                             .padding = {1, {0}},
+                                                             .output_padding = {1, {0}},
+                                                             .dilation = {1, {1}},
+                                                             .groups = 1};
+
+void tn_conv_transpose_options_init(tn_conv_transpose_options *options, size_t size) {
+    options_write(options, size, &transpose_defaults, sizeof transpose_defaults);
+}
+
+static tn_tensor *transpose_with(const tn_op *op, tn_tensor *input, tn_tensor *weight, tn_tensor *bias,
+                                 const tn_conv_transpose_options *given) {
+    tn_conv_transpose_options options = transpose_defaults;
+    options_read(&options, sizeof options, given, op_label(op));
+    return CALL(*op, TENSOR(input), TENSOR(weight), TENSOR(bias), DIMS(&options.stride), DIMS(&options.padding),
+                DIMS(&options.output_padding), INT(options.groups), DIMS(&options.dilation));
+}
+
+tn_tensor *tn_conv1d(tn_tensor *input, tn_tensor *weight, tn_tensor *bias, int64_t stride, int64_t padding) {
+    return CALL(conv1d_op, TENSOR(input), TENSOR(weight), TENSOR(bias), INT(stride), INT(padding));
 }
 
 tn_tensor *tn_conv2d(tn_tensor *input, tn_tensor *weight, tn_tensor *bias, int64_t stride, int64_t padding) {
     return CALL(conv2d_op, TENSOR(input), TENSOR(weight), TENSOR(bias), INT(stride), INT(padding));
 }
 
-tn_tensor *tn_conv2d_with(tn_tensor *input, tn_tensor *weight, tn_tensor *bias, const tn_conv_options *given) {
-    tn_conv_options options = defaults;
-    options_read(&options, sizeof options, given, "conv2d");
-    return CALL(conv2d_op, TENSOR(input), TENSOR(weight), TENSOR(bias), DIMS(&options.stride), DIMS(&options.padding),
-                DIMS(&options.dilation), INT(options.groups));
+tn_tensor *tn_conv3d(tn_tensor *input, tn_tensor *weight, tn_tensor *bias, int64_t stride, int64_t padding) {
+    return CALL(conv3d_op, TENSOR(input), TENSOR(weight), TENSOR(bias), INT(stride), INT(padding));
+}
+
+tn_tensor *tn_conv1d_with(tn_tensor *input, tn_tensor *weight, tn_tensor *bias, const tn_conv_options *options) {
+    return convolve_with(&conv1d_op, &conv1d_padding_op, input, weight, bias, options);
+}
+
+tn_tensor *tn_conv2d_with(tn_tensor *input, tn_tensor *weight, tn_tensor *bias, const tn_conv_options *options) {
+    return convolve_with(&conv2d_op, &conv2d_padding_op, input, weight, bias, options);
+}
+
+tn_tensor *tn_conv3d_with(tn_tensor *input, tn_tensor *weight, tn_tensor *bias, const tn_conv_options *options) {
+    return convolve_with(&conv3d_op, &conv3d_padding_op, input, weight, bias, options);
+}
+
+tn_tensor *tn_conv_transpose1d(tn_tensor *input, tn_tensor *weight, tn_tensor *bias, int64_t stride, int64_t padding) {
+    return CALL(conv_transpose1d_op, TENSOR(input), TENSOR(weight), TENSOR(bias), INT(stride), INT(padding));
+}
+
+tn_tensor *tn_conv_transpose2d(tn_tensor *input, tn_tensor *weight, tn_tensor *bias, int64_t stride, int64_t padding) {
+    return CALL(conv_transpose2d_op, TENSOR(input), TENSOR(weight), TENSOR(bias), INT(stride), INT(padding));
+}
+
+tn_tensor *tn_conv_transpose3d(tn_tensor *input, tn_tensor *weight, tn_tensor *bias, int64_t stride, int64_t padding) {
+    return CALL(conv_transpose3d_op, TENSOR(input), TENSOR(weight), TENSOR(bias), INT(stride), INT(padding));
+}
+
+tn_tensor *tn_conv_transpose1d_with(tn_tensor *input, tn_tensor *weight, tn_tensor *bias,
+                                    const tn_conv_transpose_options *options) {
+    return transpose_with(&conv_transpose1d_op, input, weight, bias, options);
+}
+
+tn_tensor *tn_conv_transpose2d_with(tn_tensor *input, tn_tensor *weight, tn_tensor *bias,
+                                    const tn_conv_transpose_options *options) {
+    return transpose_with(&conv_transpose2d_op, input, weight, bias, options);
+}
+
+tn_tensor *tn_conv_transpose3d_with(tn_tensor *input, tn_tensor *weight, tn_tensor *bias,
+                                    const tn_conv_transpose_options *options) {
+    return transpose_with(&conv_transpose3d_op, input, weight, bias, options);
 }
