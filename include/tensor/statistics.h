@@ -21,6 +21,14 @@ TN_API tn_status tn_var_mean(tn_tensor *self, tn_dims dims, double correction, b
 TN_API tn_status tn_std_mean(tn_tensor *self, tn_dims dims, double correction, bool keepdim, tn_tensor **deviation,
                              tn_tensor **mean);
 
+/* The covariances between the rows of a matrix, whose columns are observations; for one row or a vector, its variance.
+   Integers give float32. Each observation counts `fweights` times, an integer, and has the importance `aweights`, a
+   real. Either may be NULL. Weights that are negative or sum to 0 give NaN, where PyTorch gives an error. */
+TN_API tn_tensor *tn_cov(tn_tensor *self);
+TN_API tn_tensor *tn_cov_with(tn_tensor *self, int64_t correction, tn_tensor *fweights, tn_tensor *aweights);
+/* Pearson's correlations between the same. */
+TN_API tn_tensor *tn_corrcoef(tn_tensor *self);
+
 /* ---- Norms, of real and complex dtypes ---- */
 
 /* sum(|self|^ord)^(1 / ord). The order 0 counts what is not zero, and INFINITY and -INFINITY give the largest and the

@@ -1,5 +1,20 @@
 /* The reductions and scans. */
 
+/* calculus.c */
+OP(diff_op)
+OP(trapezoid_op)
+OP(trapezoid_dx_op)
+OP(cumulative_trapezoid_op)
+OP(cumulative_trapezoid_dx_op)
+OP(gradient_op)
+OP(gradient_unit_op)
+OP(gradient_spacings_op)
+OP(gradient_coordinates_op)
+
+/* covariance.c */
+OP(cov_op)
+OP(corrcoef_op)
+
 /* distances.c */
 OP(row_distances_backward_op)
 OP(row_distances_op)

@@ -53,6 +53,42 @@ ROW("std_mean.correction", INEXACT, {ALONG, "<19,3> 0"}, .results = {REAL_PART},
 ROW("_moments", REAL, {"<2,2>{1,3,0,8} 1 False 4.0 False -> <2>{0.5,8} <2>{2,4}", "<2,67> 1 True 60.0 True"},
     .results = {STATISTIC, STATISTIC});
 
+/* NumPy's definition, for variables i and j. */
+static number covariance(const struct model *model, int64_t i, int64_t j) {
+    struct array x = model_array(model, 0), counts = model_array(model, 2), importances = model_array(model, 3);
+    int64_t count = x.shape.count > 0 ? x.shape.at[x.shape.count - 1] : 1;
+    number total = 0, lost = 0, first = 0, second = 0, products = 0;
+    for (int64_t k = 0; k < count; k++) {
+        number importance = importances.at ? importances.at[k] : 1,
+               weight = importance * (counts.at ? counts.at[k] : 1);
+        total += weight;
+        lost += weight * importance;
+        first += weight * x.at[i * count + k];
+        second += weight * conj(x.at[j * count + k]);
+        products += weight * x.at[i * count + k] * conj(x.at[j * count + k]);
+    }
+    return (products - first * second / total) / (total - model_real(model, 1, 1) * lost / total);
+}
+
+static void covariances(const struct model *model) {
+    tn_dims shape = model_array(model, 0).shape;
+    int64_t rows = shape.count == 2 ? shape.at[0] : 1;
+    number *next = model_result(model, rows == 1 ? TN_NO_DIMS : TN_DIMS(rows, rows)).at;
+    bool scaled = strcmp(model->row->test.name, "corrcoef") == 0;
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = 0; j < rows; j++)
+            *next++ = covariance(model, i, j) / (scaled ? sqrt(covariance(model, i, i) * covariance(model, j, j)) : 1);
+}
+
+ROW("cov", NUMBERS,
+    {"<3,4>", "<5> 0", "<0,3>", "<2,3> 2 int64<3>{1,3,2}", "real: <2,4> 1 int32<4>{2,0,1,1} +<4>", "real: <>",
+     "real: <2,0>", "real: <2>{1,2} 3 -> <>{inf}", "real: <3> 1 int64<3>{1,-1,4} -> <>{nan}",
+     "<2,2,2> ! SHAPE expected at most 2 dimensions", "<2,3> 1 int64<2> ! SHAPE expected `fweights` of shape [3]",
+     "<2,3> 1 float32<3> ! DTYPE cov: cannot take float32"},
+    .results = {FLOATING}, .model = covariances);
+ROW("corrcoef", NUMBERS, {"<3,6>", "<5>", "<0,3>", "real: <2,3>{1,2,4,7,7,7}"}, .results = {FLOATING},
+    .model = covariances);
+
 /* ---- Norms ---- */
 
 static void vector_norm(const struct model *model) {
