@@ -6,6 +6,7 @@
 #include <mutex>
 #include <numeric>
 #include <optional>
+#include <tuple>
 
 namespace tensor_cuda {
 
@@ -41,6 +42,15 @@ Descriptor &Descriptor::set(cudnnBackendAttributeName_t name, const Descriptor &
     return keep(child).set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &child.state_->descriptor);
 }
 
+Descriptor &Descriptor::set(cudnnBackendAttributeName_t name, const std::vector<Descriptor> &children) {
+    std::vector<cudnnBackendDescriptor_t> handles;
+    for (const Descriptor &child : children) {
+        keep(child);
+        handles.push_back(child.get());
+    }
+    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, static_cast<int64_t>(handles.size()), handles.data());
+}
+
 Descriptor &Descriptor::keep(const Descriptor &other) {
     state_->kept.push_back(other);
     if (status() == CUDNN_STATUS_SUCCESS)
@@ -66,19 +76,26 @@ namespace {
 
 constexpr size_t timed_plans = 10;
 constexpr int timed_runs = 3;
+constexpr size_t cached_plans = 1024; /* on each device, besides those of captured graphs */
 
 struct Plan {
     Descriptor descriptor;
     int64_t workspace_bytes;
 };
 
-/* A handle serves one thread at a time, and the device that was current when it was made. Plans are never dropped,
-   since a captured graph may use their kernels. A key without a plan is a graph that cuDNN cannot run. */
+struct CachedPlan {
+    std::optional<Plan> plan; /* none for a graph that cuDNN cannot run */
+    uint64_t last_use = 0;
+    bool captured = false; /* a CUDA graph may replay its kernels at any time, so it is kept for good */
+};
+
+/* A handle serves one thread at a time, and the device that was current when it was made. */
 struct Library {
     std::mutex lock;
     cudnnHandle_t handle = nullptr;
     cudaStream_t stream = nullptr;
-    std::map<std::vector<int64_t>, std::optional<Plan>> plans;
+    std::map<std::vector<int64_t>, CachedPlan> plans;
+    uint64_t uses = 0;
 };
 
 /* Never destroyed, since cuDNN may be unloaded first. */
@@ -167,7 +184,7 @@ int64_t workspace_limit(const GraphRun &run) {
 std::vector<Plan> find_plans(cudnnHandle_t handle, const GraphRun &run, bool deterministic, size_t wanted) {
     Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &handle)
-        .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, run.operation())
+        .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, run.describe().list)
         .finalize();
     std::vector<Plan> plans;
     for (cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
@@ -245,11 +262,23 @@ bool rank_plans(const tn_kernel_call *call, const Library &library, const GraphR
     return true;
 }
 
+/* Drops the plans that have been idle for longest, until there is room for one more. The search costs little beside
+   the making of a plan. Unloading a plan's kernels can wait for the device, which a capture must not do. */
+void make_room(Library &library) {
+    auto &plans = library.plans;
+    auto droppable = std::count_if(plans.begin(), plans.end(), [](auto &entry) { return !entry.second.captured; });
+    for (; static_cast<size_t>(droppable) >= cached_plans; droppable--)
+        plans.erase(std::min_element(plans.begin(), plans.end(), [](auto &a, auto &b) {
+            return std::tie(a.second.captured, a.second.last_use) < std::tie(b.second.captured, b.second.last_use);
+        }));
+}
+
 /* NULL means that an error has been recorded. A choice by timing can differ from run to run, so deterministic mode
    rules it out. A capture cannot wait for a timing, but uses one that was made before it. */
-const std::optional<Plan> *plan_for(const tn_kernel_call *call, Library &library, GraphRun &run) {
-    bool deterministic = is_on(TN_SETTING_DETERMINISTIC), timed = is_on(TN_SETTING_CONV_BENCHMARK) && !deterministic;
-    run.key.insert(run.key.end(), {run.tensor_cores, deterministic, timed});
+CachedPlan *plan_for(const tn_kernel_call *call, Library &library, GraphRun &run) {
+    bool deterministic = is_on(TN_SETTING_DETERMINISTIC);
+    bool timed = run.is_convolution && is_on(TN_SETTING_CONV_BENCHMARK) && !deterministic;
+    run.key.insert(run.key.end(), {run.is_convolution, run.tensor_cores, deterministic, timed});
     auto known = library.plans.find(run.key);
     if (known == library.plans.end() && timed && call->capturing) {
         run.key.back() = timed = false;
@@ -260,7 +289,9 @@ const std::optional<Plan> *plan_for(const tn_kernel_call *call, Library &library
     std::vector<Plan> plans = find_plans(library.handle, run, deterministic, timed ? timed_plans : 1);
     if (plans.size() > 1 && !rank_plans(call, library, run, plans))
         return nullptr;
-    return &(library.plans[run.key] = plans.empty() ? std::nullopt : std::optional<Plan>(plans.front()));
+    if (!call->capturing)
+        make_room(library);
+    return &(library.plans[run.key] = {plans.empty() ? std::nullopt : std::optional<Plan>(plans.front())});
 }
 
 } // namespace
@@ -281,13 +312,18 @@ tn_kernel_result with_cudnn(const tn_kernel_call *call, const std::function<tn_k
 
 tn_kernel_result run_graph(const tn_kernel_call *call, GraphRun run) {
     return with_cudnn(call, [&](cudnnHandle_t handle) {
-        const std::optional<Plan> *plan = plan_for(call, library_of(call->device.index), run);
-        if (plan && !*plan)
-            return TN_KERNEL_DECLINED;
-        void *workspace;
-        if (!plan || !take_workspace(call, (*plan)->workspace_bytes, &workspace))
+        Library &library = library_of(call->device.index);
+        CachedPlan *cached = plan_for(call, library, run);
+        if (!cached)
             return TN_KERNEL_FAILED;
-        return cudnn_result(call, execute(handle, **plan, run, workspace));
+        cached->last_use = ++library.uses;
+        if (!cached->plan)
+            return TN_KERNEL_DECLINED;
+        cached->captured |= call->capturing;
+        void *workspace;
+        if (!take_workspace(call, cached->plan->workspace_bytes, &workspace))
+            return TN_KERNEL_FAILED;
+        return cudnn_result(call, execute(handle, *cached->plan, run, workspace));
     });
 }
 

@@ -26,6 +26,7 @@ class Descriptor {
                     const void *values);
     Descriptor &set(cudnnBackendAttributeName_t name, std::initializer_list<int64_t> values);
     Descriptor &set(cudnnBackendAttributeName_t name, const Descriptor &child);
+    Descriptor &set(cudnnBackendAttributeName_t name, const std::vector<Descriptor> &children);
     Descriptor &keep(const Descriptor &other);
     Descriptor &finalize();
 
@@ -37,12 +38,22 @@ class Descriptor {
     std::shared_ptr<State> state_;
 };
 
-/* One run of a graph. Its tensors have the ids 1, 2 and so on, in the order of `arrays`. */
+/* A graph's operations, each after those whose results it reads. */
+struct Operations {
+    Operations() = default;
+    Operations(const Descriptor &only) : list{only} {
+    }
+
+    std::vector<Descriptor> list;
+};
+
+/* One run of a graph. Its tensors in memory have the ids 1, 2 and so on, in the order of `arrays`. */
 struct GraphRun {
     std::vector<int64_t> key; /* tells the graph from every other */
     std::vector<const tn_array *> arrays;
-    bool tensor_cores;                     /* whether they may be used, which for float32 means TF32 */
-    std::function<Descriptor()> operation; /* called only when the key is new */
+    bool tensor_cores;                    /* whether they may be used, which for float32 means TF32 */
+    std::function<Operations()> describe; /* called only when the key is new */
+    bool is_convolution = true;           /* the benchmark setting applies only to those */
 };
 
 /* The alignment to state in a tensor's descriptor, and so in the key. */

@@ -16,11 +16,22 @@ enum {
     ATTENTION_MASK,
     ATTENTION_OUTPUT,
     ATTENTION_GRAD,
-    ATTENTION_QUERY_GRAD, /* these four are in the order of the first four */
+    ATTENTION_QUERY_GRAD,
     ATTENTION_KEY_GRAD,
     ATTENTION_VALUE_GRAD,
     ATTENTION_MASK_GRAD,
     ATTENTION_ROLES
+};
+
+/* The first four arguments have the first four roles. */
+enum {
+    ATTENTION_SEED_ARG = ATTENTION_MASK + 1,
+    ATTENTION_DROPOUT_P_ARG,
+    ATTENTION_IS_CAUSAL_ARG,
+    ATTENTION_SCALE_ARG,
+    ATTENTION_GRAD_ARG,
+    ATTENTION_OUTPUT_ARG,
+    ATTENTION_STATISTICS_ARG
 };
 
 /* Strides count elements, and are 0 where the array is broadcast. */
@@ -51,6 +62,12 @@ typedef struct attention_problem {
 } attention_problem;
 
 /* ---- In a kernel ---- */
+
+/* Whether an array has a row for each key, and one matrix for a whole group. */
+FORMULA bool attention_is_shared(int role) {
+    return role == ATTENTION_KEY || role == ATTENTION_VALUE || role == ATTENTION_KEY_GRAD ||
+           role == ATTENTION_VALUE_GRAD;
+}
 
 FORMULA int64_t attention_offset(const attention_problem *problem, int role, int64_t matrix) {
     int64_t offset = 0;
@@ -115,11 +132,10 @@ static inline attention_dropout attention_dropout_of(const tn_array *seed, doubl
 
 static inline void attention_place(attention_problem *problem, int role, const tn_array *source) {
     attention_array *array = &problem->arrays[role];
-    int operand = role >= ATTENTION_QUERY_GRAD ? role - ATTENTION_QUERY_GRAD : role;
-    bool shared = operand == ATTENTION_KEY || operand == ATTENTION_VALUE;
+    bool shared = attention_is_shared(role);
     array->data = source->data;
     array->dtype = source->dtype;
-    array->columns = operand == ATTENTION_MASK ? problem->keys : attention_size(source, -1);
+    array->columns = role == ATTENTION_MASK ? problem->keys : attention_size(source, -1);
     array->row_stride = attention_stride(source, -2);
     array->column_stride = attention_stride(source, -1);
     array->batch_strides[0] = shared ? 0 : attention_stride(source, -3);
@@ -141,7 +157,6 @@ static inline void attention_stack_group(attention_problem *problem) {
 
 /* Reads a call of any of the three primitives, whose first result has the role `result`. */
 static inline void attention_read(attention_problem *problem, const tn_kernel_call *call, int result) {
-    enum { seed = ATTENTION_MASK + 1, dropout_p, is_causal, scale, grad, output, statistics };
     const tn_kernel_arg *args = call->args;
     const tn_array *query = args[ATTENTION_QUERY].array, *value = args[ATTENTION_VALUE].array;
     memset(problem, 0, sizeof *problem);
@@ -154,9 +169,9 @@ static inline void attention_read(attention_problem *problem, const tn_kernel_ca
         attention_size(value, -3) > 0 ? attention_size(query, -3) / attention_size(value, -3) : 1;
     for (int64_t d = 1; d < problem->batch_dims; d++)
         problem->matrices *= problem->batch[d] = attention_size(value, -2 - d);
-    problem->dropout = attention_dropout_of(args[seed].array, args[dropout_p].real);
-    problem->scale = args[scale].real;
-    problem->causal = args[is_causal].integer != 0;
+    problem->dropout = attention_dropout_of(args[ATTENTION_SEED_ARG].array, args[ATTENTION_DROPOUT_P_ARG].real);
+    problem->scale = args[ATTENTION_SCALE_ARG].real;
+    problem->causal = args[ATTENTION_IS_CAUSAL_ARG].integer != 0;
     problem->masked = args[ATTENTION_MASK].array != NULL;
 
     for (int role = 0; role < ATTENTION_MASK + problem->masked; role++)
@@ -165,10 +180,10 @@ static inline void attention_read(attention_problem *problem, const tn_kernel_ca
     for (int i = 0; i < call->result_count - forward; i++)
         attention_place(problem, result + i, &call->results[i]);
     if (!forward) {
-        attention_place(problem, ATTENTION_GRAD, args[grad].array);
-        attention_place(problem, ATTENTION_OUTPUT, args[output].array);
+        attention_place(problem, ATTENTION_GRAD, args[ATTENTION_GRAD_ARG].array);
+        attention_place(problem, ATTENTION_OUTPUT, args[ATTENTION_OUTPUT_ARG].array);
     }
-    problem->statistics = forward ? call->results[1].data : args[statistics].array->data;
+    problem->statistics = forward ? call->results[1].data : args[ATTENTION_STATISTICS_ARG].array->data;
     if (problem->queries == 1 && !problem->causal)
         attention_stack_group(problem);
 }

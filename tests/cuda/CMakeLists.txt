@@ -26,7 +26,7 @@ tn_add_test(cuda-kernels UNREGISTERED LIBRARIES test-gpu SOURCES ${sources})
 tn_add_test(cuda-large UNREGISTERED LIBRARIES test-gpu SOURCES large.c)
 tn_add_test(cuda-runtime UNREGISTERED LIBRARIES test-gpu
             SOURCES allocator.c graphs.c streams.c trainer.c training.c transfers.c)
-tn_add_test(cuda-vendors UNREGISTERED LIBRARIES test-gpu SOURCES spies.c vendors.c)
+tn_add_test(cuda-vendors UNREGISTERED LIBRARIES test-gpu SOURCES spies.c vendor_attention.c vendors.c)
 find_package(CUDAToolkit REQUIRED QUIET)
 target_include_directories(test-cuda-vendors SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 set_target_properties(test-cuda-vendors PROPERTIES ENABLE_EXPORTS ON)
@@ -79,5 +79,8 @@ if(CUDA_DRIVER_STUB)
   file(MAKE_DIRECTORY ${stubs})
   file(CREATE_LINK ${CUDA_DRIVER_STUB} ${stubs}/libcuda.so.1 SYMBOLIC)
   add_emulator_test(cuda-real-cudnn test-cuda-kernels TN_EMULATOR_CUDNN=${CUDNN_LIBRARY} CK_RUN_SUITE=convolution)
-  set_tests_properties(cuda-real-cudnn PROPERTIES ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${stubs})
+  add_emulator_test(cuda-real-cudnn-attention test-cuda-vendors TN_EMULATOR_CUDNN=${CUDNN_LIBRARY}
+                    CK_RUN_SUITE=vendor_attention)
+  set_tests_properties(cuda-real-cudnn cuda-real-cudnn-attention
+                       PROPERTIES ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${stubs})
 endif()

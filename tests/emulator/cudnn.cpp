@@ -1,7 +1,7 @@
-/* A stand-in for cuDNN's graph API, for graphs of one convolution.
+/* A stand-in for cuDNN's graph API, for graphs of one convolution and for those of fusion.h.
 
    The heuristic lists the engines that a caller must be able to pass over before the one that always serves. */
-#include <emulator/descriptor.h>
+#include <emulator/fusion.h>
 
 #include <algorithm>
 
@@ -13,10 +13,13 @@ struct AttributeRule {
     cudnnBackendAttributeName_t name;
     cudnnBackendDescriptorType_t kind;
     cudnnBackendAttributeType_t type; /* FLOAT admits DOUBLE too */
+    bool optional = false;
 };
 
 #define RULE(kind, name, type)                                                                                         \
     { CUDNN_ATTR_##kind##_##name, CUDNN_BACKEND_##kind##_DESCRIPTOR, CUDNN_TYPE_##type }
+#define OPTIONAL_RULE(kind, name, type)                                                                                \
+    { CUDNN_ATTR_##kind##_##name, CUDNN_BACKEND_##kind##_DESCRIPTOR, CUDNN_TYPE_##type, true }
 #define OPERATION_RULE(kind, prefix, name, type)                                                                       \
     {                                                                                                                  \
         CUDNN_ATTR_OPERATION_CONVOLUTION_##prefix##_##name, CUDNN_BACKEND_OPERATION_CONVOLUTION_##kind##_DESCRIPTOR,   \
@@ -28,13 +31,15 @@ struct AttributeRule {
         OPERATION_RULE(kind, prefix, CONV_DESC, BACKEND_DESCRIPTOR), OPERATION_RULE(kind, prefix, ALPHA, FLOAT),       \
         OPERATION_RULE(kind, prefix, BETA, FLOAT)
 
-/* What may be set. All of a kind's attributes are needed to finalise it, but for a variant pack's workspace. */
+/* What may be set. All of a kind's attributes are needed to finalise it, but for the optional ones. */
 constexpr AttributeRule RULES[] = {
     RULE(TENSOR, DATA_TYPE, DATA_TYPE),
     RULE(TENSOR, DIMENSIONS, INT64),
     RULE(TENSOR, STRIDES, INT64),
     RULE(TENSOR, UNIQUE_ID, INT64),
     RULE(TENSOR, BYTE_ALIGNMENT, INT64),
+    OPTIONAL_RULE(TENSOR, IS_VIRTUAL, BOOLEAN),
+    OPTIONAL_RULE(TENSOR, IS_BY_VALUE, BOOLEAN),
     RULE(CONVOLUTION, COMP_TYPE, DATA_TYPE),
     RULE(CONVOLUTION, CONV_MODE, CONVOLUTION_MODE),
     RULE(CONVOLUTION, SPATIAL_DIMS, INT64),
@@ -45,6 +50,26 @@ constexpr AttributeRule RULES[] = {
     OPERATION_RULES(FORWARD, FORWARD, X, W, Y),
     OPERATION_RULES(BACKWARD_DATA, BWD_DATA, DX, W, DY),
     OPERATION_RULES(BACKWARD_FILTER, BWD_FILTER, X, DW, DY),
+    RULE(MATMUL, COMP_TYPE, DATA_TYPE),
+    RULE(OPERATION_MATMUL, DESC, BACKEND_DESCRIPTOR),
+    RULE(OPERATION_MATMUL, ADESC, BACKEND_DESCRIPTOR),
+    RULE(OPERATION_MATMUL, BDESC, BACKEND_DESCRIPTOR),
+    RULE(OPERATION_MATMUL, CDESC, BACKEND_DESCRIPTOR),
+    RULE(POINTWISE, MODE, POINTWISE_MODE),
+    RULE(POINTWISE, MATH_PREC, DATA_TYPE),
+    OPTIONAL_RULE(POINTWISE, AXIS, INT64),
+    RULE(OPERATION_POINTWISE, PW_DESCRIPTOR, BACKEND_DESCRIPTOR),
+    RULE(OPERATION_POINTWISE, XDESC, BACKEND_DESCRIPTOR),
+    OPTIONAL_RULE(OPERATION_POINTWISE, BDESC, BACKEND_DESCRIPTOR),
+    OPTIONAL_RULE(OPERATION_POINTWISE, TDESC, BACKEND_DESCRIPTOR),
+    RULE(OPERATION_POINTWISE, YDESC, BACKEND_DESCRIPTOR),
+    RULE(REDUCTION, OPERATOR, REDUCTION_OPERATOR_TYPE),
+    RULE(REDUCTION, COMP_TYPE, DATA_TYPE),
+    RULE(OPERATION_REDUCTION, DESC, BACKEND_DESCRIPTOR),
+    RULE(OPERATION_REDUCTION, XDESC, BACKEND_DESCRIPTOR),
+    RULE(OPERATION_REDUCTION, YDESC, BACKEND_DESCRIPTOR),
+    RULE(OPERATION_RESHAPE, XDESC, BACKEND_DESCRIPTOR),
+    RULE(OPERATION_RESHAPE, YDESC, BACKEND_DESCRIPTOR),
     RULE(OPERATIONGRAPH, HANDLE, HANDLE),
     RULE(OPERATIONGRAPH, OPS, BACKEND_DESCRIPTOR),
     RULE(ENGINEHEUR, OPERATION_GRAPH, BACKEND_DESCRIPTOR),
@@ -53,7 +78,7 @@ constexpr AttributeRule RULES[] = {
     RULE(EXECUTION_PLAN, ENGINE_CONFIG, BACKEND_DESCRIPTOR),
     RULE(VARIANT_PACK, UNIQUE_IDS, INT64),
     RULE(VARIANT_PACK, DATA_POINTERS, VOID_PTR),
-    RULE(VARIANT_PACK, WORKSPACE, VOID_PTR),
+    OPTIONAL_RULE(VARIANT_PACK, WORKSPACE, VOID_PTR),
 };
 
 enum Engine : int64_t { UNBUILDABLE, TENSOR_CORES, ATOMIC_ADDS, PLAIN };
@@ -63,7 +88,7 @@ constexpr uint64_t WORKSPACE_ALIGNMENT = 16;
 size_t value_bytes(cudnnBackendAttributeType_t type) {
     bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE || type == CUDNN_TYPE_HANDLE ||
                    type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
-    return is_wide ? 8 : 4;
+    return is_wide ? 8 : type == CUDNN_TYPE_BOOLEAN ? sizeof(bool) : 4;
 }
 
 Attribute make_attribute(cudnnBackendAttributeType_t type, int64_t value_count, const void *values) {
@@ -84,9 +109,7 @@ Descriptor &open(cudnnBackendDescriptor_t handle, bool finalized, const char *ca
 }
 
 Convolution convolution_of(const Descriptor &graph) {
-    const Attribute &operations = graph.attribute(CUDNN_ATTR_OPERATIONGRAPH_OPS);
-    REQUIRE(operations.count == 1, "cuDNN: only graphs of one operation are modelled");
-    return Convolution(operations.descriptors[0]);
+    return Convolution(graph.attribute(CUDNN_ATTR_OPERATIONGRAPH_OPS).descriptors[0]);
 }
 
 Descriptor configuration_of(const Descriptor &graph, Engine engine) {
@@ -106,18 +129,22 @@ Descriptor configuration_of(const Descriptor &graph, Engine engine) {
 void list_engines(Descriptor &heuristic) {
     const Descriptor &graph =
         heuristic.child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-    Convolution convolution = convolution_of(graph);
     bool fallback = heuristic.value<cudnnBackendHeurMode_t>(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_FALLBACK;
-    bool is_double = convolution.tensors[Convolution::X].dtype == TN_FLOAT64;
     std::vector<Descriptor> results;
     auto offer = [&](Engine engine, bool serves) {
         if (serves)
             results.push_back(configuration_of(graph, engine));
     };
     offer(UNBUILDABLE, !fallback);
-    offer(ATOMIC_ADDS, !fallback && convolution.result == Convolution::W);
-    offer(TENSOR_CORES, !fallback && !is_double);
-    offer(PLAIN, fallback || !is_double);
+    if (is_fusion(graph)) {
+        offer(TENSOR_CORES, !fallback);
+    } else {
+        Convolution convolution = convolution_of(graph);
+        bool is_double = convolution.tensors[Convolution::X].dtype == TN_FLOAT64;
+        offer(ATOMIC_ADDS, !fallback && convolution.result == Convolution::W);
+        offer(TENSOR_CORES, !fallback && !is_double);
+        offer(PLAIN, fallback || !is_double);
+    }
     heuristic.attributes[CUDNN_ATTR_ENGINEHEUR_RESULTS] = holding(std::move(results));
 }
 
@@ -138,15 +165,12 @@ cudnnStatus_t build_plan(Descriptor &plan) {
 
 cudnnStatus_t finalize(Descriptor &descriptor) {
     switch (descriptor.kind) {
-    case CUDNN_BACKEND_TENSOR_DESCRIPTOR:
-    case CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR:
-    case CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR:
-    case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR:
-    case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR:
-        return CUDNN_STATUS_SUCCESS; /* their values are checked with the graph */
     case CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR:
         check_handle(descriptor.value<cudnnHandle_t>(CUDNN_ATTR_OPERATIONGRAPH_HANDLE));
-        convolution_of(descriptor);
+        if (is_fusion(descriptor))
+            check_fusion(descriptor);
+        else
+            convolution_of(descriptor);
         ask_real_cudnn(descriptor);
         return CUDNN_STATUS_SUCCESS;
     case CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR:
@@ -159,32 +183,30 @@ cudnnStatus_t finalize(Descriptor &descriptor) {
                     descriptor.attribute(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).count,
                 "cuDNN: a variant pack needs as many pointers as ids");
         return CUDNN_STATUS_SUCCESS;
-    default:
-        fault("cuDNN: finalising a descriptor of kind %d is not modelled", descriptor.kind);
+    default: /* the parts of a graph are checked with it */
+        REQUIRE(!descriptor.attributes.empty(), "cuDNN: finalising a descriptor of kind %d is not modelled",
+                descriptor.kind);
+        return CUDNN_STATUS_SUCCESS;
     }
 }
 
-void *pointer_for(const Descriptor &pack, const Tensor &tensor) {
-    for (int64_t i = 0; i < pack.attribute(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS).count; i++) {
-        if (pack.value<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, i) != tensor.id)
-            continue;
-        void *pointer = pack.value<void *>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, i);
-        REQUIRE(is_aligned(pointer, tensor.alignment), "cuDNN: tensor %ld lacks the alignment of %ld in its descriptor",
-                tensor.id, tensor.alignment);
-        return pointer;
-    }
-    fault("cuDNN: the variant pack has no pointer for tensor %ld", tensor.id);
-}
-
-Work prepare(const Convolution &convolution, Engine engine, const Descriptor &pack, int device) {
-    Work work{"cudnnBackendExecute", nullptr};
+std::function<void()> prepare_convolution(const Convolution &convolution, Engine engine, const Descriptor &pack,
+                                          Work &work, int device) {
     bool tf32 = engine == TENSOR_CORES && convolution.tensors[Convolution::X].dtype == TN_FLOAT32;
     Convolution::Data data;
     for (int i = 0; i < Convolution::TENSORS; i++) {
         const Tensor &tensor = convolution.tensors[i];
-        data[i] = {pointer_for(pack, tensor), tensor.dtype, tf32};
+        data[i] = {pointer_in(pack, tensor.id, tensor.alignment), tensor.dtype, tf32};
         work.claim(data[i].data, data[i].bytes(tensor.extent()), device, "a tensor");
     }
+    return [=] { convolution.compute(data); };
+}
+
+Work prepare(const Descriptor &graph, Engine engine, const Descriptor &pack, int device) {
+    Work work{"cudnnBackendExecute", nullptr};
+    std::function<void()> compute = is_fusion(graph)
+                                        ? prepare_fusion(graph, pack, work, device)
+                                        : prepare_convolution(convolution_of(graph), engine, pack, work, device);
     char *workspace = nullptr;
     if (WORKSPACE_BYTES[engine]) {
         workspace = pack.value<char *>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
@@ -193,7 +215,7 @@ Work prepare(const Convolution &convolution, Engine engine, const Descriptor &pa
     }
     work.run = [=] {
         std::fill_n(workspace, WORKSPACE_BYTES[engine], '\xff');
-        convolution.compute(data);
+        compute();
     };
     if (engine == ATOMIC_ADDS)
         count(EMULATOR_UNREPEATABLE_RUNS);
@@ -201,6 +223,18 @@ Work prepare(const Convolution &convolution, Engine engine, const Descriptor &pa
 }
 
 } // namespace
+
+void *emulator::pointer_in(const Descriptor &pack, int64_t id, int64_t alignment) {
+    for (int64_t i = 0; i < pack.attribute(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS).count; i++) {
+        if (pack.value<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, i) != id)
+            continue;
+        void *pointer = pack.value<void *>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, i);
+        REQUIRE(is_aligned(pointer, alignment), "cuDNN: tensor %ld lacks the alignment of %ld in its descriptor", id,
+                alignment);
+        return pointer;
+    }
+    fault("cuDNN: the variant pack has no pointer for tensor %ld", id);
+}
 
 const Attribute &Descriptor::attribute(cudnnBackendAttributeName_t name) const {
     auto found = attributes.find(name);
@@ -212,6 +246,10 @@ const Descriptor &Descriptor::child(cudnnBackendAttributeName_t name, cudnnBacke
     const Descriptor &found = attribute(name).descriptors.at(0);
     REQUIRE(found.kind == expected, "cuDNN: attribute %d needs a descriptor of kind %d", name, expected);
     return found;
+}
+
+size_t cudnnGetVersion() {
+    return CUDNN_VERSION;
 }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
@@ -263,7 +301,7 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
     Lock lock;
     Descriptor &descriptor = open(handle, false, __func__);
     for (const AttributeRule &rule : RULES)
-        if (rule.kind == descriptor.kind && rule.name != CUDNN_ATTR_VARIANT_PACK_WORKSPACE)
+        if (rule.kind == descriptor.kind && !rule.optional)
             descriptor.attribute(rule.name);
     cudnnStatus_t status = finalize(descriptor);
     descriptor.finalized = status == CUDNN_STATUS_SUCCESS;
@@ -298,7 +336,7 @@ INTERPOSABLE cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBacken
     const Descriptor &plan = open(plan_handle, true, __func__), &engine = engine_of(plan);
     check_handle(plan.value<cudnnHandle_t>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE));
     const Descriptor &graph = engine.child(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-    Work work = prepare(convolution_of(graph), engine.value<Engine>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX),
-                        open(pack_handle, true, __func__), device_of(handle->stream, __func__));
+    Work work = prepare(graph, engine.value<Engine>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX), open(pack_handle, true, __func__),
+                        device_of(handle->stream, __func__));
     return enqueue(handle->stream, std::move(work)) ? CUDNN_STATUS_EXECUTION_FAILED : CUDNN_STATUS_SUCCESS;
 }

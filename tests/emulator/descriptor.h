@@ -50,6 +50,9 @@ struct Descriptor {
     }
 };
 
+/* A tensor's address in a variant pack. It is a fault if there is none, or if it lacks the alignment. */
+void *pointer_in(const Descriptor &pack, int64_t id, int64_t alignment);
+
 /* ---- convolution.cpp ---- */
 
 struct Tensor {

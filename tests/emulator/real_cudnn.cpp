@@ -1,6 +1,7 @@
 /* Puts a graph before the real cuDNN, which can list engines without a GPU if it is given a description of one. */
 #include <emulator/descriptor.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <dlfcn.h>
 
@@ -14,6 +15,8 @@ constexpr char H100[] = R"({"deviceName": "NVIDIA H100 80GB HBM3", "deviceVer": 
     "maxRegistersPerSM": 65536, "regsPerBlock": 65536, "maxSharedMemoryPerBlock": 49152,
     "maxSharedMemoryPerBlockOptin": 232448, "reservedSharedMemoryPerBlock": 1024, "l2CacheSize": 52428800,
     "totalGlobalMem": 85000000000, "smClockRateKHz": 1980000, "memClockRateKHz": 2619000})";
+
+constexpr int64_t LISTED_ENGINES = 64;
 
 void *library;
 
@@ -66,14 +69,27 @@ class Question {
         check(set(heuristic, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &device));
         check(set(heuristic, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode));
         check(REAL(cudnnBackendFinalize)(heuristic));
-        cudnnBackendDescriptor_t best = create(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+        std::vector<cudnnBackendDescriptor_t> best(LISTED_ENGINES);
+        std::generate(best.begin(), best.end(), [&] { return create(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR); });
         int64_t found = 0;
-        check(REAL(cudnnBackendGetAttribute)(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-                                             &found, &best));
-        return found;
+        check(REAL(cudnnBackendGetAttribute)(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                                             LISTED_ENGINES, &found, best.data()));
+        return std::count_if(best.begin(), best.begin() + found, [&](auto each) { return keeps_its_inputs(each); });
     }
 
   private:
+    /* The plug-in passes over any engine that does not. */
+    bool keeps_its_inputs(cudnnBackendDescriptor_t configuration) {
+        auto get = REAL(cudnnBackendGetAttribute);
+        cudnnBackendDescriptor_t engine = create(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+        cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
+        int64_t found = 0;
+        check(get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &found, &engine));
+        check(get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT,
+                  &found, notes));
+        return std::count(notes, notes + found, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) == 0;
+    }
+
     std::vector<cudnnBackendDescriptor_t> made_;
 };
 

@@ -8,8 +8,8 @@ enum mask_kind { NO_MASK, BOOL_MASK, ADDED_MASK };
 
 struct attention_case {
     int64_t batch, heads, shared_heads, queries, keys, key_size, value_size;
-    bool causal;
     double dropout_p;
+    bool causal;
     enum mask_kind mask;
     int64_t mask_shape[3]; /* before the keys */
 };

@@ -11,7 +11,6 @@
 #include "cpu/loops/attention_product.inc"
 
 #define BLOCK ATTENTION_BLOCK
-#define BYTES ((int64_t)sizeof(SCALAR))
 #define HIDDEN (-(SCALAR)INFINITY)
 
 /* Where a causal mask crosses a block, each half of its keys skips the queries that cannot see it. */

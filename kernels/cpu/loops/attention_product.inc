@@ -1,7 +1,9 @@
 /* Attention's small products, for SCALAR. The register tile has the shape of panel.c's, but takes plain strides and
    either type, and prefetches nothing, since its operands are already in the cache. */
 
-#define LANES ((int64_t)(VECTOR_BYTES / sizeof(SCALAR)))
+#define BYTES ((int64_t)sizeof(SCALAR))
+#define WORDS (BYTES / 4)
+#define LANES (VECTOR_BYTES / BYTES)
 #define TILE_ROWS 6
 #define TILE_VECTORS (VECTOR_REGISTERS / 8)
 
@@ -9,11 +11,11 @@ typedef SCALAR vector __attribute__((vector_size(VECTOR_BYTES)));
 
 /* These two touch at most a vector, and nothing past `count` elements. */
 static ALWAYS_INLINE vector load_some(const SCALAR *from, int64_t count) {
-    return (vector)load_some_floats((const float *)from, count * (FLOAT_LANES / LANES));
+    return (vector)load_some_floats((const float *)from, count * WORDS);
 }
 
 static ALWAYS_INLINE void store_some(SCALAR *to, vector values, int64_t count) {
-    store_some_floats((float *)to, (float_vector)values, count * (FLOAT_LANES / LANES));
+    store_some_floats((float *)to, (float_vector)values, count * WORDS);
 }
 
 /* c[i * c_pitch + j] is set to, or gains, the sum over k of a[i * a_pitch + k * a_step] * b[k * b_pitch + j].

@@ -104,6 +104,9 @@ static bool check_backward_problem(tn_op_call *call) {
         !check_shape(call, OUTPUT, "an output", output_shape(call)) ||
         !check_shape(call, STATISTICS, "statistics", statistics_shape(call)))
         return false;
+    const tn_array *grad = tn_arg_array(call, GRAD);
+    if (array_is_expanded(grad)) /* as that of a sum is; cuDNN would refuse it */
+        tn_require_arg(call, GRAD, grad->dtype, TN_CONTIGUOUS_FORMAT);
     tn_require_arg(call, STATISTICS, compute_dtype(tn_arg_array(call, QUERY)->dtype), TN_CONTIGUOUS_FORMAT);
     return true;
 }

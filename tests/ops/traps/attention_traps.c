@@ -111,7 +111,10 @@ static int64_t peak_bytes(int64_t tokens) {
 /* Stored scores would take a hundred times as much: 400 MB. A GPU may be the emulator, which is given fewer tokens. */
 TEST(memory_grows_linearly_with_the_tokens) {
     int64_t tokens = test_device().type == TN_DEVICE_CPU ? 1024 : 64;
+    int threads = tn_get_num_threads();
+    tn_set_num_threads(2); /* each has sums of its own */
     int64_t shorter = peak_bytes(tokens), longer = peak_bytes(10 * tokens);
+    tn_set_num_threads(threads);
     ck_assert_int_le(longer, 10 * shorter);
     ck_assert_int_lt(longer, 100 * tokens * tokens / 2);
 }
