@@ -26,10 +26,6 @@ struct Value {
     Layout layout;
 };
 
-cudnnDataType_t type_of(tn_dtype dtype) {
-    return dtype == TN_FLOAT32 ? CUDNN_DATA_FLOAT : dtype == TN_FLOAT16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
-}
-
 Layout dense(const GraphDims &shape, cudnnDataType_t type = CUDNN_DATA_FLOAT) {
     return {type, shape, dense_strides(shape)};
 }
@@ -55,7 +51,7 @@ class Builder {
 
     Value array(Role role, bool transpose = false) const {
         const GraphArray &array = attention_.arrays[role];
-        Layout layout = {type_of(array.dtype), array.shape, array.strides};
+        Layout layout = {cudnn_type(array.dtype), array.shape, array.strides};
         return tensor(transpose ? transposed(layout) : layout, ids_[role], false, false);
     }
 

@@ -16,6 +16,14 @@ tn_kernel_result with_cudnn(const tn_kernel_call *call, const std::function<tn_k
 /* Records any status but success as an error. */
 tn_kernel_result cudnn_result(const tn_kernel_call *call, cudnnStatus_t status);
 
+/* For a real dtype. */
+inline cudnnDataType_t cudnn_type(tn_dtype dtype) {
+    return dtype == TN_FLOAT32    ? CUDNN_DATA_FLOAT
+           : dtype == TN_BFLOAT16 ? CUDNN_DATA_BFLOAT16
+           : dtype == TN_FLOAT16  ? CUDNN_DATA_HALF
+                                  : CUDNN_DATA_DOUBLE;
+}
+
 /* A counted descriptor that keeps alive those it was given, since cuDNN does not promise to copy them.
    The first failure sticks, and passes to any descriptor that is given this one. */
 class Descriptor {
