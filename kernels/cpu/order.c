@@ -1,6 +1,7 @@
 /* Sorting and selecting along a dimension. Threads take whole lines, or if those are few and long, share each one. */
 #include "cpu/loops.h"
 #include "cpu/radix.h"
+#include "cpu/search.h"
 
 /* An element costs about as much as this many simple ones. */
 #define SORT_COST 16
@@ -248,5 +249,7 @@ const cpu_kernel cpu_order_kernels[] = {
     {"sort", sort, NULL},
     {"topk", topk, NULL},
     {"_position_of_rank", position_of_rank, NULL},
+    {"_search", cpu_search, NULL},
+    {"_count_bins", cpu_count_bins, NULL},
     {0},
 };

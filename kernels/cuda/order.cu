@@ -263,6 +263,8 @@ static tn_kernel_result position_of_rank(const tn_kernel_call *call) {
 }
 
 tn_status register_order() {
+    if (tn_status status = register_searching())
+        return status;
     return register_kernels(
         {{"sort", values_and_indices<1>}, {"topk", values_and_indices<2>}, {"_position_of_rank", position_of_rank}});
 }

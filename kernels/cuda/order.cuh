@@ -8,6 +8,15 @@
 
 namespace tensor_cuda {
 
+using Tally = unsigned long long; /* as the atomics spell it */
+
+/* Queues the setting of every byte of `count` items. False means that an error has been recorded. */
+template <class T>
+bool fill_bytes(const tn_kernel_call *call, T *items, int64_t count, int byte) {
+    size_t bytes = static_cast<size_t>(count) * sizeof(T);
+    return check(cudaMemsetAsync(items, byte, bytes, stream_of(call)), call->op) == TN_OK;
+}
+
 /* An entry is a uint64_t if it fits one. */
 using WideEntry = unsigned __int128;
 
@@ -54,6 +63,9 @@ struct Candidates {
 /* Narrows long lines down by radix selection, in select.cu. False means that an error has been recorded. */
 template <class Entry>
 bool select_candidates(const tn_kernel_call *call, const Ordering &ordering, Candidates<Entry> *candidates);
+
+/* In search.cu. */
+tn_status register_searching();
 
 } // namespace tensor_cuda
 

@@ -13,8 +13,6 @@ constexpr int thread_digits = digits / block_threads;
 constexpr int piece_entries = 16 * block_threads;
 constexpr int least_room = 256;
 
-using Tally = unsigned long long; /* as the atomics spell it */
-
 /* One line's progress. It starts as zeros. */
 template <class Entry>
 struct Progress {
@@ -148,22 +146,17 @@ static __global__ void __launch_bounds__(block_threads) collect(EarlyStart start
     });
 }
 
-template <class T>
-static T *filled_scratch(const tn_kernel_call *call, int64_t count, int byte) {
-    T *memory = scratch<T>(call, count);
-    size_t bytes = static_cast<size_t>(count) * sizeof(T);
-    return memory && check(cudaMemsetAsync(memory, byte, bytes, stream_of(call)), call->op) == TN_OK ? memory : nullptr;
-}
-
 template <class Entry>
 bool select_candidates(const tn_kernel_call *call, const Ordering &ordering, Candidates<Entry> *candidates) {
     Narrowing<Entry> job = {};
     job.ordering = ordering;
     job.pieces = divider(divide_up(ordering.length, piece_entries));
     job.room = std::max<int64_t>(least_room, 2 * ordering.wanted);
-    if (!(job.progress = filled_scratch<Progress<Entry>>(call, ordering.lines, 0)) ||
-        !(job.candidates = filled_scratch<Entry>(call, ordering.lines * job.room, 0xff)) ||
-        (ordering.ranks && !(job.ranks = scratch<int64_t>(call, ordering.lines))))
+    job.progress = scratch<Progress<Entry>>(call, ordering.lines);
+    job.candidates = scratch<Entry>(call, ordering.lines * job.room);
+    job.ranks = ordering.ranks ? scratch<int64_t>(call, ordering.lines) : nullptr;
+    if (tn_error() || !fill_bytes(call, job.progress, ordering.lines, 0) ||
+        !fill_bytes(call, job.candidates, ordering.lines * job.room, 0xff))
         return false;
     *candidates = {job.candidates, job.room, job.ranks};
 

@@ -12,8 +12,9 @@ typedef struct philox_words {
     uint32_t at[4];
 } philox_words;
 
-FORMULA philox_words philox(uint64_t seed, uint64_t counter) {
-    uint32_t a = (uint32_t)counter, b = (uint32_t)(counter >> 32), c = 0, d = 0;
+/* A draw that may need any number of words gives each element a counter, and numbers its attempts from 0. */
+FORMULA philox_words philox_attempt(uint64_t seed, uint64_t counter, uint32_t attempt) {
+    uint32_t a = (uint32_t)counter, b = (uint32_t)(counter >> 32), c = attempt, d = 0;
     uint32_t low_key = (uint32_t)seed, high_key = (uint32_t)(seed >> 32);
     for (int round = 0; round < 10; round++) {
         uint64_t first = (uint64_t)0xD2511F53u * a, second = (uint64_t)0xCD9E8D57u * c;
@@ -26,6 +27,10 @@ FORMULA philox_words philox(uint64_t seed, uint64_t counter) {
     }
     philox_words words = {{a, b, c, d}};
     return words;
+}
+
+FORMULA philox_words philox(uint64_t seed, uint64_t counter) {
+    return philox_attempt(seed, counter, 0);
 }
 
 FORMULA uint64_t philox_wide(uint32_t low, uint32_t high) {

@@ -1,9 +1,14 @@
 /* Binary search in sorted sequences, and membership. */
 #include "ops/order/order.h"
-#include "ops/random/checks.h"
 
 #include <math.h>
 #include <string.h>
+
+tn_tensor *arg_on_device(tn_op_call *call, int arg, tn_dtype dtype) {
+    if (tn_arg_is_number(call, arg))
+        return tn_full(TN_NO_DIMS, tn_arg_tensor(call, arg), dtype, tn_call_device(call));
+    return tn_to(tn_arg_tensor(call, arg), tn_call_device(call), dtype, false, TN_PRESERVE_FORMAT);
+}
 
 /* ---- The primitive ---- */
 

@@ -1,9 +1,12 @@
-/* Random numbers. The four primitives fill a tensor like `self`, and the rest make one and fill it. */
-#include "ops/ops.h"
+/* The four random primitives, which fill a tensor like `self`. */
+#include "ops/random/random.h"
 
 #include <math.h>
 
-#define FILLS (TN_OP_RANDOM | TN_OP_LIKE_SELF)
+tn_generator *arg_generator(const tn_op_call *call, int arg) {
+    tn_value value = tn_arg_value(call, arg);
+    return value.kind == TN_VALUE_GENERATOR ? value.as.generator : NULL;
+}
 
 static void define_draw(tn_op_call *call, enum dtype_set allowed) {
     const tn_array *self = tn_arg_array(call, 0);
@@ -84,12 +87,14 @@ tn_status tn_normal_(tn_tensor *self, double mean, double std, tn_generator *gen
 
 /* ---- Whole numbers ---- */
 
+int64_t largest_whole(tn_dtype dtype) {
+    return (int64_t)((UINT64_C(1) << dtype_facts[dtype].digits) - !dtype_is_inexact(dtype));
+}
+
 static void random_shape(tn_op_call *call) {
     tn_dtype dtype = tn_arg_array(call, 0)->dtype;
     const struct dtype_facts *facts = &dtype_facts[dtype];
-    bool real = dtype_is_inexact(dtype);
-    int64_t highest = (int64_t)((UINT64_C(1) << facts->digits) - !real);
-    int64_t lowest = real ? -highest : (int64_t)facts->lowest;
+    int64_t highest = largest_whole(dtype), lowest = dtype_is_inexact(dtype) ? -highest : (int64_t)facts->lowest;
     if (tn_arg_int(call, 2) == TN_NONE)
         tn_set_arg_int(call, 2, highest + (highest < INT64_MAX));
     int64_t from = tn_arg_int(call, 1), to = tn_arg_int(call, 2);
@@ -113,6 +118,25 @@ tn_status tn_random_(tn_tensor *self, int64_t from, int64_t to, tn_generator *ge
     return CALL_IN_PLACE(random_op, TENSOR(self), INT(from), INT(to), GENERATOR(generator));
 }
 
+/* From 0, and up to `to` if there is such an argument. */
+static void random_from_zero_compose(tn_op_call *call) {
+    int generator = tn_arg_count(call) - 1;
+    FORWARD(call, random_op, TENSOR(tn_arg_tensor(call, 0)), INT(0), generator > 1 ? tn_arg_value(call, 1) : NONE,
+            tn_arg_value(call, generator));
+}
+
+const tn_op random_to_op = {
+    SCHEMA("random.to(Tensor self, int to, *, Generator? generator=None) -> Tensor"),
+    .tags = FILLS,
+    .compose = random_from_zero_compose,
+};
+
+const tn_op random_any_op = {
+    SCHEMA("random(Tensor self, *, Generator? generator=None) -> Tensor"),
+    .tags = FILLS,
+    .compose = random_from_zero_compose,
+};
+
 static void bernoulli_shape(tn_op_call *call) {
     if (check_probability(call, 1))
         define_draw(call, ORDERED);
@@ -128,85 +152,4 @@ const tn_op bernoulli_op = {
 
 tn_status tn_bernoulli_(tn_tensor *self, double p, tn_generator *generator) {
     return CALL_IN_PLACE(bernoulli_op, TENSOR(self), FLOAT(p), GENERATOR(generator));
-}
-
-/* ---- New tensors ---- */
-
-/* Fills a new tensor by `op`, with its default parameters. */
-static void set_drawn(tn_op_call *call, tn_tensor *result, const tn_op *op) {
-    if (result && check_dtype(call, tn_tensor_dtype(result), INEXACT))
-        CALL_IN_PLACE(*op, TENSOR(result));
-    tn_set_result(call, 0, result);
-}
-
-static void rand_compose(tn_op_call *call) {
-    set_drawn(call, new_sized(call, 0, arg_dtype(call, 1, TN_FLOAT32), TN_CONTIGUOUS_FORMAT), &uniform_op);
-}
-
-const tn_op rand_op = {
-    SCHEMA("rand(int[] size, " OPTIONS ") -> Tensor"),
-    .tags = TN_OP_RANDOM,
-    .compose = rand_compose,
-};
-
-tn_tensor *tn_rand(tn_dims shape, tn_dtype dtype, tn_device device) {
-    return CALL(rand_op, DIMS(&shape), INT(dtype), DEVICE(device));
-}
-
-static void rand_like_compose(tn_op_call *call) {
-    set_drawn(call, new_like_with_options(call, 1), &uniform_op);
-}
-
-const tn_op rand_like_op = {
-    SCHEMA("rand_like(Tensor self, " LIKE_OPTIONS ") -> Tensor"),
-    .tags = TN_OP_NO_GRADIENT | FILLS,
-    .compose = rand_like_compose,
-};
-
-tn_tensor *tn_rand_like(tn_tensor *like) {
-    return CALL(rand_like_op, TENSOR(like));
-}
-
-static void randn_compose(tn_op_call *call) {
-    set_drawn(call, new_sized(call, 0, arg_dtype(call, 1, TN_FLOAT32), TN_CONTIGUOUS_FORMAT), &normal_op);
-}
-
-const tn_op randn_op = {
-    SCHEMA("randn(int[] size, " OPTIONS ") -> Tensor"),
-    .tags = TN_OP_RANDOM,
-    .compose = randn_compose,
-};
-
-tn_tensor *tn_randn(tn_dims shape, tn_dtype dtype, tn_device device) {
-    return CALL(randn_op, DIMS(&shape), INT(dtype), DEVICE(device));
-}
-
-static void randn_like_compose(tn_op_call *call) {
-    set_drawn(call, new_like_with_options(call, 1), &normal_op);
-}
-
-const tn_op randn_like_op = {
-    SCHEMA("randn_like(Tensor self, " LIKE_OPTIONS ") -> Tensor"),
-    .tags = TN_OP_NO_GRADIENT | FILLS,
-    .compose = randn_like_compose,
-};
-
-tn_tensor *tn_randn_like(tn_tensor *like) {
-    return CALL(randn_like_op, TENSOR(like));
-}
-
-static void randint_compose(tn_op_call *call) {
-    tn_tensor *result = new_sized(call, 2, arg_dtype(call, 3, TN_INT64), TN_CONTIGUOUS_FORMAT);
-    tn_random_(result, tn_arg_int(call, 0), tn_arg_int(call, 1), NULL);
-    tn_set_result(call, 0, result);
-}
-
-const tn_op randint_op = {
-    SCHEMA("randint.low(int low, int high, int[] size, " OPTIONS ") -> Tensor"),
-    .tags = TN_OP_RANDOM,
-    .compose = randint_compose,
-};
-
-tn_tensor *tn_randint(int64_t low, int64_t high, tn_dims shape, tn_dtype dtype, tn_device device) {
-    return CALL(randint_op, INT(low), INT(high), DIMS(&shape), INT(dtype), DEVICE(device));
 }

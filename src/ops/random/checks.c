@@ -1,0 +1,32 @@
+/* Checks of the values in tensors. */
+#include "ops/random/checks.h"
+
+static void assert_shape(tn_op_call *call) {
+    const tn_array *self = tn_arg_array(call, 0);
+    if (self->numel != 1)
+        tn_call_fail(call, TN_ERROR_SHAPE, "expected one element, but got shape %s", array_shape_text(self).text);
+    tn_require_arg(call, 0, TN_BOOL, TN_CONTIGUOUS_FORMAT);
+}
+
+const tn_op assert_async_op = {
+    SCHEMA("_assert_async.msg(Tensor self, str assert_msg=\"an assertion failed\") -> ()"),
+    .aliases = "_assert_async",
+    .tags = TN_OP_NO_GRADIENT,
+    .shape = assert_shape,
+};
+
+bool check_values(const tn_op_call *call, tn_tensor *valid, const char *problem) {
+    char message[TN_ERROR_MESSAGE_SIZE];
+    snprintf(message, sizeof message, "%s: %s", op_label(tn_call_op(call)), problem);
+    if (!tn_error() && tn_numel(valid) > 0)
+        tn_call(&assert_async_op, TN_ARGS(TENSOR(tn_numel(valid) > 1 ? tn_min(valid) : valid), STRING(message)), NULL, 0);
+    return !tn_error();
+}
+
+bool check_probabilities(tn_op_call *call, int arg, const char *name) {
+    tn_tensor *p = tn_arg_tensor(call, arg);
+    char problem[80];
+    snprintf(problem, sizeof problem, "`%s` must be from 0 to 1", name);
+    return check_dtype(call, tn_tensor_dtype(p), tn_arg_is_number(call, arg) ? ORDERED : REALS) &&
+           check_values(call, tn_logical_and(tn_ge(p, tn_int(0)), tn_le(p, tn_int(1))), problem);
+}
