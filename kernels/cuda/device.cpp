@@ -173,6 +173,8 @@ tn_status report_bad_index(int device) {
     BadIndex seen = *flag;
     __atomic_store_n(&flag->state, BadIndex::none, __ATOMIC_RELEASE);
     guard.unlock();
+    if (seen.size < 0) /* from flag_problem */
+        return tn_error_set(TN_ERROR_ARGUMENT, "%s, found on cuda:%d", name_of(seen.op), device);
     tn_error_set(TN_ERROR_INDEX, "%s: index %" PRId64 " is out of range for size %" PRId64 ", found on cuda:%d",
                  name_of(seen.op), seen.index, seen.size, device);
     return TN_ERROR_INDEX;

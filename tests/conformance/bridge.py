@@ -184,7 +184,9 @@ def run(schema, args, kwargs):
         for parameter in schema.arguments
         if parameter.name not in LEFT_OUT
     ]
-    results = (Value * len(schema.returns))()
+    # Tensors that ATen returns beside a list come as the first items of that list.
+    has_list = any(isinstance(result.type, torch.ListType) for result in schema.returns)
+    results = (Value * (1 if has_list else len(schema.returns)))()
     name = f"{schema.name}.{schema.overload_name or 'default'}"
     call_by_name(name.encode(), (Value * len(values))(*values), len(values), results, len(results))
     return [item for result in results for item in from_value(result)]

@@ -66,3 +66,27 @@ TEST_LOOP(arange, ORDERED_COUNT - 1) {
         EXPECT_LIKE_CPU(tn_arange_with(tn_float(5), tn_float(-5), tn_float(-0.003), dtype, test_device()),
                         tn_arange_with(tn_float(5), tn_float(-5), tn_float(-0.003), dtype, tn_cpu()));
 }
+
+static tn_tensor *samples_from(tn_tensor *weights) {
+    tn_seed(5);
+    tn_tensor *trials = tn_empty(TN_DIMS(500), TN_INT64, tn_tensor_device(weights));
+    tn_geometric_(trials, 0.01, NULL);
+    tn_list *samples = TN_LIST(trials);
+    tn_list_append(samples, tn_randperm(3000, TN_INT64, tn_tensor_device(weights), NULL));
+    tn_list_append(samples, tn_multinomial(weights, 500, true, NULL));
+    tn_list_append(samples, tn_multinomial(weights, 500, false, NULL));
+    tn_list_append(samples, tn_to_dtype(tn_poisson(weights, NULL), TN_INT64));
+    tn_list_append(samples, tn_to_dtype(tn_bernoulli(tn_div(weights, tn_int(32)), NULL), TN_INT64));
+    return tn_cat(samples, 0);
+}
+
+TEST(samples_are_the_same_integers) {
+    tn_tensor *weights = test_uniform(TN_FLOAT32, TN_DIMS(5000), 0, 32);
+    EXPECT_SAME_AS_CPU(samples_from(weights), samples_from(on_cpu(weights)));
+}
+
+TEST(bad_weights_are_reported_once_by_the_next_wait) {
+    EXPECT_OK(tn_multinomial(VECTOR(1, -1), 1, true, NULL));
+    EXPECT_ERROR(tn_synchronize(test_device()), TN_ERROR_ARGUMENT, "multinomial: weights must be finite");
+    EXPECT_OK(tn_synchronize(test_device()));
+}

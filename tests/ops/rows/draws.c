@@ -17,3 +17,49 @@ ROW("random.from", BOOL | ORDERED,
     .flags = RANDOM | FINITE);
 ROW("bernoulli.p", BOOL | ORDERED, {"x 0.3", "<2> 1.5 ! ARGUMENT bernoulli: `p` must be from 0 to 1, but is 1.5"},
     .flags = RANDOM | FINITE);
+ROW("random.to", BOOL | ORDERED, {"<2,5> 2"}, .flags = RANDOM);
+ROW("random", BOOL | ORDERED, {"<2,5>"}, .flags = RANDOM);
+
+/* ---- Other ways to give the size, the range or a generator ---- */
+
+ROW("rand.generator", INEXACT, {"[2,5] None dtype device -> <2,5>"}, .flags = RANDOM);
+ROW("randn.generator", INEXACT, {"[2,5] None dtype device -> <2,5>"}, .flags = RANDOM);
+ROW("rand_like.generator", INEXACT, {"<2,5> None -> <2,5>"}, .flags = RANDOM);
+ROW("randn_like.generator", INEXACT, {"<2,5> None -> <2,5>"}, .flags = RANDOM);
+ROW("normal.float_float", INEXACT, {"3 0.5 [2,5] None dtype device -> <2,5>"}, .flags = RANDOM);
+ROW("randint.low_generator", BOOL | ORDERED, {"1 2 [3] None dtype device -> <3>{1}"});
+ROW("randint", BOOL | ORDERED, {"1 [3] dtype device -> <3>{0}"});
+ROW("randint.generator", BOOL | ORDERED, {"1 [3] None dtype device -> <3>{0}"});
+ROW("randint_like.low_dtype", BOOL | ORDERED, {"<3> 1 2 -> <3>{1}"}, .flags = CUTS_GRADIENT);
+ROW("randint_like.low_generator_dtype", BOOL | ORDERED, {"<3> 1 2 None -> <3>{1}"}, .flags = CUTS_GRADIENT);
+ROW("randint_like", BOOL | ORDERED, {"<3> 1 -> <3>{0}"}, .flags = CUTS_GRADIENT);
+ROW("randint_like.generator", BOOL | ORDERED, {"<3> 1 None -> <3>{0}"}, .flags = CUTS_GRADIENT);
+ROW("randperm", ORDERED,
+    {"67 dtype device -> <67>", "0 None device -> int64<0>", "130 int8 device ! ARGUMENT cannot permute 130 numbers of dtype int8"},
+    .flags = RANDOM);
+ROW("randperm.generator", ORDERED, {"5 None dtype device -> <5>"}, .flags = RANDOM);
+
+/* ---- Distributions ---- */
+
+ROW("exponential", REAL, {"<2,9>", "<> 3", "<0>", "<2> 0 ! ARGUMENT exponential: `lambd` must be positive, but is 0"}, .flags = RANDOM);
+ROW("cauchy", REAL, {"<2,9>", "<3> 1 0.5", "<2> 0 -1 ! ARGUMENT `sigma` must be positive"}, .flags = RANDOM);
+ROW("log_normal", REAL, {"<2,9> 0 0.5", "<2> 0 0 ! ARGUMENT `std` must be positive"}, .flags = RANDOM);
+ROW("geometric", ORDERED, {"<2,9> 0.25", "<2> 1 ! ARGUMENT `p` must be above 0 and below 1, but is 1"}, .flags = RANDOM);
+ROW("bernoulli", REAL, {"<2,9>{0.25,0.5,1}", "<0>", "<2>{0,1.5} ! ARGUMENT bernoulli: `p` must be from 0 to 1"}, .flags = RANDOM);
+ROW("bernoulli.Tensor", BOOL | ORDERED,
+    {"<2,3> float32<3>{0.25,0.5,1}", "<3> float32<2,3>{0.5} ! SHAPE probabilities of shape [2, 3] do not broadcast to [3]"},
+    .flags = RANDOM);
+ROW("normal.Tensor_Tensor", INEXACT,
+    {"<2,3>", "real: <2,1> +<3> -> <2,3>", "real: 5 +<3> -> <3>", "real: <2> <2>{1,-1} ! ARGUMENT normal: `std` must not be negative"},
+    .flags = RANDOM);
+ROW("_poisson", REAL, {"+<2,9>", "<2,4>{0,9.5,10,3000,inf,nan,-1,40}"}, .flags = RANDOM);
+ROW("poisson", REAL, {"+<2,3>", "<0>", "<2>{1,nan} ! ARGUMENT poisson: a rate is negative or NaN"}, .flags = RANDOM);
+ROW("multinomial", REAL,
+    {"+<2,9> 4 -> int64<2,4>", "+<5> 9 True -> int64<9>", "+<0,3> 2 -> int64<0,2>",
+     "<2,2>{1,1,0,0} 1 ! ARGUMENT multinomial: weights must be finite", "<2>{1,-1} 2 ! ARGUMENT weights must be finite",
+     "<2>{1,nan} 2 True ! ARGUMENT weights must be finite", "<2>{1,inf} 1 ! ARGUMENT weights must be finite",
+     "+<2> 3 ! ARGUMENT cannot draw 3 of 2 categories without replacement", "+<2> 0 ! ARGUMENT must be positive"},
+    .results = {INDEX}, .flags = RANDOM);
+ROW("_assert_async.msg", ALL,
+    {"<1>{1}", "<>{0} 'no_luck' ! ARGUMENT no_luck", "<2> ! SHAPE expected one element, but got shape [2]"},
+    .flags = UNINITIALISED);
