@@ -3,9 +3,9 @@
    A block sorts a tile of up to 2048 entries in shared memory: several short lines, or a piece of a long one. Further
    launches merge the sorted runs of long lines in pairs. There, a block finds by binary search which entries make its
    tile of the result, so no block waits for another. The last launch writes the results. */
-#include "cuda/order.h"
 #include "cuda/families.h"
 #include "cuda/order.cuh"
+#include "cuda/order.h"
 
 namespace tensor_cuda {
 
@@ -160,7 +160,8 @@ static __global__ void __launch_bounds__(block_threads) merge_tiles(EarlyStart s
     int64_t line = blockIdx.x, first_rank = pass.tiles.peel(line) * tile_entries;
     int64_t first = first_rank & -(2 * pass.run), skipped = first_rank - first;
     int64_t middle = within_line(first + pass.run), end = within_line(first + 2 * pass.run);
-    int thread = static_cast<int>(threadIdx.x), count = static_cast<int>(within_line(first_rank + tile_entries) - first_rank);
+    int thread = static_cast<int>(threadIdx.x),
+        count = static_cast<int>(within_line(first_rank + tile_entries) - first_rank);
     const Entry *entries = pass.from + line * pass.length;
     if (thread < 2)
         shares[thread] = share_of_first(entries, first, middle, end, skipped + thread * count);
