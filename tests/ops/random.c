@@ -141,6 +141,13 @@ TEST(tensors_of_parameters_reach_their_own_elements) {
     expect_mean(tn_select(x, 1, 2), 2, 1);
 }
 
+TEST(normal_gives_its_parameters_a_zero_gradient) {
+    tn_tensor *mean = test_leaf(VECTOR(1, 2)), *std = test_leaf(VECTOR(3));
+    tn_backward(tn_sum(tn_add(tn_normal(mean, std, NULL), tn_mul(mean, std))));
+    EXPECT_EQUAL(tn_grad(mean), VECTOR(3, 3));
+    EXPECT_EQUAL(tn_grad(std), VECTOR(3));
+}
+
 TEST_LOOP(multinomial_follows_its_weights, COUNT_OF(reals)) {
     static const double weights[] = {0, 1, 5, 0, 2, 0};
     tn_tensor *row = test_tensor(reals[_i], TN_DIMS(6), weights, 6), *rows = tn_expand(row, TN_DIMS(DRAWS / 10, 6));

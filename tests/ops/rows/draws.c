@@ -47,10 +47,11 @@ ROW("log_normal", REAL, {"<2,9> 0 0.5", "<2> 0 0 ! ARGUMENT `std` must be positi
 ROW("geometric", ORDERED, {"<2,9> 0.25", "<2> 1 ! ARGUMENT `p` must be above 0 and below 1, but is 1"}, .flags = RANDOM);
 ROW("bernoulli", REAL, {"<2,9>{0.25,0.5,1}", "<0>", "<2>{0,1.5} ! ARGUMENT bernoulli: `p` must be from 0 to 1"}, .flags = RANDOM);
 ROW("bernoulli.Tensor", BOOL | ORDERED,
-    {"<2,3> float32<3>{0.25,0.5,1}", "<3> float32<2,3>{0.5} ! SHAPE probabilities of shape [2, 3] do not broadcast to [3]"},
+    {"<2,3> float32<3>{0.25,0.5,1}", "real: <2,3> <3>{0.25,0.5,1}", "<3> float32<2,3>{0.5} ! SHAPE probabilities of shape [2, 3] do not broadcast to [3]"},
     .flags = RANDOM);
+/* As in PyTorch, its gradient is zero although a draw moves with its parameters, so differences cannot check it. */
 ROW("normal.Tensor_Tensor", INEXACT,
-    {"<2,3>", "real: <2,1> +<3> -> <2,3>", "real: 5 +<3> -> <3>", "real: <2> <2>{1,-1} ! ARGUMENT normal: `std` must not be negative"},
+    {"const <2,3>", "<0>", "real: const <2,1> const +<3> -> <2,3>", "real: 5 const +<3> -> <3>", "real: <2> <2>{1,-1} ! ARGUMENT normal: `std` must not be negative"},
     .flags = RANDOM);
 ROW("_poisson", REAL, {"+<2,9>", "<2,4>{0,9.5,10,3000,inf,nan,-1,40}"}, .flags = RANDOM);
 ROW("poisson", REAL, {"+<2,3>", "<0>", "<2>{1,nan} ! ARGUMENT poisson: a rate is negative or NaN"}, .flags = RANDOM);

@@ -33,7 +33,7 @@ ROW("unique_dim_consecutive", BOOL | ORDERED,
 
 ROW("_search", ORDERED,
     {STEPS " " PROBES " False False -> int64<2,3>{0,1,3,4,5,0}", STEPS " " PROBES " True True -> int32<2,3>{0,3,3,5,5,1}",
-     "<2,3> <3,3> False False ! SHAPE cannot search [2, 3] for [3, 3]"},
+     "<1> <2> False False", "<2,3> <3,3> False False ! SHAPE cannot search [2, 3] for [3, 3]"},
     .results = {INDEX});
 ROW("searchsorted.Tensor", ORDERED,
     {"<2,3>{1,3,5,2,4,6} <2,2>{3,6} -> int64<2,2>{1,3,1,2}", STEPS " 3 False False 'right' -> int64<>{3}",
@@ -44,7 +44,7 @@ ROW("searchsorted.Tensor", ORDERED,
     .results = {INDEX});
 ROW("bucketize.Tensor", ORDERED,
     {PROBES " " STEPS " -> int64<2,3>{0,1,3,4,5,0}", "3 " STEPS " True True -> int32<>{3}",
-     "<2> <2,2> ! SHAPE bucketize: `boundaries` must be a vector"},
+     "<2> <1>", "<2> <2,2> ! SHAPE bucketize: `boundaries` must be a vector"},
     .results = {INDEX});
 ROW("isin.Tensor_Tensor", ORDERED,
     {PROBES " <2,2>{9,1,3,9} -> bool<2,3>{0,1,0,1,0,1}", PROBES " 4 False True -> bool<2,3>{1,1,0,1,1,1}",

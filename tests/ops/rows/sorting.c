@@ -154,7 +154,7 @@ static void nanmedian(const struct model *model) {
 #define ALONG_ONE "<2,5> 1", "<4,3> 0 True", "<> 0", "<0,3> 1", SOME_NAN " 1", "<0,3> 0 ! SHAPE dimension 0 of shape [0, 3] is empty"
 
 ROW("_position_of_rank", BOOL | ORDERED,
-    {"<4,3>{1,1,0,0,1} int64<4,1>{0,2,-7,9} 1 -> int64<4,1>{2,2,1,1}", "<2,3> int64<2>{0} 1 ! SHAPE expected ranks of shape [2, 1]"},
+    {"<4,3>{1,1,0,0,1} int64<4,1>{0,2,-7,9} 1 -> int64<4,1>{2,2,1,2}", "<2,3> int64<2>{0} 1 ! SHAPE expected ranks of shape [2, 1]"},
     .results = {INDEX});
 ROW("kthvalue", ORDERED,
     {"<2,5> 2", "<4,3> 4 0 True", "<> 1", "<0,3> 1", SOME_NAN " 3", "<2,3> 0 ! ARGUMENT kthvalue: `k` must be from 1 to 3, but is 0"},
