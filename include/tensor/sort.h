@@ -16,13 +16,14 @@ TN_API tn_tensor *tn_argsort(tn_tensor *self, int64_t dim, bool descending);
 TN_API tn_tensor *tn_msort(tn_tensor *self);
 
 /* The first k of a descending sort if `largest`, and otherwise of an ascending one, without its cost. Not for bool. */
-TN_API tn_status tn_topk(tn_tensor *self, int64_t k, int64_t dim, bool largest, tn_tensor **values, tn_tensor **indices);
+TN_API tn_status tn_topk(tn_tensor *self, int64_t k, int64_t dim, bool largest, tn_tensor **values,
+                         tn_tensor **indices);
 /* The k-th smallest, where k counts from 1. Not for bool. */
 TN_API tn_status tn_kthvalue(tn_tensor *self, int64_t k, int64_t dim, bool keepdim, tn_tensor **values,
                              tn_tensor **indices);
 
-/* The middle element, or the lower of two; NaN if there is one, or for an empty real tensor. Not for bool. Elements that
-   equal it share the gradient, which along a dimension goes to the one chosen. */
+/* The middle element, or the lower of two; NaN if there is one, or for an empty real tensor. Not for bool. Elements
+   that equal it share the gradient, which along a dimension goes to the one chosen. */
 TN_API tn_tensor *tn_median(tn_tensor *self);
 TN_API tn_status tn_median_dim(tn_tensor *self, int64_t dim, bool keepdim, tn_tensor **values, tn_tensor **indices);
 /* The same among the elements that are not NaN, if there are any. */
@@ -59,7 +60,8 @@ TN_API tn_tensor *tn_nanquantile_with(tn_tensor *self, tn_tensor *q, int64_t dim
 TN_API tn_tensor *tn_unique(tn_tensor *self);
 /* With a `dim` other than TN_NONE, the distinct slices along it, in lexicographic order. `inverse` gives the place in
    `values` of each element or slice, and `counts` how often each value occurs. */
-TN_API tn_status tn_unique_with(tn_tensor *self, int64_t dim, tn_tensor **values, tn_tensor **inverse, tn_tensor **counts);
+TN_API tn_status tn_unique_with(tn_tensor *self, int64_t dim, tn_tensor **values, tn_tensor **inverse,
+                                tn_tensor **counts);
 /* The same without sorting: only neighbours are merged. */
 TN_API tn_tensor *tn_unique_consecutive(tn_tensor *self);
 TN_API tn_status tn_unique_consecutive_with(tn_tensor *self, int64_t dim, tn_tensor **values, tn_tensor **inverse,

@@ -43,7 +43,8 @@ static void *line_start(const tn_array *array, int dim, int64_t number) {
             number /= array->shape[d];
         }
     }
-    return (char *)array->data + (number > 0 ? offset + number * array->strides[0] : offset) * element_size(array->dtype);
+    return (char *)array->data +
+           (number > 0 ? offset + number * array->strides[0] : offset) * element_size(array->dtype);
 }
 
 static int64_t list_all(uint64_t *positions, int64_t count) {
@@ -111,10 +112,14 @@ static void find_extremes(int64_t begin, int64_t end, void *data) {
     int64_t block = scan->block, step = line->stride * line->format.bytes, rows = loops->tile / block;
     cpu_tile buffer;
     for (int64_t first = begin; first < end; first += rows) {
-        cpu_patch blocks = {(char *)line->data + first * block * step, block, smaller(rows, end - first), step,
-                            block * step, scan->job->self->dtype};
-        cpu_patch wide = {patch_values(loops, &blocks, &buffer), block, blocks.rows, loops->size, block * loops->size,
-                          loops->dtype};
+        cpu_patch blocks = {(char *)line->data + first * block * step,
+                            block,
+                            smaller(rows, end - first),
+                            step,
+                            block * step,
+                            scan->job->self->dtype};
+        cpu_patch wide = {
+            patch_values(loops, &blocks, &buffer), block, blocks.rows, loops->size, block * loops->size, loops->dtype};
         char *extremes = (char *)scan->work->extremes + first * loops->size;
         fold->start(extremes, wide.rows);
         fold->rows(extremes, &wide);
@@ -153,7 +158,8 @@ static int64_t list_candidates(const order_job *job, const line_work *work) {
     tn_parallel_for(blocks, 4 * grain_for(block), find_extremes, &(block_scan){job, work, block});
 
     order_line extremes = {work->extremes, 1, order_format_of(loops_for(job->self->dtype)->dtype, job->descending)};
-    uint64_t last = radix_select(&extremes, work->positions, work->spare, list_all(work->positions, blocks), job->k - 1, NULL);
+    uint64_t last =
+        radix_select(&extremes, work->positions, work->spare, list_all(work->positions, blocks), job->k - 1, NULL);
     uint64_t last_key = line_key(&extremes, last);
     uint64_t bound = best_key(work->line, (int64_t)last * block, ((int64_t)last + 1) * block);
     for (int64_t i = 0; i < blocks; i++) {
@@ -167,7 +173,8 @@ static int64_t list_candidates(const order_job *job, const line_work *work) {
 /* ---- What is done with a line ---- */
 
 static void sort_line(const order_job *job, const line_work *work) {
-    radix_sort(&work->line, job->length, work->positions, work->spare, list_all(work->positions, job->length), job->team);
+    radix_sort(&work->line, job->length, work->positions, work->spare, list_all(work->positions, job->length),
+               job->team);
     write_line(job, work, work->positions, job->length);
 }
 
@@ -237,7 +244,8 @@ static tn_kernel_result sort(const tn_kernel_call *call) {
 
 static tn_kernel_result topk(const tn_kernel_call *call) {
     const tn_kernel_arg *args = call->args;
-    order_job job = {.serve = find_top, .k = args[1].integer, .dim = (int)args[2].integer, .descending = args[3].integer};
+    order_job job = {
+        .serve = find_top, .k = args[1].integer, .dim = (int)args[2].integer, .descending = args[3].integer};
     return run(call, job, SELECT_COST);
 }
 

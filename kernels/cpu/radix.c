@@ -9,8 +9,8 @@
 #include "cpu/radix.h"
 
 enum {
-    FEW = 40,            /* up to this, comparing every pair is quicker than clearing tables of digits */
-    IN_CACHE = 1 << 15,  /* words that fit the L2 cache twice over */
+    FEW = 40,             /* up to this, comparing every pair is quicker than clearing tables of digits */
+    IN_CACHE = 1 << 15,   /* words that fit the L2 cache twice over */
     BUCKET_AIM = 1 << 12, /* the size of bucket that a split aims at */
     SPLIT_BITS = 10,
     DIGIT_BITS = 11,

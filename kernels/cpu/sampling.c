@@ -13,7 +13,8 @@ typedef struct poisson_job {
 static void draw_range(int64_t begin, int64_t end, void *data) {
     const poisson_job *job = data;
     for (int64_t i = begin; i < end; i++)
-        write_real(job->counts, i, poisson_draw(read_real(job->rates, i), job->random.seed, job->random.offset + (uint64_t)i));
+        write_real(job->counts, i,
+                   poisson_draw(read_real(job->rates, i), job->random.seed, job->random.offset + (uint64_t)i));
 }
 
 static tn_kernel_result poisson(const tn_kernel_call *call) {

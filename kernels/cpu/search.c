@@ -17,7 +17,8 @@ static void search_range(int64_t begin, int64_t end, void *data) {
         int64_t first = begin / row * length, row_end = smaller(end, round_up(begin + 1, row));
         for (; begin < row_end; begin++) {
             uint64_t bits = order_load(values->data, begin, format.bytes);
-            order_store(found->data, begin, found_bytes, (uint64_t)order_search(sequence->data, first, length, format, bits, right));
+            order_store(found->data, begin, found_bytes,
+                        (uint64_t)order_search(sequence->data, first, length, format, bits, right));
         }
     }
 }
@@ -51,7 +52,8 @@ static void count_part(int64_t part, int64_t begin, int64_t end, void *data) {
 /* Each thread has counts of its own, and so takes at least as many elements as there are bins. */
 tn_kernel_result cpu_count_bins(const tn_kernel_call *call) {
     const tn_array *bins = call->args[0].array, *counts = &call->results[0];
-    count_job job = {bins->data, counts->numel, counts->data, NULL, round_up(counts->numel, CACHE_LINE / sizeof(int64_t))};
+    count_job job = {bins->data, counts->numel, counts->data, NULL,
+                     round_up(counts->numel, CACHE_LINE / sizeof(int64_t))};
     int64_t parts = cpu_part_count(bins->numel, larger(CPU_GRAIN, job.size));
     if (parts > 1) {
         job.others = tn_kernel_scratch(call, (size_t)((parts - 1) * job.pitch) * sizeof(int64_t));

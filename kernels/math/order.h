@@ -62,16 +62,17 @@ FORMULA int64_t order_clamp_rank(int64_t rank, int64_t length) {
 }
 
 /* How many of the `length` elements from number `first` on, which ascend, are below the value with these bits; or if
-   `right`, not above it. The steps are those of PyTorch's search, for which a NaN in the sequence is below everything. */
+   `right`, not above it. The steps are those of PyTorch's search, for which a NaN in the sequence is below everything.
+ */
 FORMULA int64_t order_search(const void *sequence, int64_t first, int64_t length, order_format format, uint64_t bits,
                              bool right) {
     uint64_t wanted = order_key(bits, format), highest = format.infinity ? format.sign + format.infinity : UINT64_MAX;
     int64_t found = 0;
     while (length > 0) {
-        int64_t half = length / 2;
-        uint64_t key = order_key(order_load(sequence, first + found + half, format.bytes), format);
+        int64_t middle = length / 2;
+        uint64_t key = order_key(order_load(sequence, first + found + middle, format.bytes), format);
         int64_t passes = -(int64_t)((key < wanted) | (right & (key == wanted)) | (key > highest));
-        found += (half + 1) & passes;
+        found += (middle + 1) & passes;
         length = (length + passes) / 2;
     }
     return found;

@@ -13,7 +13,8 @@ static tn_tensor *line_of(int64_t length, enum spread spread, tn_dtype dtype) {
     tn_tensor *x = tn_randn(TN_DIMS(length), TN_FLOAT64, tn_cpu());
     if (spread == REPEATING)
         return small_integers(TN_DIMS(length), dtype);
-    x = spread == WIDE ? tn_mul(x, tn_float(dtype == TN_INT64 ? 1e17 : 20)) : tn_add(tn_mul(x, tn_float(1e-5)), tn_int(1));
+    x = spread == WIDE ? tn_mul(x, tn_float(dtype == TN_INT64 ? 1e17 : 20))
+                       : tn_add(tn_mul(x, tn_float(1e-5)), tn_int(1));
     double *values = tn_data_ptr(x);
     for (int64_t i = 5; i < length && dtype >= TN_FLOAT16; i += length / 6)
         values[i] = i % 2 ? NAN : -INFINITY;

@@ -121,14 +121,16 @@ TEST_LOOP(poisson_has_its_chances, COUNT_OF(rates)) {
 }
 
 TEST(poisson_takes_extreme_rates) {
-    tn_tensor *z = tn_div(tn_sub(tn_poisson(TENSOR(TN_FLOAT64, TN_DIMS(DRAWS), 1e18), NULL), tn_float(1e18)), tn_float(1e9));
+    tn_tensor *z =
+        tn_div(tn_sub(tn_poisson(TENSOR(TN_FLOAT64, TN_DIMS(DRAWS), 1e18), NULL), tn_float(1e18)), tn_float(1e9));
     expect_mean(z, 0, 1);
     expect_mean(tn_mul(z, z), 1, M_SQRT2);
     EXPECT_EQUAL(tn_poisson(VECTOR(0, INFINITY), NULL), VECTOR(0, INFINITY));
 }
 
 TEST(tensors_of_parameters_reach_their_own_elements) {
-    tn_tensor *p = TENSOR(TN_FLOAT32, TN_DIMS(DRAWS, 3), 0, 0.3, 1), *filled = tn_empty(tn_shape(p), TN_BOOL, test_device());
+    tn_tensor *p = TENSOR(TN_FLOAT32, TN_DIMS(DRAWS, 3), 0, 0.3, 1),
+              *filled = tn_empty(tn_shape(p), TN_BOOL, test_device());
     tn_bernoulli_tensor_(filled, VECTOR(0, 0.3, 1), NULL);
     tn_tensor *draws[] = {tn_bernoulli(p, NULL), filled};
     for (int i = 0; i < COUNT_OF(draws); i++) {
@@ -187,14 +189,27 @@ TEST(every_overload_draws_from_its_own_generator) {
         const char *name;
         tn_value args[4];
     } calls[] = {
-        {"rand.generator", {shape, own}}, {"randn.generator", {shape, own}}, {"rand_like.generator", {x, own}},
-        {"randn_like.generator", {x, own}}, {"randint.generator", {two, shape, own}},
-        {"randint.low_generator", {one, two, shape, own}}, {"randint_like.generator", {x, two, own}},
-        {"randint_like.low_generator_dtype", {x, one, two, own}}, {"randperm.generator", {two, own}},
-        {"normal.float_float", {one, two, shape, own}}, {"normal.float_Tensor", {one, x, own}}, {"random", {x, own}},
-        {"random.to", {x, two, own}}, {"exponential", {x, one, own}}, {"cauchy", {x, one, one, own}},
-        {"log_normal", {x, one, one, own}}, {"geometric", {x, tn_value_float(0.5), own}}, {"bernoulli", {x, own}},
-        {"bernoulli.Tensor", {x, x, own}}, {"poisson", {x, own}}, {"multinomial", {x, one, one, own}},
+        {"rand.generator", {shape, own}},
+        {"randn.generator", {shape, own}},
+        {"rand_like.generator", {x, own}},
+        {"randn_like.generator", {x, own}},
+        {"randint.generator", {two, shape, own}},
+        {"randint.low_generator", {one, two, shape, own}},
+        {"randint_like.generator", {x, two, own}},
+        {"randint_like.low_generator_dtype", {x, one, two, own}},
+        {"randperm.generator", {two, own}},
+        {"normal.float_float", {one, two, shape, own}},
+        {"normal.float_Tensor", {one, x, own}},
+        {"random", {x, own}},
+        {"random.to", {x, two, own}},
+        {"exponential", {x, one, own}},
+        {"cauchy", {x, one, one, own}},
+        {"log_normal", {x, one, one, own}},
+        {"geometric", {x, tn_value_float(0.5), own}},
+        {"bernoulli", {x, own}},
+        {"bernoulli.Tensor", {x, x, own}},
+        {"poisson", {x, own}},
+        {"multinomial", {x, one, one, own}},
         {"multinomial", {x, two, tn_value_bool(false), own}},
     };
     for (int i = 0; i < COUNT_OF(calls); i++) {

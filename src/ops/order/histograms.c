@@ -46,7 +46,8 @@ static void bincount_compose(tn_op_call *call) {
         tn_call_fail(call, TN_ERROR_SHAPE, "expected a vector, but got shape %s", array_shape_text(self).text);
     else if (size < 0)
         tn_call_fail(call, TN_ERROR_ARGUMENT, "`minlength` must not be negative, but is %lld", (long long)size);
-    if (tn_error() || !check_dtype(call, self->dtype, INTEGERS) || !check_shape(call, 1, "weights", tn_array_shape(self)) ||
+    if (tn_error() || !check_dtype(call, self->dtype, INTEGERS) ||
+        !check_shape(call, 1, "weights", tn_array_shape(self)) ||
         (weights && !check_dtype(call, weights->dtype, ORDERED)))
         return;
     if (self->numel == 0) {
@@ -243,7 +244,8 @@ static tn_tensor *histogram_of(tn_op_call *call, tn_tensor *points, tn_list *edg
     tn_dims grid = grid_of(call, edges, &size);
     tn_tensor *totals = fill_bins(call, bin_numbers(points, edges, grid, size), size, tn_arg_tensor(call, weight));
     totals = tn_view(totals, grid);
-    return tn_to_dtype(tn_arg_int(call, weight + 1) ? to_density(totals, edges, grid) : totals, tn_tensor_dtype(points));
+    return tn_to_dtype(tn_arg_int(call, weight + 1) ? to_density(totals, edges, grid) : totals,
+                       tn_tensor_dtype(points));
 }
 
 #define WEIGHTING "Tensor? weight=None, bool density=False"
@@ -261,7 +263,8 @@ static void histogram_compose(tn_op_call *call) {
 }
 
 const tn_op histogram_op = {
-    SCHEMA("histogram.bin_ct(Tensor self, int bins=100, *, float[]? range=None, " WEIGHTING ") -> (Tensor hist, Tensor bin_edges)"),
+    SCHEMA("histogram.bin_ct(Tensor self, int bins=100, *, float[]? range=None, " WEIGHTING
+           ") -> (Tensor hist, Tensor bin_edges)"),
     .compose = histogram_compose,
 };
 
@@ -310,8 +313,8 @@ tn_status tn_histogramdd(tn_tensor *self, tn_dims bins, tn_tensor **hist, tn_lis
 
 tn_status tn_histogramdd_with(tn_tensor *self, tn_dims bins, const tn_floats *range, tn_tensor *weight, bool density,
                               tn_tensor **hist, tn_list **edges) {
-    tn_list *results =
-        call_for_list(&histogramdd_op, TN_ARGS(TENSOR(self), DIMS(&bins), FLOATS(range), TENSOR(weight), BOOL(density)));
+    tn_list *results = call_for_list(&histogramdd_op,
+                                     TN_ARGS(TENSOR(self), DIMS(&bins), FLOATS(range), TENSOR(weight), BOOL(density)));
     if (hist)
         *hist = results ? tn_list_get(results, 0) : NULL;
     if (edges)

@@ -18,7 +18,8 @@ static bool check_quantiles(tn_op_call *call) {
         tn_call_fail(call, TN_ERROR_SHAPE, "a tensor of shape %s is empty, and so has no quantiles",
                      array_shape_text(self).text);
     else if (q->ndim > 1)
-        tn_call_fail(call, TN_ERROR_SHAPE, "`q` must have 0 or 1 dimensions, but has shape %s", array_shape_text(q).text);
+        tn_call_fail(call, TN_ERROR_SHAPE, "`q` must have 0 or 1 dimensions, but has shape %s",
+                     array_shape_text(q).text);
     else if (tn_arg_is_number(call, 1) || check_same_dtype(call, 0, 1))
         return check_probabilities(call, 1, "q");
     return false;

@@ -61,7 +61,8 @@ static void kthvalue_compose(tn_op_call *call) {
         return;
     int64_t length = size_along(tn_arg_array(call, 0), dim);
     if (k < 1 || k > length)
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "`k` must be from 1 to %lld, but is %lld", (long long)length, (long long)k);
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "`k` must be from 1 to %lld, but is %lld", (long long)length,
+                     (long long)k);
     else
         set_chosen(call, dim, CALL(position_of_rank_op, TENSOR(self), TENSOR(same_rank(self, dim, k - 1)), INT(dim)));
 }
@@ -131,7 +132,8 @@ static void median_compose(tn_op_call *call) {
     } else if (dtype_is_inexact(self->dtype)) {
         tn_set_result(call, 0, tn_full(TN_NO_DIMS, tn_float(NAN), self->dtype, self->device));
     } else {
-        tn_call_fail(call, TN_ERROR_SHAPE, "the median of nothing is NaN, which %s cannot hold", tn_dtype_name(self->dtype));
+        tn_call_fail(call, TN_ERROR_SHAPE, "the median of nothing is NaN, which %s cannot hold",
+                     tn_dtype_name(self->dtype));
     }
 }
 

@@ -14,8 +14,9 @@ tn_tensor *arg_on_device(tn_op_call *call, int arg, tn_dtype dtype) {
 
 static bool check_search(const tn_op_call *call, const tn_array *sequence, const tn_array *values, bool out_int32) {
     int leading = sequence->ndim - 1;
-    if (leading < 0 || (leading > 0 && (values->ndim != sequence->ndim ||
-                                        memcmp(values->shape, sequence->shape, (size_t)leading * sizeof(int64_t)) != 0)))
+    if (leading < 0 ||
+        (leading > 0 && (values->ndim != sequence->ndim ||
+                         memcmp(values->shape, sequence->shape, (size_t)leading * sizeof(int64_t)) != 0)))
         tn_call_fail(call, TN_ERROR_SHAPE,
                      "cannot search %s for %s: it must be a vector, or differ only in its last dimension",
                      array_shape_text(sequence).text, array_shape_text(values).text);
@@ -79,13 +80,15 @@ tn_tensor *tn_searchsorted(tn_tensor *sorted_sequence, tn_tensor *values, bool r
 
 tn_tensor *tn_searchsorted_with(tn_tensor *sorted_sequence, tn_tensor *values, bool out_int32, bool right,
                                 tn_tensor *sorter) {
-    return CALL(searchsorted_op, TENSOR(sorted_sequence), TENSOR(values), BOOL(out_int32), BOOL(right), NONE, TENSOR(sorter));
+    return CALL(searchsorted_op, TENSOR(sorted_sequence), TENSOR(values), BOOL(out_int32), BOOL(right), NONE,
+                TENSOR(sorter));
 }
 
 static void bucketize_compose(tn_op_call *call) {
     const tn_array *boundaries = tn_arg_array(call, 1);
     if (boundaries->ndim != 1)
-        tn_call_fail(call, TN_ERROR_SHAPE, "`boundaries` must be a vector, but has shape %s", array_shape_text(boundaries).text);
+        tn_call_fail(call, TN_ERROR_SHAPE, "`boundaries` must be a vector, but has shape %s",
+                     array_shape_text(boundaries).text);
     else
         search_arg(call, 1, tn_arg_int(call, 3), NULL);
 }
@@ -135,7 +138,8 @@ static void isin_compose(tn_op_call *call) {
 }
 
 const tn_op isin_op = {
-    SCHEMA("isin.Tensor_Tensor(Tensor elements, Tensor test_elements, *, bool assume_unique=False, bool invert=False) -> Tensor"),
+    SCHEMA("isin.Tensor_Tensor(Tensor elements, Tensor test_elements, *, bool assume_unique=False, bool invert=False) "
+           "-> Tensor"),
     .aliases = "isin.Tensor_Scalar isin.Scalar_Tensor",
     .tags = TN_OP_NO_GRADIENT,
     .compose = isin_compose,

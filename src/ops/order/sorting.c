@@ -47,7 +47,8 @@ static void sort_stable_compose(tn_op_call *call) {
 }
 
 const tn_op sort_stable_op = {
-    SCHEMA("sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)"),
+    SCHEMA("sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor "
+           "indices)"),
     .compose = sort_stable_compose,
 };
 
@@ -109,7 +110,8 @@ static void topk_derivative(tn_backward_step *step) {
 }
 
 const tn_op topk_op = {
-    SCHEMA("topk(Tensor self, int k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)"),
+    SCHEMA(
+        "topk(Tensor self, int k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)"),
     .shape = topk_shape,
     .derivative = topk_derivative,
     .saves = {TN_SAVE_RESULT(1)},

@@ -11,7 +11,8 @@ tn_tensor *run_starts(tn_tensor *tensor, int64_t dim) {
     tn_tensor *starts = tn_ones(tn_array_shape(array), TN_BOOL, array->device);
     int64_t pairs = size_along(array, dim) - 1;
     if (pairs > 0)
-        tn_copy_(tn_narrow(starts, dim, 1, pairs), tn_ne(tn_narrow(tensor, dim, 1, pairs), tn_narrow(tensor, dim, 0, pairs)));
+        tn_copy_(tn_narrow(starts, dim, 1, pairs),
+                 tn_ne(tn_narrow(tensor, dim, 1, pairs), tn_narrow(tensor, dim, 0, pairs)));
     return starts;
 }
 
@@ -65,7 +66,8 @@ static void set_groups(tn_op_call *call, tn_tensor *items, int64_t dim, struct g
                        const tn_dims *inverse_shape, bool wants_counts) {
     tn_device device = tn_call_device(call);
     tn_tensor *firsts = tn_select(tn_nonzero(groups.starts), 1, 0);
-    tn_set_result(call, 0, tn_index_select(items, dim, groups.order ? tn_index_select(groups.order, 0, firsts) : firsts));
+    tn_set_result(call, 0,
+                  tn_index_select(items, dim, groups.order ? tn_index_select(groups.order, 0, firsts) : firsts));
     tn_set_result(call, 1,
                   inverse_shape ? tn_view(run_numbers(groups.starts, groups.order), *inverse_shape)
                                 : tn_empty(TN_DIMS(0), TN_INT64, device));
@@ -104,7 +106,7 @@ static void unique_slices(tn_op_call *call, int dim_arg, bool sorts) {
     tn_tensor *items = tn_arg_tensor(call, 0);
     tn_tensor *columns = tn_reshape(tn_movedim(tn_detach(items), TN_DIMS(dim), TN_DIMS(-1)), TN_DIMS(size, count));
     struct groups groups =
-        sorts ? sorted_columns(columns) : (struct groups){NULL, tn_amax(run_starts(columns, 1), TN_DIMS(0), false)};
+        sorts ? sorted_columns(columns) : (struct groups){NULL, tn_any_dim(run_starts(columns, 1), TN_DIMS(0), false)};
     set_groups(call, items, dim, groups, &(tn_dims){1, {count}}, true);
 }
 
@@ -175,5 +177,6 @@ tn_tensor *tn_unique_consecutive(tn_tensor *self) {
 tn_status tn_unique_consecutive_with(tn_tensor *self, int64_t dim, tn_tensor **values, tn_tensor **inverse,
                                      tn_tensor **counts) {
     tn_tensor **const wanted[] = {values, inverse, counts};
-    return call_for_tensors(&unique_consecutive_op, TN_ARGS(TENSOR(self), BOOL(inverse), BOOL(counts), INT(dim)), wanted, 3);
+    return call_for_tensors(&unique_consecutive_op, TN_ARGS(TENSOR(self), BOOL(inverse), BOOL(counts), INT(dim)),
+                            wanted, 3);
 }

@@ -18,9 +18,8 @@ const tn_op assert_async_op = {
 bool check_values(const tn_op_call *call, tn_tensor *valid, const char *problem) {
     char message[TN_ERROR_MESSAGE_SIZE];
     snprintf(message, sizeof message, "%s: %s", op_label(tn_call_op(call)), problem);
-    if (!tn_error() && tn_numel(valid) > 0)
-        tn_call(&assert_async_op, TN_ARGS(TENSOR(tn_numel(valid) > 1 ? tn_min(valid) : valid), STRING(message)), NULL, 0);
-    return !tn_error();
+    tn_tensor *all = tn_numel(valid) == 1 ? valid : tn_all(valid);
+    return tn_call(&assert_async_op, TN_ARGS(TENSOR(all), STRING(message)), NULL, 0) == TN_OK;
 }
 
 bool check_probabilities(tn_op_call *call, int arg, const char *name) {

@@ -107,8 +107,9 @@ static void normal_sized_compose(tn_op_call *call) {
 }
 
 const tn_op normal_sized_op = {
-    SCHEMA("normal.float_float(float mean, float std, int[] size, *, Generator? generator=None, ScalarType? dtype=None, "
- "Device? device=None) -> Tensor"),
+    SCHEMA(
+        "normal.float_float(float mean, float std, int[] size, *, Generator? generator=None, ScalarType? dtype=None, "
+        "Device? device=None) -> Tensor"),
     .tags = TN_OP_RANDOM,
     .compose = normal_sized_compose,
 };
@@ -209,7 +210,8 @@ static void randperm_compose(tn_op_call *call) {
     if (!check_dtype(call, dtype, SIGNED_ORDERED))
         return;
     if (count < 0 || count - 1 > largest_whole(dtype))
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "cannot permute %lld numbers of dtype %s", (long long)count, tn_dtype_name(dtype));
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "cannot permute %lld numbers of dtype %s", (long long)count,
+                     tn_dtype_name(dtype));
     tn_tensor *keys = tn_empty(TN_DIMS(count), TN_INT64, tn_call_device(call));
     tn_random_(keys, 0, INT64_MAX, generator_of(call));
     tn_set_result(call, 0, tn_to_dtype(tn_argsort(keys, 0, false), dtype));

@@ -15,12 +15,14 @@ static void zero_gradients(tn_backward_step *step) {
 static void draw_chances(tn_op_call *call, int p_arg) {
     const tn_array *self = tn_arg_array(call, 0), *p = tn_arg_array(call, p_arg);
     tn_dims shape = tn_array_shape(self);
-    if (!check_dtype(call, self->dtype, ORDERED) || !check_probabilities(call, p_arg, "p") || !broadcast_with(call, &shape, p))
+    if (!check_dtype(call, self->dtype, ORDERED) || !check_probabilities(call, p_arg, "p") ||
+        !broadcast_with(call, &shape, p))
         return;
     if (!tn_dims_equal(shape, tn_array_shape(self)))
         tn_call_fail(call, TN_ERROR_SHAPE, "probabilities of shape %s do not broadcast to %s", array_shape_text(p).text,
                      array_shape_text(self).text);
-    tn_tensor *draws = new_like(call, p->dtype == TN_FLOAT64 ? TN_FLOAT64 : TN_FLOAT32, self->device, TN_CONTIGUOUS_FORMAT);
+    tn_tensor *draws =
+        new_like(call, p->dtype == TN_FLOAT64 ? TN_FLOAT64 : TN_FLOAT32, self->device, TN_CONTIGUOUS_FORMAT);
     tn_uniform_(draws, 0, 1, arg_generator(call, p_arg + 1));
     tn_set_result(call, 0, tn_to_dtype(tn_lt(draws, tn_arg_tensor(call, p_arg)), self->dtype));
 }
@@ -62,7 +64,8 @@ static void normal_tensors_compose(tn_op_call *call) {
     bool mean_is_number = tn_arg_is_number(call, 0), std_is_number = tn_arg_is_number(call, 1);
     tn_dtype dtype = !mean_is_number ? mean->dtype : !std_is_number ? std->dtype : TN_FLOAT32;
     tn_dims shape = tn_array_shape(mean);
-    if (!check_dtype(call, dtype, INEXACT) || !check_dtype(call, std->dtype, ORDERED) || !broadcast_with(call, &shape, std) ||
+    if (!check_dtype(call, dtype, INEXACT) || !check_dtype(call, std->dtype, ORDERED) ||
+        !broadcast_with(call, &shape, std) ||
         !check_values(call, tn_ge(tn_arg_tensor(call, 1), tn_int(0)), "`std` must not be negative"))
         return;
     tn_tensor *draws = tn_empty(shape, compute_dtype(dtype), tn_call_device(call));
@@ -148,7 +151,8 @@ static bool check_sample_count(const tn_op_call *call) {
     const tn_array *self = tn_arg_array(call, 0);
     int64_t samples = tn_arg_int(call, 1), categories = size_along(self, self->ndim - 1);
     if (self->ndim < 1 || self->ndim > 2 || categories == 0)
-        tn_call_fail(call, TN_ERROR_SHAPE, "expected a vector of weights or a row of them for each draw, but got shape %s",
+        tn_call_fail(call, TN_ERROR_SHAPE,
+                     "expected a vector of weights or a row of them for each draw, but got shape %s",
                      array_shape_text(self).text);
     else if (samples < 1)
         tn_call_fail(call, TN_ERROR_ARGUMENT, "`num_samples` must be positive, but is %lld", (long long)samples);
@@ -170,7 +174,9 @@ static void multinomial_compose(tn_op_call *call) {
         return;
     int64_t samples = tn_arg_int(call, 1);
     bool replaces = tn_arg_int(call, 2) || samples == 1;
-    tn_set_result(call, 0, (replaces ? draw_with_replacement : draw_without_replacement)(scaled, samples, arg_generator(call, 3)));
+    tn_set_result(
+        call, 0,
+        (replaces ? draw_with_replacement : draw_without_replacement)(scaled, samples, arg_generator(call, 3)));
 }
 
 const tn_op multinomial_op = {

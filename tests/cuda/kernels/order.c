@@ -47,7 +47,8 @@ TEST(selection_in_long_lines) {
 }
 
 TEST(searches_and_counts) {
-    tn_tensor *rows = tn_msort(whole_numbers(TN_FLOAT16, TN_DIMS(300, 3), 40)), *x = whole_numbers(TN_FLOAT16, TN_DIMS(3, 500), 50);
+    tn_tensor *rows = tn_msort(whole_numbers(TN_FLOAT16, TN_DIMS(300, 3), 40)),
+              *x = whole_numbers(TN_FLOAT16, TN_DIMS(3, 500), 50);
     EXPECT_SAME_AS_CPU(tn_searchsorted(tn_t(rows), x, true), tn_searchsorted(on_cpu(tn_t(rows)), on_cpu(x), true));
     tn_tensor *bins = tn_abs(whole_numbers(TN_INT64, TN_DIMS(20000), 5000));
     EXPECT_SAME_AS_CPU(tn_bincount(bins, NULL, 0), tn_bincount(on_cpu(bins), NULL, 0));

@@ -57,7 +57,8 @@ TEST(searching) {
 }
 
 TEST(counting) {
-    tn_tensor *x = VECTOR(0, 1, 4), *weight = VECTOR(1, 2, 5), *points = tn_unsqueeze(x, 1), *hist = NULL, *edges = NULL;
+    tn_tensor *x = VECTOR(0, 1, 4), *weight = VECTOR(1, 2, 5), *points = tn_unsqueeze(x, 1), *hist = NULL,
+              *edges = NULL;
     tn_floats range = TN_FLOATS(0, 8);
     tn_list *all_edges = NULL;
     EXPECT_EQUAL(tn_bincount(INDICES(1, 0, 1), weight, 3), VECTOR(2, 6, 0));

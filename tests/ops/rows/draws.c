@@ -35,23 +35,29 @@ ROW("randint_like.low_generator_dtype", BOOL | ORDERED, {"<3> 1 2 None -> <3>{1}
 ROW("randint_like", BOOL | ORDERED, {"<3> 1 -> <3>{0}"}, .flags = CUTS_GRADIENT);
 ROW("randint_like.generator", BOOL | ORDERED, {"<3> 1 None -> <3>{0}"}, .flags = CUTS_GRADIENT);
 ROW("randperm", ORDERED,
-    {"67 dtype device -> <67>", "0 None device -> int64<0>", "130 int8 device ! ARGUMENT cannot permute 130 numbers of dtype int8"},
+    {"67 dtype device -> <67>", "0 None device -> int64<0>",
+     "130 int8 device ! ARGUMENT cannot permute 130 numbers of dtype int8"},
     .flags = RANDOM);
 ROW("randperm.generator", ORDERED, {"5 None dtype device -> <5>"}, .flags = RANDOM);
 
 /* ---- Distributions ---- */
 
-ROW("exponential", REAL, {"<2,9>", "<> 3", "<0>", "<2> 0 ! ARGUMENT exponential: `lambd` must be positive, but is 0"}, .flags = RANDOM);
+ROW("exponential", REAL, {"<2,9>", "<> 3", "<0>", "<2> 0 ! ARGUMENT exponential: `lambd` must be positive, but is 0"},
+    .flags = RANDOM);
 ROW("cauchy", REAL, {"<2,9>", "<3> 1 0.5", "<2> 0 -1 ! ARGUMENT `sigma` must be positive"}, .flags = RANDOM);
 ROW("log_normal", REAL, {"<2,9> 0 0.5", "<2> 0 0 ! ARGUMENT `std` must be positive"}, .flags = RANDOM);
-ROW("geometric", ORDERED, {"<2,9> 0.25", "<2> 1 ! ARGUMENT `p` must be above 0 and below 1, but is 1"}, .flags = RANDOM);
-ROW("bernoulli", REAL, {"<2,9>{0.25,0.5,1}", "<0>", "<2>{0,1.5} ! ARGUMENT bernoulli: `p` must be from 0 to 1"}, .flags = RANDOM);
+ROW("geometric", ORDERED, {"<2,9> 0.25", "<2> 1 ! ARGUMENT `p` must be above 0 and below 1, but is 1"},
+    .flags = RANDOM);
+ROW("bernoulli", REAL, {"<2,9>{0.25,0.5,1}", "<0>", "<2>{0,1.5} ! ARGUMENT bernoulli: `p` must be from 0 to 1"},
+    .flags = RANDOM);
 ROW("bernoulli.Tensor", BOOL | ORDERED,
-    {"<2,3> float32<3>{0.25,0.5,1}", "real: <2,3> <3>{0.25,0.5,1}", "<3> float32<2,3>{0.5} ! SHAPE probabilities of shape [2, 3] do not broadcast to [3]"},
+    {"<2,3> float32<3>{0.25,0.5,1}", "real: <2,3> <3>{0.25,0.5,1}",
+     "<3> float32<2,3>{0.5} ! SHAPE probabilities of shape [2, 3] do not broadcast to [3]"},
     .flags = RANDOM);
 /* As in PyTorch, its gradient is zero although a draw moves with its parameters, so differences cannot check it. */
 ROW("normal.Tensor_Tensor", INEXACT,
-    {"const <2,3>", "<0>", "real: const <2,1> const +<3> -> <2,3>", "real: 5 const +<3> -> <3>", "real: <2> <2>{1,-1} ! ARGUMENT normal: `std` must not be negative"},
+    {"const <2,3>", "<0>", "real: const <2,1> const +<3> -> <2,3>", "real: 5 const +<3> -> <3>",
+     "real: <2> <2>{1,-1} ! ARGUMENT normal: `std` must not be negative"},
     .flags = RANDOM);
 ROW("_poisson", REAL, {"+<2,9>", "<2,4>{0,9.5,10,3000,inf,nan,-1,40}"}, .flags = RANDOM);
 ROW("poisson", REAL, {"+<2,3>", "<0>", "<2>{1,nan} ! ARGUMENT poisson: a rate is negative or NaN"}, .flags = RANDOM);

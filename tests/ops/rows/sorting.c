@@ -79,18 +79,20 @@ SORT_MODEL(argsort_stable, 2, -1, INDICES)
 SORT_MODEL(msort, 1, 0, VALUES)
 
 static void topk(const struct model *model) {
-    take_ranks(model, (struct request){model_int(model, 2, -1), model_int(model, 1, 0), model_int(model, 3, true), .results = BOTH});
+    take_ranks(model, (struct request){model_int(model, 2, -1), model_int(model, 1, 0), model_int(model, 3, true),
+                                       .results = BOTH});
 }
 
 #define SPECIALS "real: <2,7>{1,nan,-inf,0,inf,-nan,-0,2,1}"
 
 ROW("sort", BOOL | ORDERED,
-    {"<2,5>", "<3,4,2> 1 True", "<> 0", "<0,3> 0", "<2,6>{1,0,1,1,0} 1 True", "const <67>", SPECIALS, SPECIALS " 1 True",
-     "<2,3> 2 ! INDEX sort: dimension 2 is out of range"},
+    {"<2,5>", "<3,4,2> 1 True", "<> 0", "<0,3> 0", "<2,6>{1,0,1,1,0} 1 True", "const <67>", SPECIALS,
+     SPECIALS " 1 True", "<2,3> 2 ! INDEX sort: dimension 2 is out of range"},
     .results = {SAME, INDEX}, .model = sort);
 ROW("sort.stable", BOOL | ORDERED, {"<2,5> None", "<4,2> True 0 True"}, .results = {SAME, INDEX}, .model = sort_stable);
 ROW("argsort", BOOL | ORDERED, {"<2,5>", "<4,2> 0 True"}, .results = {INDEX}, .model = argsort);
-ROW("argsort.stable", BOOL | ORDERED, {"<2,5> True", "<4,2> False 0 True"}, .results = {INDEX}, .model = argsort_stable);
+ROW("argsort.stable", BOOL | ORDERED, {"<2,5> True", "<4,2> False 0 True"}, .results = {INDEX},
+    .model = argsort_stable);
 ROW("msort", BOOL | ORDERED, {"<4,2>", "<>"}, .model = msort);
 ROW("topk", ORDERED,
     {"<2,5> 2", "<3,4,2> 4 1 False", "<> 1", "<2,3> 0", "const <200> 2", SPECIALS " 4", SPECIALS " 6 1 False",
@@ -143,21 +145,26 @@ RANK_MODEL(nanmedian_dim, 1, nanmedian_rank)
 RANK_MODEL(mode, 1, mode_rank)
 
 static void median(const struct model *model) {
-    take_ranks(model, (struct request){0, 1, .drops_dim = true, .flattens = true, .results = VALUES, .first = median_rank});
+    take_ranks(model,
+               (struct request){0, 1, .drops_dim = true, .flattens = true, .results = VALUES, .first = median_rank});
 }
 
 static void nanmedian(const struct model *model) {
-    take_ranks(model, (struct request){0, 1, .drops_dim = true, .flattens = true, .results = VALUES, .first = nanmedian_rank});
+    take_ranks(model,
+               (struct request){0, 1, .drops_dim = true, .flattens = true, .results = VALUES, .first = nanmedian_rank});
 }
 
 #define SOME_NAN "real: <3,4>{3,nan,1,nan,nan,nan,nan,nan,2,2,2,inf}"
-#define ALONG_ONE "<2,5> 1", "<4,3> 0 True", "<> 0", "<0,3> 1", SOME_NAN " 1", "<0,3> 0 ! SHAPE dimension 0 of shape [0, 3] is empty"
+#define ALONG_ONE                                                                                                      \
+    "<2,5> 1", "<4,3> 0 True", "<> 0", "<0,3> 1", SOME_NAN " 1", "<0,3> 0 ! SHAPE dimension 0 of shape [0, 3] is empty"
 
 ROW("_position_of_rank", BOOL | ORDERED,
-    {"<4,3>{1,1,0,0,1} int64<4,1>{0,2,-7,9} 1 -> int64<4,1>{2,2,1,2}", "<2,3> int64<2>{0} 1 ! SHAPE expected ranks of shape [2, 1]"},
+    {"<4,3>{1,1,0,0,1} int64<4,1>{0,2,-7,9} 1 -> int64<4,1>{2,2,1,2}", "<5,2> int64<1,2>{3,1} 0",
+     "<2,3> int64<2>{0} 1 ! SHAPE expected ranks of shape [2, 1]"},
     .results = {INDEX});
 ROW("kthvalue", ORDERED,
-    {"<2,5> 2", "<4,3> 4 0 True", "<> 1", "<0,3> 1", SOME_NAN " 3", "<2,3> 0 ! ARGUMENT kthvalue: `k` must be from 1 to 3, but is 0"},
+    {"<2,5> 2", "<4,3> 4 0 True", "<> 1", "<0,3> 1", SOME_NAN " 3",
+     "<2,3> 0 ! ARGUMENT kthvalue: `k` must be from 1 to 3, but is 0"},
     .results = {SAME, INDEX}, .model = kthvalue);
 ROW("median.dim", ORDERED, {ALONG_ONE}, .results = {SAME, INDEX}, .model = median_dim);
 ROW("nanmedian.dim", ORDERED, {ALONG_ONE}, .results = {SAME, INDEX}, .model = nanmedian_dim);
@@ -174,8 +181,9 @@ ROW("nanmedian", ORDERED, {"<2,3>", "<>", SOME_NAN, "real: <2>{nan}"}, .model = 
 ROW("quantile", REAL,
     {"<2,3>{1,5,2,6,3,4} 0.5 -> <>{3.5}", "<2,3>{1,5,2,6,3,4} <2>{0.25,1} 1 True -> <2,2,1>{1.5,3.5,5,6}",
      FIVE "'lower' -> <3>{0,1,2}", FIVE "'higher' -> <3>{1,2,4}", FIVE "'midpoint' -> <3>{0.5,1.5,3}",
-     FIVE "'nearest' -> <3>{0,2,4}", "<2,3>{1,nan,2,6,3,4} 0 -1 -> <2>{nan,3}", "<2,5,2> <2>{0.375,0.8125} 1", "<> 0.5 0 True",
-     "<3> 1.5 ! ARGUMENT quantile: `q` must be from 0 to 1", "<3> <2>{0,nan} ! ARGUMENT quantile: `q` must be from 0 to 1",
-     "<0> 0.5 ! SHAPE is empty", "<3> 0.5 0 False 'cubic' ! ARGUMENT `interpolation` must be"});
+     FIVE "'nearest' -> <3>{0,2,4}", "<2,3>{1,nan,2,6,3,4} 0 -1 -> <2>{nan,3}", "<2,5,2> <2>{0.375,0.8125} 1",
+     "<> 0.5 0 True", "<3> 1.5 ! ARGUMENT quantile: `q` must be from 0 to 1",
+     "<3> <2>{0,nan} ! ARGUMENT quantile: `q` must be from 0 to 1", "<0> 0.5 ! SHAPE is empty",
+     "<3> 0.5 0 False 'cubic' ! ARGUMENT `interpolation` must be"});
 ROW("nanquantile", REAL,
     {"<3,3>{1,nan,2,nan,nan,nan,6,3,4} <2>{0.5,1} 1 -> <2,3>{1.5,nan,4,2,nan,6}", "<2,5> 0.3125 None True"});

@@ -190,7 +190,7 @@ tn_tensor *call_in_place(const struct trial *trial, tn_list *inputs) {
 
 static bool takes_outputs(const struct trial *trial) {
     return !(trial->row->flags & VIEW) && !trial_writes(trial) && !strstr(trial->op->schema, "-> Tensor[]") &&
-           !strstr(trial->op->schema, "-> bool");
+           !strstr(trial->op->schema, "-> bool") && tn_op_result_count(trial->op) > 0;
 }
 
 bool fits_in_place(const struct trial *trial, tn_list *results) {
