@@ -35,7 +35,7 @@ struct Sum {
 };
 
 template <class C>
-struct Product {
+struct ProductOfTerms {
     using Input = C;
     using Value = C;
     static constexpr bool packs_results = false;
@@ -82,7 +82,8 @@ static tn_kernel_result mean(const tn_kernel_call *call) {
 static tn_kernel_result product(const tn_kernel_call *call) {
     const tn_array *input = call->args[0].array;
     return with_compute(input->dtype, [&](auto zero) {
-        return reduce(call, Product<decltype(zero)>{elements_of(call->results)}, input, 1u << call->args[1].integer);
+        return reduce(call, ProductOfTerms<decltype(zero)>{elements_of(call->results)}, input,
+                      1u << call->args[1].integer);
     });
 }
 

@@ -17,6 +17,7 @@
 #include "math/scan.h"
 
 namespace tensor_cuda {
+namespace {
 
 constexpr int steps_per_lane = 4;
 constexpr int64_t most_unsplit_rounds = 8; /* that take about as long as a second kernel would */
@@ -147,7 +148,7 @@ struct Prefix {
 
 /* Gives each lane the combined values of the lanes before it, and of all. Every thread of the block must call it. */
 template <class Op>
-static DEVICE auto scan_group(const Op &op, Groups groups, typename Op::Value value) {
+DEVICE auto scan_group(const Op &op, Groups groups, typename Op::Value value) {
     using Value = typename Op::Value;
     __shared__ Value exchanged[block_threads];
     Prefix<Value> prefix = {op.identity(), value};
@@ -218,7 +219,7 @@ static __global__ void __launch_bounds__(block_threads)
 /* ---- Planning ---- */
 
 /* Lanes lie side by side if a line's elements do, and otherwise lines do. */
-static Groups choose_groups(Around sizes, int64_t device_threads) {
+Groups choose_groups(Around sizes, int64_t device_threads) {
     int64_t wanted = divide_up(sizes.length, steps_per_lane);
     int64_t to_fill = divide_up(device_threads, sizes.outer * sizes.inner);
     if (sizes.inner == 1)
@@ -228,7 +229,7 @@ static Groups choose_groups(Around sizes, int64_t device_threads) {
 }
 
 /* Chunks are at least four times as long as they are many, so that reading the totals adds little. */
-static ScanPlan plan_scan(const tn_kernel_call *call, const tn_array *factors, bool reverse) {
+ScanPlan plan_scan(const tn_kernel_call *call, const tn_array *factors, bool reverse) {
     const tn_array *input = call->args[0].array;
     Around sizes = around(input, call->args[1].integer);
     int64_t device_threads = int64_t{multiprocessor_count(call->device.index)} * max_block_threads;
@@ -255,8 +256,8 @@ static ScanPlan plan_scan(const tn_kernel_call *call, const tn_array *factors, b
 }
 
 template <class Op>
-static tn_kernel_result scan(const tn_kernel_call *call, const Op &op, const tn_array *factors = nullptr,
-                             bool reverse = false) {
+tn_kernel_result scan(const tn_kernel_call *call, const Op &op, const tn_array *factors = nullptr,
+                      bool reverse = false) {
     ScanPlan plan = plan_scan(call, factors, reverse);
     int64_t blocks = plan.blocks_per_chunk.divisor;
     typename Op::Value *totals = nullptr;
@@ -273,25 +274,25 @@ static tn_kernel_result scan(const tn_kernel_call *call, const Op &op, const tn_
 /* ---- Ops ---- */
 
 template <class Body>
-static tn_kernel_result with_inexact(const tn_kernel_call *call, Body body) {
+tn_kernel_result with_inexact(const tn_kernel_call *call, Body body) {
     return tn_dtype_is_complex(call->dtype) ? body(tn_complex128{}) : body(double{});
 }
 
-static tn_kernel_result accumulate(const tn_kernel_call *call, bool multiplies, bool reverse) {
+tn_kernel_result accumulate(const tn_kernel_call *call, bool multiplies, bool reverse) {
     auto run = [&](auto zero) { return scan(call, Accumulation<decltype(zero)>{{}, multiplies}, nullptr, reverse); };
     return call->dtype <= TN_INT64 ? run(int64_t{}) : with_inexact(call, run);
 }
 
 template <bool MULTIPLIES>
-static tn_kernel_result cumulative(const tn_kernel_call *call) {
+tn_kernel_result cumulative(const tn_kernel_call *call) {
     return accumulate(call, MULTIPLIES, false);
 }
 
-static tn_kernel_result logcumsumexp(const tn_kernel_call *call) {
+tn_kernel_result logcumsumexp(const tn_kernel_call *call) {
     return with_inexact(call, [&](auto zero) { return scan(call, LogSum<decltype(zero)>{}); });
 }
 
-static tn_kernel_result linear_scan(const tn_kernel_call *call) {
+tn_kernel_result linear_scan(const tn_kernel_call *call) {
     const tn_array *factors = call->args[2].array;
     bool reverse = call->args[3].integer;
     if (!factors)
@@ -300,10 +301,12 @@ static tn_kernel_result linear_scan(const tn_kernel_call *call) {
 }
 
 template <bool LARGEST>
-static tn_kernel_result running_extreme(const tn_kernel_call *call) {
+tn_kernel_result running_extreme(const tn_kernel_call *call) {
     return call->dtype <= TN_INT64 ? scan(call, RunningExtreme<int64_t>{LARGEST})
                                    : scan(call, RunningExtreme<double>{LARGEST});
 }
+
+} // namespace
 
 tn_status register_scan() {
     return register_kernels({{"cumsum", cumulative<false>},

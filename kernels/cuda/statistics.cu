@@ -20,6 +20,7 @@ static __host__ __device__ __attribute__((noinline)) double power_of(double base
 #include "math/norms.h"
 
 namespace tensor_cuda {
+namespace {
 
 /* ---- Reductions. C is float or double. ---- */
 
@@ -128,28 +129,28 @@ struct LogSumExp {
 
 /* Reduces argument 0 with what `make` gives for a pointer to the first result. */
 template <class Make>
-static tn_kernel_result reduce_with(const tn_kernel_call *call, Make make) {
+tn_kernel_result reduce_with(const tn_kernel_call *call, Make make) {
     auto run = [&](auto *result) {
         return reduce(call, make(result), call->args[0].array, bits_of(call->args[1].dims));
     };
     return call->dtype == TN_FLOAT64 ? run(data_of<double>(call->results)) : run(data_of<float>(call->results));
 }
 
-static tn_kernel_result moments(const tn_kernel_call *call) {
+tn_kernel_result moments(const tn_kernel_call *call) {
     return reduce_with(call, [&](auto *result) {
         using C = std::remove_pointer_t<decltype(result)>;
         return Moments<C>{result, data_of<C>(&call->results[1]), call->args[3].real, call->args[4].integer};
     });
 }
 
-static tn_kernel_result vector_norm(const tn_kernel_call *call) {
+tn_kernel_result vector_norm(const tn_kernel_call *call) {
     double p = call->args[3].real;
     return reduce_with(call, [&](auto *result) {
         return Norm<std::remove_pointer_t<decltype(result)>>{result, p, norm_kind_of(p)};
     });
 }
 
-static tn_kernel_result logsumexp(const tn_kernel_call *call) {
+tn_kernel_result logsumexp(const tn_kernel_call *call) {
     return reduce_with(call, [](auto *result) { return LogSumExp<std::remove_pointer_t<decltype(result)>>{result}; });
 }
 
@@ -200,7 +201,7 @@ static __global__ void __launch_bounds__(max_block_threads)
         store_wide(pairs.result, element, total);
 }
 
-static Pairs pairs_of(const tn_kernel_call *call, const tn_array *x1, const tn_array *x2, double p) {
+Pairs pairs_of(const tn_kernel_call *call, const tn_array *x1, const tn_array *x2, double p) {
     Pairs pairs = {};
     pairs.x1 = elements_of(x1);
     pairs.x2 = elements_of(x2);
@@ -216,29 +217,29 @@ static Pairs pairs_of(const tn_kernel_call *call, const tn_array *x1, const tn_a
 }
 
 /* How many lanes `count` groups need to fill the device. */
-static int64_t lanes_to_fill(const tn_kernel_call *call, int64_t count) {
+int64_t lanes_to_fill(const tn_kernel_call *call, int64_t count) {
     return divide_up(int64_t{multiprocessor_count(call->device.index)} * max_block_threads, count);
 }
 
-static tn_kernel_result launch_distances(const tn_kernel_call *call, Pairs pairs, bool condensed) {
+tn_kernel_result launch_distances(const tn_kernel_call *call, Pairs pairs, bool condensed) {
     int64_t useful = divide_up(pairs.coordinates, loads_per_round);
     pairs.groups = groups_along(std::min(useful, std::max<int64_t>(lanes_to_fill(call, pairs.count), warp_threads)));
     return launch(call, find_distances, divide_up(pairs.count, pairs.groups.per_block()), pairs.groups.threads, pairs,
                   condensed);
 }
 
-static tn_kernel_result cdist(const tn_kernel_call *call) {
+tn_kernel_result cdist(const tn_kernel_call *call) {
     return launch_distances(call, pairs_of(call, call->args[0].array, call->args[1].array, call->args[2].real), false);
 }
 
-static tn_kernel_result pdist(const tn_kernel_call *call) {
+tn_kernel_result pdist(const tn_kernel_call *call) {
     const tn_array *x = call->args[0].array;
     Pairs pairs = pairs_of(call, x, x, call->args[1].real);
     pairs.count = x->shape[0] * x->shape[0];
     return launch_distances(call, pairs, true);
 }
 
-static tn_kernel_result cdist_backward(const tn_kernel_call *call) {
+tn_kernel_result cdist_backward(const tn_kernel_call *call) {
     const tn_array *x2 = call->args[2].array;
     Pairs pairs = pairs_of(call, call->args[1].array, x2, call->args[3].real);
     int64_t others = x2->shape[x2->ndim - 2];
@@ -247,6 +248,8 @@ static tn_kernel_result cdist_backward(const tn_kernel_call *call) {
     return launch(call, find_gradients, divide_up(pairs.count, pairs.groups.per_block()), pairs.groups.threads, pairs,
                   elements_of(call->args[0].array), elements_of(call->args[4].array), others);
 }
+
+} // namespace
 
 tn_status register_statistics() {
     return register_kernels({{"_moments", moments},

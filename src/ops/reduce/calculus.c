@@ -13,9 +13,9 @@ static tn_tensor *steps_of(tn_tensor *x, int64_t dim) {
     return tn_sub(without_first(x, dim), without_last(x, dim));
 }
 
-/* In a dtype whose sums and differences neither wrap nor round coarsely. */
+/* Integers as int64, so that their differences are exact and do not wrap. */
 static tn_tensor *roomy(tn_tensor *x) {
-    return tn_to_dtype(x, compute_dtype(summed_dtype(tn_tensor_dtype(x))));
+    return tn_to_dtype(x, summed_dtype(tn_tensor_dtype(x)));
 }
 
 static bool check_coordinates(const tn_op_call *call, const tn_array *coordinates, int64_t dim) {
@@ -93,6 +93,7 @@ static tn_tensor *widths_between(tn_op_call *call, int64_t dim) {
     return steps_of(coordinates, dim);
 }
 
+/* With coordinates, each 16-bit area is rounded before they are summed, as in PyTorch. */
 static void integrate(tn_op_call *call, bool uniform, bool cumulative) {
     const tn_array *y = tn_arg_array(call, 0);
     int64_t dim = arg_existing_dim(call, 2);
@@ -104,7 +105,7 @@ static void integrate(tn_op_call *call, bool uniform, bool cumulative) {
         return;
     }
     tn_dtype dtype = floating_dtype(tn_promote_args(call, 0, uniform ? 1 : 2));
-    tn_tensor *heights = tn_to_dtype(tn_arg_tensor(call, 0), compute_dtype(dtype));
+    tn_tensor *heights = tn_to_dtype(tn_arg_tensor(call, 0), uniform ? compute_dtype(dtype) : dtype);
     tn_tensor *widths = uniform ? tn_arg_tensor(call, 1) : widths_between(call, dim);
     tn_tensor *areas = tn_mul(tn_add(without_first(heights, dim), without_last(heights, dim)), widths);
     tn_tensor *sums = cumulative ? tn_cumsum(areas, dim) : tn_sum_dim(areas, TN_DIMS(dim), false);
@@ -202,7 +203,7 @@ static tn_tensor *slopes_along(tn_op_call *call, tn_tensor *spacing, int64_t dim
     tn_tensor *f = tn_arg_tensor(call, 0), *widths = spacing;
     f = dtype_is_inexact(self->dtype) || dtype == TN_FLOAT64 ? tn_to_dtype(f, compute_dtype(dtype)) : roomy(f);
     if (given->ndim > 0)
-        widths = lay_along(tn_to_dtype(steps_of(roomy(spacing), 0), compute_dtype(dtype)), dim, self->ndim);
+        widths = lay_along(tn_to_dtype(steps_of(widened(roomy(spacing)), 0), compute_dtype(dtype)), dim, self->ndim);
     tn_tensor *inner = inner_slopes(f, widths, dim), *curved = edge_order == 2 ? inner : NULL;
     tn_list *parts = TN_LIST(edge_slope(f, widths, curved, dim, 0), inner, edge_slope(f, widths, curved, dim, -1));
     return tn_to_dtype(tn_cat(parts, dim), dtype);

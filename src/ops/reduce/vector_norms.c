@@ -271,14 +271,16 @@ tn_tensor *tn_cosine_similarity_with(tn_tensor *x1, tn_tensor *x2, int64_t dim, 
     return CALL(cosine_similarity_op, TENSOR(x1), TENSOR(x2), INT(dim), FLOAT(eps));
 }
 
+/* As in PyTorch, 16-bit products are rounded before they are summed, unless those of two vectors. */
 static void vecdot_compose(tn_op_call *call) {
     tn_dtype dtype = tn_arg_array(call, 0)->dtype;
     tn_dims shape;
     if (!check_dtype(call, dtype, INEXACT) || !check_same_dtype(call, 0, 1) || !pair_shape(call, &shape))
         return;
     tn_dims dims = TN_DIMS(tn_arg_dim(call, 2, shape.count));
-    tn_tensor *products = tn_mul(tn_conj(computed_in(call, 0, dtype)), computed_in(call, 1, dtype));
-    tn_set_result(call, 0, tn_to_dtype(tn_sum_dim(products, dims, false), dtype));
+    tn_tensor *x = tn_arg_tensor(call, 0), *y = tn_arg_tensor(call, 1);
+    bool vectors = shape.count == 1 && array_same_shape(tn_arg_array(call, 0), tn_arg_array(call, 1));
+    tn_set_result(call, 0, vectors ? tn_vdot(x, y) : tn_sum_dim(tn_mul(tn_conj(x), y), dims, false));
 }
 
 const tn_op vecdot_op = {
