@@ -31,7 +31,7 @@ static void search_tiles(int64_t begin, int64_t end, void *data) {
         search->found = true;
 }
 
-static tn_kernel_result report_bad_index(const char *op, int64_t index, int64_t size) {
+tn_kernel_result report_bad_index(const char *op, int64_t index, int64_t size) {
     tn_error_set(TN_ERROR_INDEX, "%s: index %lld is out of range for size %lld", op, (long long)index, (long long)size);
     return TN_KERNEL_FAILED;
 }
@@ -164,7 +164,7 @@ static void select_slices(int64_t begin, int64_t end, void *data) {
     }
 }
 
-static tn_kernel_result select_along(const tn_kernel_call *call, int dim, const tn_array *index) {
+tn_kernel_result select_along(const tn_kernel_call *call, int dim, const tn_array *index) {
     const tn_array *self = call->args[0].array;
     selection job = {self, call->results[0].data, index->data, index->numel, dim, slices_around(self, dim)};
     if (!indices_fit(call, index, job.slices.size))

@@ -14,8 +14,12 @@ static inline bool index_fits(int64_t index, int64_t size) {
     return (uint64_t)index < (uint64_t)size;
 }
 
+tn_kernel_result report_bad_index(const char *op, int64_t index, int64_t size);
 /* Whether all of an int64 array is in [0, size). If not, it records an error about one that is not. */
 bool indices_fit(const tn_kernel_call *call, const tn_array *index, int64_t size);
+
+/* Fills the call's contiguous result with the slices of argument 0 that a contiguous `index` names. */
+tn_kernel_result select_along(const tn_kernel_call *call, int dim, const tn_array *index);
 
 static inline cpu_patch patch_row_at(const cpu_patch *patch, int64_t row) {
     return (cpu_patch){patch->data + row * patch->row_stride, patch->columns, 1, patch->column_stride, 0, patch->dtype};

@@ -19,6 +19,26 @@ static inline tn_tensor *flattened(tn_tensor *tensor) {
     return tn_reshape(tensor, TN_DIMS(tn_numel(tensor)));
 }
 
+/* ---- In slices.c ---- */
+
+/* An index of slices of `self`, as a view that is an index of their elements. */
+tn_tensor *spread_index(tn_tensor *index, const tn_array *self, int64_t dim);
+/* The `compose` of a primitive that selects slices of argument 0, for when that is empty. No kernel is called for an
+   empty result, but the indices must be checked all the same. */
+void select_from_empty(tn_op_call *call, int index_arg, int64_t dim);
+
+/* ---- In advanced.c ---- */
+
+/* The values of an assignment, as a view of this shape. They may have more dimensions, if those are of size 1. */
+tn_tensor *broadcast_values(tn_tensor *values, tn_dims shape);
+
+/* ---- In enumerations.c ---- */
+
+/* For `total` positions, cut into runs that stop before each of `ends`: the run that each position lies in. */
+tn_tensor *runs_of(tn_tensor *ends, int64_t total);
+/* The coordinates of row-major positions, for each dimension of `shape`. A bad position gives a bad first one. */
+tn_list *coordinates_in(tn_tensor *positions, tn_dims shape);
+
 /* ---- In masks.c ---- */
 
 /* [dimensions, count]: where the elements that are not zero lie. It waits for the count. */
@@ -50,6 +70,8 @@ tn_tensor *result_from_self(tn_op_call *call, tn_memory_format format);
 tn_tensor *single_value(tn_op_call *call, int arg);
 /* The same on the call's device, broadcast to a shape. */
 tn_tensor *repeated_value(tn_op_call *call, int arg, tn_dims shape);
+/* A copy of a 0-d tensor. Unlike tn_to, it does not wait for a GPU. */
+tn_tensor *value_on(tn_tensor *value, tn_dtype dtype, tn_device device);
 /* The tape does not see this. */
 void scatter_into(tn_tensor *self, struct scattering how);
 /* A view of the first elements, as many along each dimension as `shape` has. */

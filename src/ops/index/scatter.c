@@ -13,7 +13,12 @@ bool check_reduction(const tn_op_call *call, int reduction) {
 
 tn_tensor *result_from_self(tn_op_call *call, tn_memory_format format) {
     tn_tensor *self = tn_arg_tensor(call, 0), *output = tn_call_output(call, 0);
-    return output && tn_tensor_id(output) == tn_tensor_id(self) ? output : tn_clone_with(self, format);
+    if (!output || tn_tensor_id(output) != tn_tensor_id(self))
+        return tn_clone_with(self, format);
+    /* The view that is written to might hide this. */
+    if (array_is_expanded(tn_arg_array(call, 0)))
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "cannot write to a tensor whose elements share an address; clone it first");
+    return output;
 }
 
 tn_tensor *single_value(tn_op_call *call, int arg) {
@@ -27,15 +32,15 @@ tn_tensor *single_value(tn_op_call *call, int arg) {
     return tn_to_dtype(tn_arg_tensor(call, arg), dtype);
 }
 
-/* Unlike tn_to, this does not wait for a GPU. */
-static tn_tensor *value_like(tn_tensor *value, const tn_array *like) {
-    tn_tensor *copy = tn_empty(TN_NO_DIMS, like->dtype, like->device);
+tn_tensor *value_on(tn_tensor *value, tn_dtype dtype, tn_device device) {
+    tn_tensor *copy = tn_empty(TN_NO_DIMS, dtype, device);
     tn_fill_(copy, value);
     return copy;
 }
 
 tn_tensor *repeated_value(tn_op_call *call, int arg, tn_dims shape) {
-    return tn_expand(value_like(single_value(call, arg), tn_arg_array(call, 0)), shape);
+    const tn_array *self = tn_arg_array(call, 0);
+    return tn_expand(value_on(single_value(call, arg), self->dtype, self->device), shape);
 }
 
 tn_tensor *corner_of(tn_tensor *tensor, tn_dims shape) {
@@ -186,7 +191,7 @@ static void scatter_derivative_with(tn_backward_step *step, int reduction, bool 
     tn_tensor *index = at_least(tn_saved_arg(step, 2), 1);
     tn_dims shape = tn_shape(index);
     if (source && given->ndim == 0)
-        source = tn_expand(value_like(source, tn_saved_array(step, 0)), shape);
+        source = tn_expand(value_on(source, tn_saved_array(step, 0)->dtype, tn_tensor_device(index)), shape);
     tn_tensor *grad = scatter_gradients(step, (struct scattering){index, source ? corner_of(source, shape) : NULL,
                                                                   tn_saved_int(step, 1), reduction, include_self});
     if (grad && given->numel != tn_numel(grad)) {

@@ -18,18 +18,21 @@ static tn_dims slices_shape(const tn_array *self, int64_t dim, int64_t count) {
     return shape;
 }
 
-/* An index of slices, as one of their elements. */
-static tn_tensor *spread(tn_tensor *index, const tn_array *self, int64_t dim) {
-    tn_dims shape = slices_shape(self, dim, tn_numel(index)), line = shape;
-    for (int64_t d = 0; d < line.count; d++)
-        line.at[d] = d == dim ? line.at[d] : 1;
-    return tn_expand(tn_view(index, line), shape);
+static tn_dims line_through(tn_dims shape, int64_t dim) {
+    for (int64_t d = 0; d < shape.count; d++)
+        shape.at[d] = d == dim ? shape.at[d] : 1;
+    return shape;
+}
+
+tn_tensor *spread_index(tn_tensor *index, const tn_array *self, int64_t dim) {
+    tn_dims shape = slices_shape(self, dim, tn_numel(index));
+    return tn_expand(tn_view(index, line_through(shape, dim)), shape);
 }
 
 static tn_tensor *checked_spread(tn_op_call *call, int64_t dim, bool wraps) {
     const tn_array *self = tn_arg_array(call, 0);
     const char *op = op_label(tn_call_op(call));
-    return spread(checked_index(tn_arg_tensor(call, 2), size_along(self, dim), wraps, op), self, dim);
+    return spread_index(checked_index(tn_arg_tensor(call, 2), size_along(self, dim), wraps, op), self, dim);
 }
 
 /* ---- index_select ---- */
@@ -49,13 +52,18 @@ static void index_select_shape(tn_op_call *call) {
         tn_skip_kernels(call);
 }
 
-/* No kernel is called for an empty result, but the indices must be checked all the same. */
-static void index_select_compose(tn_op_call *call) {
+void select_from_empty(tn_op_call *call, int index_arg, int64_t dim) {
     const tn_array *self = tn_arg_array(call, 0);
     if (!check_composable(call, self->numel == 0))
         return;
-    checked_index(tn_arg_tensor(call, 2), self->shape[tn_arg_int(call, 1)], false, "index_select");
-    tn_set_result(call, 0, tn_zeros_like(tn_empty_result(call, 0)));
+    checked_index(tn_arg_tensor(call, index_arg), self->shape[dim], false, op_label(tn_call_op(call)));
+    tn_tensor *result = tn_empty_result(call, 0);
+    tn_zero_(result);
+    tn_set_result(call, 0, result);
+}
+
+static void index_select_compose(tn_op_call *call) {
+    select_from_empty(call, 2, tn_arg_int(call, 1));
 }
 
 static void index_select_derivative(tn_backward_step *step) {
@@ -98,7 +106,7 @@ static void write_slices(tn_op_call *call, int64_t dim, tn_tensor *source, int r
 
 static void set_slice_gradients(tn_backward_step *step, tn_tensor *source, int reduction, bool include_self) {
     int64_t dim = tn_saved_int(step, 1);
-    tn_tensor *index = spread(tn_to_dtype(tn_saved_arg(step, 2), TN_INT64), tn_saved_array(step, 0), dim);
+    tn_tensor *index = spread_index(tn_to_dtype(tn_saved_arg(step, 2), TN_INT64), tn_saved_array(step, 0), dim);
     tn_set_arg_grad(step, 3, scatter_gradients(step, (struct scattering){index, source, dim, reduction, include_self}));
 }
 
@@ -214,10 +222,7 @@ static void index_fill_derivative(tn_backward_step *step) {
     const tn_array *self = tn_saved_array(step, 0);
     int64_t dim = tn_saved_int(step, 1);
     tn_tensor *grad = at_least(tn_result_grad(step, 0), 1);
-    tn_dims shape = tn_shape(grad);
-    for (int64_t d = 0; d < shape.count; d++)
-        shape.at[d] = d == dim ? shape.at[d] : 1;
-    tn_tensor *filled = tn_zeros(shape, TN_BOOL, self->device);
+    tn_tensor *filled = tn_zeros(line_through(tn_shape(grad), dim), TN_BOOL, self->device);
     tn_index_fill_(filled, dim, tn_saved_arg(step, 2), tn_bool(true));
     if (tn_needs_grad(step, 0))
         tn_set_arg_grad(step, 0, tn_where(filled, tn_int(0), grad));
