@@ -43,9 +43,9 @@ static void sum_block(const bag_job *job, const bag_band *band, int64_t begin, i
     memset(totals, 0, (size_t)band->width * sizeof *totals);
     if (begin < end && weight->dtype == TN_FLOAT32 && weight->strides[1] == 1) {
         bag_loops()->add_rows(&(cpu_row_sum){totals, (const float *)weight->data + band->column,
-                                             scales ? scales + begin : NULL, (const int64_t *)job->indices->data + begin,
-                                             end - begin, band->width, weight->strides[0], job->padding,
-                                             job->indices->numel - begin});
+                                             scales ? scales + begin : NULL,
+                                             (const int64_t *)job->indices->data + begin, end - begin, band->width,
+                                             weight->strides[0], job->padding, job->indices->numel - begin});
         return;
     }
     cpu_tile buffer;
@@ -175,7 +175,8 @@ static bool bags_fit(const tn_kernel_call *call, const bag_job *job, int64_t bag
 
 static tn_kernel_result reduce_bags(const tn_kernel_call *call) {
     const tn_kernel_arg *args = call->args;
-    bag_job job = {args[0].array, args[1].array, args[2].array, args[4].array, call->results, args[3].integer, args[6].integer};
+    bag_job job = {args[0].array, args[1].array,   args[2].array,  args[4].array,
+                   call->results, args[3].integer, args[6].integer};
     int64_t bags = call->results[1].numel;
     if (!bags_fit(call, &job, bags))
         return TN_KERNEL_FAILED;

@@ -10,7 +10,8 @@
 static ALWAYS_INLINE void add_columns(const cpu_row_sum *sum, int64_t first, int64_t vectors) {
     int64_t lanes = vectors > 1 ? FLOAT_LANES : sum->width - first;
     float_vector totals[MOST_VECTORS];
-    UNROLLED for (int64_t v = 0; v < vectors; v++) totals[v] = load_some_floats(sum->totals + first + v * FLOAT_LANES, lanes);
+    UNROLLED for (int64_t v = 0; v < vectors; v++) totals[v] =
+        load_some_floats(sum->totals + first + v * FLOAT_LANES, lanes);
     for (int64_t i = 0; i < sum->count; i++) {
         if (i + ROWS_AHEAD < sum->readable)
             prefetch_ahead(sum->table + first, vectors * VECTOR_BYTES,
@@ -19,9 +20,11 @@ static ALWAYS_INLINE void add_columns(const cpu_row_sum *sum, int64_t first, int
             continue;
         const float *row = sum->table + sum->indices[i] * sum->stride + first;
         float scale = sum->scales ? sum->scales[i] : 1;
-        UNROLLED for (int64_t v = 0; v < vectors; v++) totals[v] += scale * load_some_floats(row + v * FLOAT_LANES, lanes);
+        UNROLLED for (int64_t v = 0; v < vectors; v++) totals[v] +=
+            scale * load_some_floats(row + v * FLOAT_LANES, lanes);
     }
-    UNROLLED for (int64_t v = 0; v < vectors; v++) store_some_floats(sum->totals + first + v * FLOAT_LANES, totals[v], lanes);
+    UNROLLED for (int64_t v = 0; v < vectors; v++)
+        store_some_floats(sum->totals + first + v * FLOAT_LANES, totals[v], lanes);
 }
 
 static void add_rows(const cpu_row_sum *sum) {

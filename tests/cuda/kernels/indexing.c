@@ -41,6 +41,58 @@ TEST_LOOP(index_add_with_repeats, COUNT_OF(cases)) {
     }
 }
 
+/* The second `self` is so much larger than the source that 16-bit sums are sorted. */
+TEST_LOOP(scatters_with_repeats, 4) {
+    tn_set_setting(TN_SETTING_DETERMINISTIC, _i % 2);
+    tn_tensor *index = tn_view(random_indices(30, 3 * 40 * 3), TN_DIMS(3, 40, 3));
+    for (int i = 0; i < DTYPE_COUNT; i++) {
+        tn_tensor *x = whole_numbers(dtypes[i], TN_DIMS(3, _i / 2 ? 1500 : 30, 3), 1);
+        tn_tensor *source = with_gaps(whole_numbers(dtypes[i], tn_shape(index), 1));
+        EXPECT_SAME_AS_CPU(tn_gather(x, 1, index), tn_gather(on_cpu(x), 1, on_cpu(index)));
+        if (_i % 2)
+            EXPECT_SAME_AS_CPU(tn_scatter(x, 1, index, source), tn_scatter(on_cpu(x), 1, on_cpu(index), on_cpu(source)));
+        tn_scatter_reduction reductions[] = {TN_SCATTER_SUM, TN_SCATTER_PROD, i % 2 ? TN_SCATTER_AMAX : TN_SCATTER_AMIN};
+        for (int r = 0; r < (i < ORDERED_COUNT ? 3 : 2); r++)
+            EXPECT_SAME_AS_CPU(tn_scatter_reduce(x, 1, index, source, reductions[r], true),
+                               tn_scatter_reduce(on_cpu(x), 1, on_cpu(index), on_cpu(source), reductions[r], true));
+    }
+}
+
+TEST(nonzero_over_several_blocks) {
+    tn_tensor *mask = tn_view(tn_eq(random_indices(3, 7 * 1999), tn_int(0)), TN_DIMS(7, 1999));
+    EXPECT_SAME_AS_CPU(tn_nonzero(mask), tn_nonzero(on_cpu(mask)));
+    for (int64_t size = 1000; size <= 9000; size += 8000)
+        EXPECT_SAME_AS_CPU(tn_nonzero_static(mask, size, -5), tn_nonzero_static(on_cpu(mask), size, -5));
+}
+
+TEST_LOOP(bags_longer_than_a_block_of_rows, REAL_COUNT) {
+    tn_tensor *weight = whole_numbers(dtypes[_i], TN_DIMS(20, 70), 9), *input = random_indices(20, 400);
+    tn_tensor *offsets = VECTOR_OF(TN_INT64, 0, 3, 3, 131, 390);
+    for (tn_bag_mode mode = TN_BAG_SUM; mode <= TN_BAG_MAX; mode++)
+        EXPECT_LIKE_CPU(tn_embedding_bag(input, weight, offsets, mode),
+                        tn_embedding_bag(on_cpu(input), on_cpu(weight), on_cpu(offsets), mode));
+}
+
+TEST(one_bad_index_of_several_skips_its_element) {
+    tn_tensor *x = MATRIX(2, 2, 1, 2, 3, 4);
+    tn_key rows = tn_key_tensor(VECTOR_OF(TN_INT64, 0, 1, -3)), columns = tn_key_tensor(VECTOR_OF(TN_INT64, 2, 1, 1));
+    tn_tensor *selected = tn_index(x, TN_KEYS(rows, columns));
+    tn_put_(tn_t(x), VECTOR_OF(TN_INT64, 4, 1), VECTOR(8, 9), false);
+    EXPECT_ERROR(tn_synchronize(test_device()), TN_ERROR_INDEX, "index: index 2 is out of range for size 2");
+    EXPECT_EQUAL(selected, VECTOR(0, 4, 0));
+    EXPECT_EQUAL(x, MATRIX(2, 2, 1, 2, 9, 4));
+}
+
+TEST(these_do_not_wait_for_the_device) {
+    tn_tensor *x = VECTOR(1, 2), *mask = VECTOR_OF(TN_BOOL, 0, 1), *counts = VECTOR_OF(TN_INT64, 2, 1);
+    tn_set_setting(TN_SETTING_SYNC_DEBUG, TN_SYNC_DEBUG_ERROR);
+    EXPECT_OK(tn_index_put_(x, TN_KEYS(tn_key_tensor(mask)), tn_int(0)));
+    EXPECT_OK(tn_index_put_(x, TN_KEYS(tn_key_tensor(tn_sub(counts, tn_int(1)))), tn_int(0)));
+    EXPECT_OK(tn_repeat_interleave_with(x, counts, 0, 3));
+    EXPECT_OK(tn_repeat_interleave(x, tn_int(2), 0));
+    EXPECT_OK(tn_one_hot(counts, 3));
+}
+
 TEST(deterministic_index_add_repeats_bit_for_bit) {
     tn_set_setting(TN_SETTING_DETERMINISTIC, 1);
     tn_tensor *x = test_uniform(TN_FLOAT32, TN_DIMS(4, 33), -1, 1), *index = random_indices(4, 2000);

@@ -69,7 +69,10 @@ static void index_copy(const struct model *model) {
 }
 
 static void index_add(const struct model *model) {
-    scatter_by(model, "sum", true);
+    tn_value args[TN_MAX_ARGS] = {model->args[0], model->args[1], model->args[2]};
+    tn_tensor *source = tn_to_dtype(model->args[3].as.tensor, TN_COMPLEX128);
+    args[3] = tn_value_tensor(tn_mul(source, tn_float(model_real(model, 4, 1))));
+    scatter_by(&(struct model){model->row, args, model->dtype, model->results}, "sum", true);
 }
 
 static void index_reduce(const struct model *model) {
@@ -98,7 +101,7 @@ ROW("index_add", ALL,
     {"<2,3>{1} 1 int64<3>{2,2,0} <2,3>{..} -> <2,3>{3,1,2,6,1,8}", "<2,3,19> 1 int64<4>{1,1,0,1} <2,4,19>",
      "<3,2> -2 int32<2>{2,0} <2,2>", "<> 0 int64<1>{0} <>", "<2,3> 1 int64<0> <2,0>",
      "<3> 0 int64<1>{3} <1> ! INDEX index_add: index 3", "<2,0> 0 int64<1>{2} <1,0> ! INDEX index_add: index 2",
-     "numbers: <2>{1} 0 int64<1>{1} <1>{2} 3 -> <2>{1,7}", "inexact: <3> 0 int64<2>{1,1} <2> 1",
+     "numbers: <2>{1} 0 int64<1>{1} <1>{2} 3 -> <2>{1,7}", "inexact: <3> 0 int64<2>{1,1} <2> 0.5",
      "<3> 0 int64<2>{1} <3> ! SHAPE index_add: expected a source of shape [2], but got [3]"},
     .model = index_add);
 
