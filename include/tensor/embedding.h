@@ -35,8 +35,8 @@ TN_API tn_status tn_embedding_renorm_(tn_tensor *weight, tn_tensor *indices, dou
 typedef enum tn_bag_mode { TN_BAG_SUM = 0, TN_BAG_MEAN = 1, TN_BAG_MAX = 2 } tn_bag_mode;
 
 /* [bags, columns]: reduces each bag of rows of a real table, without storing them. An empty bag gives zeros.
-   Either `input` is a matrix with a bag in each row, and `offsets` is NULL; or it is a vector, and `offsets` holds where
-   each bag starts, from 0 on and in order. */
+   Either `input` is a matrix with a bag in each row, and `offsets` is NULL; or it is a vector, and `offsets` holds
+   where each bag starts, from 0 on and in order. */
 TN_API tn_tensor *tn_embedding_bag(tn_tensor *input, tn_tensor *weight, tn_tensor *offsets, tn_bag_mode mode);
 /* `per_sample_weights` is NULL, or for a sum has a factor for each index. With `include_last_offset`, one more offset
    says where the last bag ends. A maximum cannot scale its gradient by frequency; the others do it as tn_embedding

@@ -53,7 +53,10 @@ template <class... Keys>
 tn_key_array<sizeof...(Keys)> tn_keys_of(Keys... keys) {
     return {{keys...}};
 }
-#define TN_KEYS(...) tn_keys_of(__VA_ARGS__).at, int64_t{sizeof(tn_keys_of(__VA_ARGS__)) / sizeof(tn_key)}
+#define TN_KEYS(...)                                                                                                   \
+    tn_keys_of(__VA_ARGS__).at, int64_t {                                                                              \
+        sizeof(tn_keys_of(__VA_ARGS__)) / sizeof(tn_key)                                                               \
+    }
 #else
 #define TN_KEYS(...) (const tn_key[]){__VA_ARGS__}, (int64_t)(sizeof((const tn_key[]){__VA_ARGS__}) / sizeof(tn_key))
 #endif

@@ -45,7 +45,7 @@ static void list_part(int64_t part, int64_t begin, int64_t end, void *data) {
     const nonzero_job *job = data;
     const int64_t *shape = job->mask->shape;
     int last = job->mask->ndim - 1;
-    int64_t at[TN_MAX_DIMS] = {0}, found[BLOCK], rank = job->starts[part];
+    int64_t at[TN_MAX_DIMS] = {0}, found[BLOCK] = {0}, rank = job->starts[part];
     for (int64_t d = last, rest = begin; rest > 0; rest /= shape[d--])
         at[d] = rest % shape[d];
     while (begin < end && rank < job->room) {

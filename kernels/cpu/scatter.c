@@ -114,19 +114,17 @@ void combine_values(const cpu_loops *loops, scatter_rule rule, void *totals, con
     loops->folds[fold].columns(totals, &row);
 }
 
-static void scatter_one_row(scatter_rule rule, const scatter_row *row) {
+static void scatter_one_row(scatter_rule rule, row_function by_elements, const scatter_row *row) {
     const cpu_loops *loops = loops_for(row->source.dtype);
     cpu_patch target = row->lanes;
     target.data = place_in_row(row, 0);
-    if (rule == SCATTER_ASSIGN && is_one_index(&row->indices) && target.column_stride != 0)
+    bool is_whole = is_one_index(&row->indices) && target.column_stride != 0;
+    if (is_whole && rule == SCATTER_ASSIGN)
         cpu_active->move(&target, &row->source);
-    else if (rule == SCATTER_ASSIGN)
-        assign(rule, row);
-    else if (is_one_index(&row->indices) && patch_is_run_of(&target, loops->dtype) &&
-             patch_is_run_of(&row->source, loops->dtype))
+    else if (is_whole && patch_is_run_of(&target, loops->dtype) && patch_is_run_of(&row->source, loops->dtype))
         combine_values(loops, rule, target.data, row->source.data, target.columns);
     else
-        reducers[row->source.dtype](rule, row);
+        by_elements(rule, row);
 }
 
 /* ---- Sharing the work ---- */
@@ -169,12 +167,13 @@ static void scatter_part(int64_t part, int64_t begin, int64_t end, void *data) {
     walk_plan(&walk, (const tn_array *[]){&self, &lanes, &source, &index}, 4, INDEX_TILE);
     walk_seek(&walk, &cursor, 0);
     int64_t step = lane_stride(&job->self, job->dim) * element_size(self.dtype);
+    row_function by_elements = job->rule == SCATTER_ASSIGN ? assign : reducers[source.dtype];
     for (int64_t tile = 0; tile < walk.tiles; tile++, walk_advance(&walk, &cursor)) {
         for (int64_t r = 0; r < cursor.patches[0].rows; r++) {
             scatter_row row = {patch_row_at(&cursor.patches[1], r), patch_row_at(&cursor.patches[2], r),
                                patch_row_at(&cursor.patches[3], r), step};
             if (!hashes || split->parts == 1 || owner_of(index_in_row(&row.indices, 0), split->parts) == part)
-                scatter_one_row(job->rule, &row);
+                scatter_one_row(job->rule, by_elements, &row);
         }
     }
 }

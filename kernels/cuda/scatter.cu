@@ -4,6 +4,7 @@
    gives each run of equal ones to one thread. */
 #include "cuda/families.h"
 #include "cuda/index.cuh"
+#include "cuda/order.h"
 
 #include <cstring>
 
@@ -130,42 +131,6 @@ static __global__ void __launch_bounds__(block_threads) reduce_runs(const Runs r
         total = assigns ? term : reduce_two(runs.rule, total, term);
     }
     runs.self.store(place + within.at[0], total);
-}
-
-/* An order lists the positions of the indices. NULL is the order in which they came. */
-static DEVICE int64_t position_at(const int64_t *order, int64_t rank) {
-    return order ? order[rank] : rank;
-}
-
-/* One pass of a stable merge sort, over sorted runs of `run` entries, a power of two. Each entry finds its new place
-   by a binary search of the neighbouring run. */
-static __global__ void __launch_bounds__(block_threads)
-    merge_runs(int64_t *merged, const int64_t *order, const int64_t *indices, int64_t count, int64_t run) {
-    int64_t rank = global_thread();
-    if (rank >= count)
-        return;
-    int64_t position = position_at(order, rank), index = indices[position];
-    int64_t neighbour = (rank & -run) ^ run, low = neighbour, high = neighbour + run < count ? neighbour + run : count;
-    while (low < high) {
-        int64_t middle = low + (high - low) / 2, other = indices[position_at(order, middle)];
-        if (other < index || (other == index && neighbour < rank))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    merged[(rank & ~run) + (low - neighbour)] = position;
-}
-
-static const int64_t *stable_order(const tn_kernel_call *call, const int64_t *keys, int64_t, int64_t length) {
-    int64_t *buffers = scratch<int64_t>(call, 2 * length), *order = nullptr;
-    for (int64_t run = 1; buffers && (run < length || !order); run *= 2) {
-        int64_t *merged = order == buffers ? buffers + length : buffers;
-        if (launch(call, merge_runs, divide_up(length, block_threads), block_threads, merged, order, keys, length,
-                   run) != TN_KERNEL_DONE)
-            return nullptr;
-        order = merged;
-    }
-    return order;
 }
 
 static tn_kernel_result scatter_in_order(const tn_kernel_call *call, scatter_rule rule) {

@@ -14,8 +14,8 @@ static const struct lanes {
     int64_t outer, size, count, inner;
     bool names_rows;
 } lanes[] = {
-    {1, 300, 40000, 1, false},  {90, 50, 600, 1, false}, {1, 40, 170, 300, false}, {1, 50, 500, 131, true},
-    {7, 20, 100, 70, true},     {1, 5, 40, 1500, true},  {300, 9, 40, 3, true},    {2, 20000, 50, 1, false},
+    {1, 300, 40000, 1, false}, {90, 50, 600, 1, false}, {1, 40, 170, 300, false}, {1, 50, 500, 131, true},
+    {7, 20, 100, 70, true},    {1, 5, 40, 1500, true},  {300, 9, 40, 3, true},    {2, 20000, 50, 1, false},
 };
 
 static tn_tensor *index_for(const struct lanes *test) {
@@ -37,7 +37,8 @@ TEST_LOOP(gathers, COUNT_OF(lanes)) {
     for (int64_t i = 0, count = tn_numel(index); i < count; i++)
         expected[i] = values[place_of(test, expected, i)];
     for (int d = 0; d < COUNT_OF(dtypes); d++)
-        EXPECT_EQUAL(tn_gather(tn_to_dtype(x, dtypes[d]), 1, index), from_doubles(expected, tn_shape(index), dtypes[d]));
+        EXPECT_EQUAL(tn_gather(tn_to_dtype(x, dtypes[d]), 1, index),
+                     from_doubles(expected, tn_shape(index), dtypes[d]));
 }
 
 TEST_LOOP(scatters, COUNT_OF(lanes)) {
@@ -98,7 +99,8 @@ TEST_LOOP(bags_match_a_reduction_of_their_rows, 3 * COUNT_OF(bags)) {
     const int64_t *sizes = bags[_i / 3];
     tn_dtype dtype = _i % 3 == 0 ? TN_FLOAT32 : _i % 3 == 1 ? TN_FLOAT16 : TN_FLOAT64;
     tn_set_num_threads(3);
-    tn_tensor *weight = small_integers(TN_DIMS(50, sizes[2]), dtype), *input = random_index(50, TN_DIMS(sizes[0], sizes[1]));
+    tn_tensor *weight = small_integers(TN_DIMS(50, sizes[2]), dtype),
+              *input = random_index(50, TN_DIMS(sizes[0], sizes[1]));
     tn_tensor *scales = small_integers(tn_shape(input), dtype), *rows = tn_embedding(input, weight);
     EXPECT_CLOSE(tn_embedding_bag(input, weight, NULL, TN_BAG_MEAN), tn_mean_dim(rows, TN_DIMS(1), false));
     EXPECT_EQUAL(tn_embedding_bag(input, weight, NULL, TN_BAG_MAX), tn_amax(rows, TN_DIMS(1), false));

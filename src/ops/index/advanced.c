@@ -1,7 +1,8 @@
 /* Reading and writing at the positions that several integer tensors name together.
 
    The indexed dimensions are viewed as one, and the indices are merged into offsets along it, so both are ops on
-   slices. Arguments 0 to 2 of the private ops are (self, indices, dims), with an index for each of the rising `dims`. */
+   slices. Arguments 0 to 2 of the private ops are (self, indices, dims), with an index for each of the rising `dims`.
+ */
 #include "ops/index/index.h"
 
 struct merged {
@@ -153,7 +154,9 @@ static void put_derivative(tn_backward_step *step) {
     tn_dims dims = tn_saved_dims(step, 2);
     tn_value grad = TENSOR(tn_result_grad(step, 0)), indices = LIST(saved_indices(step));
     if (tn_needs_grad(step, 0))
-        tn_set_arg_grad(step, 0, tn_saved_int(step, 4) ? grad.as.tensor : CALL(put_at_indices_op, grad, indices, DIMS(&dims), INT(0)));
+        tn_set_arg_grad(step, 0,
+                        tn_saved_int(step, 4) ? grad.as.tensor
+                                              : CALL(put_at_indices_op, grad, indices, DIMS(&dims), INT(0)));
     if (!tn_needs_grad(step, 3))
         return;
     tn_tensor *selected = CALL(select_at_indices_op, grad, indices, DIMS(&dims));
@@ -224,7 +227,9 @@ static void put_flat_derivative(tn_backward_step *step) {
     if (tn_needs_grad(step, 0) && tn_saved_int(step, 3))
         pass_gradient(step);
     else if (tn_needs_grad(step, 0))
-        tn_set_arg_grad(step, 0, tn_put(grad, index, tn_zeros(tn_shape(index), tn_tensor_dtype(grad), tn_tensor_device(grad)), false));
+        tn_set_arg_grad(
+            step, 0,
+            tn_put(grad, index, tn_zeros(tn_shape(index), tn_tensor_dtype(grad), tn_tensor_device(grad)), false));
     if (tn_needs_grad(step, 2))
         tn_set_arg_grad(step, 2, tn_reshape(tn_take(grad, index), tn_array_shape(tn_saved_array(step, 2))));
 }

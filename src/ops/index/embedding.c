@@ -7,7 +7,8 @@
 bool check_table(const tn_op_call *call) {
     const tn_array *weight = tn_arg_array(call, 0);
     if (check_index_dtype(call, 1, "indices") && weight->ndim != 2)
-        tn_call_fail(call, TN_ERROR_SHAPE, "the weight must be a matrix, but has shape %s", array_shape_text(weight).text);
+        tn_call_fail(call, TN_ERROR_SHAPE, "the weight must be a matrix, but has shape %s",
+                     array_shape_text(weight).text);
     return !tn_error();
 }
 
@@ -38,7 +39,8 @@ static void embedding_compose(tn_op_call *call) {
 static void embedding_derivative(tn_backward_step *step) {
     tn_set_arg_grad(step, 0,
                     CALL(embedding_backward_op, TENSOR(tn_result_grad(step, 0)), TENSOR(tn_saved_arg(step, 1)),
-                         INT(tn_saved_array(step, 0)->shape[0]), INT(tn_saved_int(step, 2)), BOOL(tn_saved_int(step, 3))));
+                         INT(tn_saved_array(step, 0)->shape[0]), INT(tn_saved_int(step, 2)),
+                         BOOL(tn_saved_int(step, 3))));
 }
 
 const tn_op embedding_op = {
@@ -107,7 +109,8 @@ const tn_op embedding_renorm_op = {
 tn_status tn_embedding_renorm_(tn_tensor *weight, tn_tensor *indices, double max_norm, double norm_type) {
     tn_scope scope = tn_scope_begin();
     tn_no_grad();
-    tn_status status = CALL_IN_PLACE(embedding_renorm_op, TENSOR(weight), TENSOR(indices), FLOAT(max_norm), FLOAT(norm_type));
+    tn_status status =
+        CALL_IN_PLACE(embedding_renorm_op, TENSOR(weight), TENSOR(indices), FLOAT(max_norm), FLOAT(norm_type));
     tn_scope_end(scope);
     return status;
 }

@@ -65,7 +65,8 @@ static tn_tensor *factors_of(tn_backward_step *step, tn_tensor *indices, tn_tens
         divisors = tn_mul(divisors ? divisors : tn_int(1), tn_gather(counts, 0, indices));
     if (!divisors)
         return scales;
-    return tn_div(scales ? scales : tn_int(1), tn_to_dtype(divisors, compute_dtype(tn_saved_array(step, WEIGHT)->dtype)));
+    return tn_div(scales ? scales : tn_int(1),
+                  tn_to_dtype(divisors, compute_dtype(tn_saved_array(step, WEIGHT)->dtype)));
 }
 
 /* With the indices sorted, each row of the table is a bag of rows of the gradient. */
@@ -146,7 +147,8 @@ tn_tensor *tn_embedding_bag_with(tn_tensor *input, tn_tensor *weight, tn_tensor 
     const tn_array *indices = array_of(input, "embedding_bag");
     const tn_array *scales = per_sample_weights ? array_of(per_sample_weights, "embedding_bag") : NULL;
     if (indices && indices->ndim != (offsets ? 1 : 2))
-        tn_error_set(TN_ERROR_SHAPE, "embedding_bag: expected a vector with offsets, or a matrix without, but got shape %s",
+        tn_error_set(TN_ERROR_SHAPE,
+                     "embedding_bag: expected a vector with offsets, or a matrix without, but got shape %s",
                      array_shape_text(indices).text);
     else if (indices && scales && !array_same_shape(indices, scales))
         tn_error_set(TN_ERROR_SHAPE, "embedding_bag: expected per-sample weights of shape %s, but got %s",
@@ -186,7 +188,9 @@ static void set_aten_results(tn_op_call *call, int64_t padding) {
     tn_device device = tn_call_device(call);
     sizes = mode == TN_BAG_SUM ? tn_zeros(tn_shape(offsets), dtype, device) : tn_to_dtype(sizes, dtype);
     tn_set_result(call, 0, output);
-    tn_set_result(call, 1, lists_bags(call, padding) ? tn_to_dtype(bags_of(offsets, count), dtype) : tn_empty(TN_DIMS(0), dtype, device));
+    tn_set_result(call, 1,
+                  lists_bags(call, padding) ? tn_to_dtype(bags_of(offsets, count), dtype)
+                                            : tn_empty(TN_DIMS(0), dtype, device));
     tn_set_result(call, 2, sizes);
     tn_set_result(call, 3, mode == TN_BAG_MAX ? tn_to_dtype(chosen, dtype) : tn_clone(sizes));
 }

@@ -190,7 +190,8 @@ static struct triangle lower_triangle(int64_t rows, int64_t columns, int64_t off
     int64_t first = offset < 0 ? -offset : 0, height = columns > 0 ? rows - first : 0;
     if (height == 0)
         return (struct triangle){0, 0, 0, 0};
-    int64_t shortest = clamped(first + offset, 0, columns - 1) + 1, missing = clamped(columns - shortest, 0, height - 1);
+    int64_t shortest = clamped(first + offset, 0, columns - 1) + 1,
+            missing = clamped(columns - shortest, 0, height - 1);
     int64_t width = shortest + missing;
     return (struct triangle){first, height, width, height * width - missing * (missing + 1) / 2};
 }

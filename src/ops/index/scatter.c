@@ -17,7 +17,8 @@ tn_tensor *result_from_self(tn_op_call *call, tn_memory_format format) {
         return tn_clone_with(self, format);
     /* The view that is written to might hide this. */
     if (array_is_expanded(tn_arg_array(call, 0)))
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "cannot write to a tensor whose elements share an address; clone it first");
+        tn_call_fail(call, TN_ERROR_ARGUMENT,
+                     "cannot write to a tensor whose elements share an address; clone it first");
     return output;
 }
 

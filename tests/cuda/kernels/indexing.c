@@ -50,8 +50,10 @@ TEST_LOOP(scatters_with_repeats, 4) {
         tn_tensor *source = with_gaps(whole_numbers(dtypes[i], tn_shape(index), 1));
         EXPECT_SAME_AS_CPU(tn_gather(x, 1, index), tn_gather(on_cpu(x), 1, on_cpu(index)));
         if (_i % 2)
-            EXPECT_SAME_AS_CPU(tn_scatter(x, 1, index, source), tn_scatter(on_cpu(x), 1, on_cpu(index), on_cpu(source)));
-        tn_scatter_reduction reductions[] = {TN_SCATTER_SUM, TN_SCATTER_PROD, i % 2 ? TN_SCATTER_AMAX : TN_SCATTER_AMIN};
+            EXPECT_SAME_AS_CPU(tn_scatter(x, 1, index, source),
+                               tn_scatter(on_cpu(x), 1, on_cpu(index), on_cpu(source)));
+        tn_scatter_reduction reductions[] = {TN_SCATTER_SUM, TN_SCATTER_PROD,
+                                             i % 2 ? TN_SCATTER_AMAX : TN_SCATTER_AMIN};
         for (int r = 0; r < (i < ORDERED_COUNT ? 3 : 2); r++)
             EXPECT_SAME_AS_CPU(tn_scatter_reduce(x, 1, index, source, reductions[r], true),
                                tn_scatter_reduce(on_cpu(x), 1, on_cpu(index), on_cpu(source), reductions[r], true));
@@ -74,10 +76,10 @@ TEST_LOOP(bags_longer_than_a_block_of_rows, REAL_COUNT) {
 }
 
 TEST(one_bad_index_of_several_skips_its_element) {
-    tn_tensor *x = MATRIX(2, 2, 1, 2, 3, 4);
+    tn_tensor *x = MATRIX(2, 2, 1, 2, 3, 4), *places = VECTOR_OF(TN_INT64, 4, 1), *values = VECTOR(8, 9);
     tn_key rows = tn_key_tensor(VECTOR_OF(TN_INT64, 0, 1, -3)), columns = tn_key_tensor(VECTOR_OF(TN_INT64, 2, 1, 1));
     tn_tensor *selected = tn_index(x, TN_KEYS(rows, columns));
-    tn_put_(tn_t(x), VECTOR_OF(TN_INT64, 4, 1), VECTOR(8, 9), false);
+    tn_put_(tn_t(x), places, values, false);
     EXPECT_ERROR(tn_synchronize(test_device()), TN_ERROR_INDEX, "index: index 2 is out of range for size 2");
     EXPECT_EQUAL(selected, VECTOR(0, 4, 0));
     EXPECT_EQUAL(x, MATRIX(2, 2, 1, 2, 9, 4));

@@ -32,7 +32,8 @@ TEST(elements_by_index) {
     EXPECT_BOTH_FORMS(tn_scatter_add, MATRIX(2, 3, 1, 14, 2, 8, 3, 4), 0, index, source);
     EXPECT_BOTH_FORMS(tn_scatter_reduce, MATRIX(2, 3, 1, 7, 2, 4, 3, 4), 0, index, source, TN_SCATTER_MEAN, true);
     EXPECT_BOTH_FORMS(tn_put, MATRIX(2, 3, 10, 7, 2, 6, 3, 4), index, source, true);
-    EXPECT_ERROR(tn_scatter_reduce(block(), 0, index, source, 9, true), TN_ERROR_ARGUMENT, "not a tn_scatter_reduction");
+    EXPECT_ERROR(tn_scatter_reduce(block(), 0, index, source, 9, true), TN_ERROR_ARGUMENT,
+                 "not a tn_scatter_reduction");
 }
 
 TEST(masks) {
@@ -84,7 +85,8 @@ TEST(tensor_keys) {
 TEST(assignment_by_keys) {
     tn_key twice = tn_key_tensor(INDICES(0, 0)), last = tn_key_int(-1);
     EXPECT_BOTH_FORMS(tn_index_put, MATRIX(2, 3, 1, 5, 7, 6, 3, 8), TN_KEYS(tn_key_all(), last), MATRIX(1, 2, 7, 8));
-    EXPECT_BOTH_FORMS(tn_index_put, MATRIX(2, 3, 1, 5, 2, 0, 3, 0), TN_KEYS(last, tn_key_tensor(MASK(1, 0, 1))), tn_int(0));
+    EXPECT_BOTH_FORMS(tn_index_put, MATRIX(2, 3, 1, 5, 2, 0, 3, 0), TN_KEYS(last, tn_key_tensor(MASK(1, 0, 1))),
+                      tn_int(0));
     EXPECT_BOTH_FORMS(tn_index_put_with, MATRIX(2, 3, 1, 5, 5, 6, 3, 4), TN_KEYS(twice, last), VECTOR(1, 2), true);
     EXPECT_BOTH_FORMS(tn_index_put_with, MATRIX(2, 3, 1, 5, 2, 7, 4, 5), TN_KEYS(last), tn_int(1), true);
 }
@@ -144,11 +146,12 @@ TEST(embedding_bags) {
     options.scale_grad_by_freq = true;
     EXPECT_EQUAL(tn_embedding_bag(square, weight, NULL, TN_BAG_MEAN), MATRIX(2, 2, 3, 4, 3, 4.5));
     EXPECT_EQUAL(tn_embedding_bag(input, weight, INDICES(0, 3), TN_BAG_MAX), MATRIX(2, 2, 3, 4, 6, 8));
-    tn_tensor *sum = tn_embedding_bag_with(input, weight, INDICES(0, 4), TN_BAG_SUM, VECTOR(1, 3, 5, 0), true, &options);
+    tn_tensor *sum =
+        tn_embedding_bag_with(input, weight, INDICES(0, 4), TN_BAG_SUM, VECTOR(1, 3, 5, 0), true, &options);
     EXPECT_EQUAL(sum, MATRIX(1, 2, 12, 21));
     tn_backward(tn_sum(sum));
     EXPECT_EQUAL(tn_grad(weight), MATRIX(3, 2, 2, 2, 5, 5, 0, 0));
     EXPECT_ERROR(tn_embedding_bag(input, weight, NULL, TN_BAG_SUM), TN_ERROR_SHAPE, "a vector with offsets");
-    EXPECT_ERROR(tn_embedding_bag_with(square, weight, NULL, TN_BAG_SUM, VECTOR(1, 1, 1, 1), false, NULL), TN_ERROR_SHAPE,
-                 "per-sample weights of shape [2, 2]");
+    EXPECT_ERROR(tn_embedding_bag_with(square, weight, NULL, TN_BAG_SUM, VECTOR(1, 1, 1, 1), false, NULL),
+                 TN_ERROR_SHAPE, "per-sample weights of shape [2, 2]");
 }

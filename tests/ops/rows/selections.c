@@ -31,8 +31,9 @@ ROW("_index_put", ALL,
      "real: <3> (int64<1>{0}) [0] int64<1> ! DTYPE expected tensors of one dtype"});
 
 ROW("index_put", ALL,
-    {"<2,3>{0} (None bool<3>{1,0,1}) <2>{1,2} -> <2,3>{1,0,2,1,0,2}", "<2,3>{..} (bool<2>{0,1}) 0 -> <2,3>{0,1,2,0,0,0}",
-     "<2,2,2> (None bool<2>{1,0}) <>", "<2,3> (bool<2,3>{1,0}) <> True", "<2,3> (None int64<2>{1,1}) <2,2> True"},
+    {"<2,3>{0} (None bool<3>{1,0,1}) <2>{1,2} -> <2,3>{1,0,2,1,0,2}",
+     "<2,3>{..} (bool<2>{0,1}) 0 -> <2,3>{0,1,2,0,0,0}", "<2,2,2> (None bool<2>{1,0}) <>",
+     "<2,3> (bool<2,3>{1,0}) <> True", "<2,3> (None int64<2>{1,1}) <2,2> True"},
     .flags = READS_VALUES);
 
 ROW("take", ALL,
@@ -49,7 +50,8 @@ ROW("put", ALL,
 ROW("repeat_interleave.Tensor", ALL,
     {"int64<4>{2,0,1,0} -> int64<3>{0,0,2}", "int32<2>{0,2} 2 -> int32<2>{1,1}", "int64<0> -> int64<0>",
      "int64<2>{2,-1} ! ARGUMENT a count of repeats is negative",
-     "int64<2>{1,1} 3 ! ARGUMENT `output_size` is not the sum of the repeats", "int64<1,1>{1} ! SHAPE expected a vector"},
+     "int64<2>{1,1} 3 ! ARGUMENT `output_size` is not the sum of the repeats",
+     "int64<1,1>{1} ! SHAPE expected a vector"},
     .flags = READS_VALUES | CUTS_GRADIENT);
 
 ROW("repeat_interleave.self_Tensor", ALL,
@@ -61,13 +63,14 @@ ROW("repeat_interleave.self_Tensor", ALL,
 
 ROW("one_hot", ALL,
     {"int64<2>{2,0} -> int64<2,3>{0,0,1,1,0,0}", "int32<>{1} 3 -> int64<3>{0,1,0}", "int64<0> 2 -> int64<0,2>",
-     "int64<1>{2} 2 ! INDEX one_hot: index 2 is out of range for size 2", "int64<0> ! ARGUMENT cannot count the classes",
-     "float32<1> 2 ! DTYPE one_hot"},
+     "int64<1>{2} 2 ! INDEX one_hot: index 2 is out of range for size 2",
+     "int64<0> ! ARGUMENT cannot count the classes", "float32<1> 2 ! DTYPE one_hot"},
     .flags = READS_VALUES | CUTS_GRADIENT);
 
 ROW("unravel_index", INTEGER,
     {"<2>{23,7} [2,3,4] -> int64<2>{1,0} int64<2>{2,1} int64<2>{3,3}", "<>{2} [3] -> int64<>{2}",
-     "<1>{6} [2,3] ! INDEX unravel_index: index 6 is out of range for size 6", "<1>{0} [-2,-3] ! SHAPE a negative size"});
+     "<1>{6} [2,3] ! INDEX unravel_index: index 6 is out of range for size 6",
+     "<1>{0} [-2,-3] ! SHAPE a negative size"});
 
 ROW("tril_indices", 1 << TN_INT32 | 1 << TN_INT64,
     {"3 2 0 dtype device -> <2,5>{0,1,1,2,2,0,0,1,0,1}", "3 4 -1 dtype device -> <2,3>{1,2,2,0,0,1}",
