@@ -297,24 +297,58 @@ static void forward_by_lanes(const block *b) {
 
 /* ---- Forward, for a few queries. Each has a row of scores and a row of results. ---- */
 
-/* This is bound by memory, so it also fetches the step's values and the keys of the next. */
-static SCALAR score_row(const block *b, const step *s, int64_t i, SCALAR peak) {
-    const attention_problem *problem = b->problem;
-    int64_t key_size = problem->key_size, value_size = problem->value_size;
-    SCALAR *scores = b->scores + i * BLOCK;
-    fill_lanes(scores, HIDDEN);
-    for (int64_t j = 0; j < smaller(s->count, attention_key_end(problem, b->first + i + 1) - s->first); j++) {
-        prefetch_ahead(s->keys + j * key_size, key_size * BYTES, BLOCK / 2 * key_size * BYTES);
-        prefetch_ahead(s->values + j * value_size, value_size * BYTES, 0);
-        SCALAR score = dot(b->query_rows + i * key_size, s->keys + j * key_size, key_size);
-        scores[j] = problem->masked ? score + b->spare[i * s->count + j] : score;
-        peak = scores[j] > peak ? scores[j] : peak;
+/* The keys whose products with a query are summed side by side. */
+#define DOT_KEYS 4
+#define KEY_BYTES_AHEAD 2048
+
+/* Writes up to DOT_KEYS - 1 scores past `count`. This is where the time goes to memory, so it also fetches later keys,
+   and as much of the step's values as there is of its keys. */
+static __attribute__((noinline)) void dot_keys(SCALAR *scores, const SCALAR *query, const step *s, int64_t count,
+                                               int64_t size) {
+    int64_t whole = size & -LANES;
+    uintptr_t to_values = (uintptr_t)s->values - (uintptr_t)s->keys;
+    for (int64_t first = 0; first < count; first += DOT_KEYS) {
+        const SCALAR *keys[DOT_KEYS];
+        vector sums[DOT_KEYS];
+        UNROLLED for (int64_t j = 0; j < DOT_KEYS; j++) {
+            keys[j] = s->keys + smaller(first + j, count - 1) * size;
+            sums[j] = whole < size ? load_some(query + whole, size - whole) * load_some(keys[j] + whole, size - whole)
+                                   : (vector){0};
+        }
+        for (int64_t k = 0; k < whole; k += LANES) {
+            UNROLLED for (int64_t j = 0; j < DOT_KEYS; j++) {
+                __builtin_prefetch((const void *)((uintptr_t)(keys[j] + k) + KEY_BYTES_AHEAD));
+                __builtin_prefetch((const void *)((uintptr_t)(keys[j] + k) + to_values));
+                sums[j] += load_some(query + k, LANES) * load_some(keys[j] + k, LANES);
+            }
+        }
+        UNROLLED for (int64_t j = 0; j < DOT_KEYS; j++) scores[first + j] = sum_lanes(sums[j]);
     }
+}
+
+/* Fills a whole row of scores, and returns the peak of them and of all before. */
+static SCALAR score_row(const block *b, const step *s, int64_t i) {
+    int64_t size = b->problem->key_size;
+    int64_t seen = smaller(s->count, attention_key_end(b->problem, b->first + i + 1) - s->first);
+    SCALAR *scores = b->scores + i * BLOCK, peaks[LANES], peak = b->peaks[i];
+    const SCALAR *added = b->spare + i * s->count;
+    dot_keys(scores, b->query_rows + i * size, s, seen, size);
+    if (b->problem->masked)
+        FOR_LANES (j, round_up(seen, LANES))
+            scores[j] += added[j];
+    for (int64_t j = seen; j < BLOCK; j++)
+        scores[j] = HIDDEN;
+    memcpy(peaks, scores, sizeof peaks);
+    for (int64_t j = LANES; j < BLOCK; j += LANES) {
+        KEPT_ROLLED for (int64_t c = 0; c < LANES; c++) peaks[c] = scores[j + c] > peaks[c] ? scores[j + c] : peaks[c];
+    }
+    for (int64_t c = 0; c < LANES; c++)
+        peak = peaks[c] > peak ? peaks[c] : peak;
     return peak;
 }
 
 static void weigh_row(const block *b, const step *s, int64_t i) {
-    SCALAR *scores = b->scores + i * BLOCK, peak = score_row(b, s, i, b->peaks[i]), shift = shift_for(peak);
+    SCALAR *scores = b->scores + i * BLOCK, peak = score_row(b, s, i), shift = shift_for(peak);
     SCALAR fade = math_decay(b->peaks[i] - shift);
     FOR_LANES (j, BLOCK)
         scores[j] = math_decay(scores[j] - shift);
