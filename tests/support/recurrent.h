@@ -8,9 +8,9 @@ enum layer_kind { LSTM, GRU, RNN_TANH, RNN_RELU };
 
 struct layers {
     enum layer_kind kind;
-    int64_t steps, batch, features, hidden;
-    int64_t projected;    /* 0 without projections */
-    int64_t extra_layers; /* beyond the first */
+    int steps, batch, features, hidden;
+    int projected;    /* 0 without projections */
+    int extra_layers; /* beyond the first */
     bool bidirectional, no_biases;
     bool packed; /* sequence i then has steps - i steps, but at least 1 */
     double dropout;
@@ -20,7 +20,7 @@ struct layers {
 static inline tn_list *layer_arguments(const struct layers *net, tn_dtype dtype) {
     int64_t directions = 1 + net->bidirectional, count = (1 + net->extra_layers) * directions;
     int64_t width = net->projected ? net->projected : net->hidden;
-    int64_t gates = (net->kind == LSTM ? 4 : net->kind == GRU ? 3 : 1) * net->hidden;
+    int64_t gates = (int64_t)net->hidden * (net->kind == LSTM ? 4 : net->kind == GRU ? 3 : 1);
     double bound = 1 / sqrt((double)net->hidden);
     tn_list *arguments = TN_LIST(test_uniform(dtype, TN_DIMS(net->steps, net->batch, net->features), -1, 1),
                                  test_uniform(dtype, TN_DIMS(count, net->batch, width), -1, 1),

@@ -193,8 +193,8 @@ LAYER_ROW("rnn_relu.data", REAL, "float64: <3,1> [2,1] <1,2,2> (<2,1> <2,2>) Fal
 ROW("_recurrence", COMPUTED,
     {"<3,4> [2,1] <2,1> <2,1> <4,1> None 'lstm' True None True",
      "float64: <2,3> None <1,1> None <3,1> None 'gru' False <3> True",
-     "float32: <3,1>{1,2,3} [2,1] <2,1>{1,-9} None <1,1>{2} None 'relu' False None False "
-     "-> <3,1>{3,0,9} <2,1>{9,0} <2,0> <0,1> <0,1>",
+     ("float32: <3,1>{1,2,3} [2,1] <2,1>{1,-9} None <1,1>{2} None 'relu' False None False "
+      "-> <3,1>{3,0,9} <2,1>{9,0} <2,0> <0,1> <0,1>"),
      "<3,1> None <2,1> None <1,1> None 'tanh' False None True ! SHAPE 3 rows",
      "<2,1> None <2,1> None <1,1> <1,1> 'tanh' False None True ! ARGUMENT does not take a projection"},
     .prepare = counts_as_tensor);

@@ -1,5 +1,7 @@
 /* The kinds of fault that recurrent layers could have. Most run with 1 unit and with 67. */
-#include "support/test.h"
+#include "support/recurrent.h"
+
+#include <tensor/call.h>
 
 static tn_list *plain_params(int64_t gates, int64_t units) {
     return TN_LIST(MATRIX(gates * units, 1, 1), MATRIX(gates * units, units, 0));
@@ -57,4 +59,34 @@ TEST(a_long_sequence_needs_no_recursion) {
     EXPECT_EQUAL(tn_ravel(hy), VECTOR((double)steps));
     tn_backward(hy);
     EXPECT_EQUAL(tn_grad(x), tn_ones_like(x));
+}
+
+static void fail_at_zero(tn_op_call *call, void *countdown) {
+    if ((*(int *)countdown)-- == 0)
+        tn_error_set(TN_ERROR_MEMORY, "the chosen op failed");
+    else
+        tn_call_next(call);
+}
+
+/* Each op inside the two passes fails in turn, as one that ran out of memory would. */
+TEST_LOOP(a_failure_at_any_point_is_only_an_error, 2) {
+    enum { LEVEL = TN_LEVEL_TAPE + 1 };
+    static int countdown;
+    struct layers net = {LSTM, 2, 2, 1, 2, .projected = 1, .packed = true};
+    tn_list *arguments = leaves_on(layer_arguments(&net, TN_FLOAT32), test_device(), TN_FLOAT32);
+    tn_backward_options options = tn_backward_defaults();
+    options.create_graph = _i;
+    EXPECT_OK(tn_register_interceptor(LEVEL, false, fail_at_zero, &countdown, NULL));
+    bool finished = false;
+    for (int chosen = 0; !finished; chosen++) {
+        tn_scope scope = tn_scope_begin();
+        countdown = chosen;
+        tn_set_interceptor_enabled(LEVEL, true);
+        tn_list *results = run_layers(&net, arguments);
+        finished = tn_autograd_grad(results, arguments, results, &options) != NULL;
+        tn_scope_end(scope);
+        EXPECT_NO_PROBLEM(finished ? NULL : test_take_error(TN_ERROR_MEMORY, "the chosen op failed"));
+        EXPECT(finished == (countdown >= 0) && (chosen > 0 || !finished));
+    }
+    tn_unregister_interceptor(LEVEL);
 }
