@@ -32,15 +32,13 @@ static double read_or(const tn_array *array, int64_t index, double otherwise) {
 }
 
 static cpu_norm_block block_at(const norm_job *job, int64_t first, int64_t rows, int64_t length, int64_t stride) {
-    bool has_whole_lines = ((uintptr_t)job->out.data | (uintptr_t)(length * job->size)) % CACHE_LINE == 0;
     return (cpu_norm_block){.out = element(job, &job->out, first),
                             .x = element(job, &job->x, first),
                             .grad = element(job, &job->grad, first),
                             .rows = rows,
                             .length = length,
                             .stride = stride,
-                            .ahead = rows > 1 && length < stride ? CPU_TILE_BYTES / 4 : CPU_TILE_BYTES,
-                            .streamed = has_whole_lines && job->x.numel * job->size >= CPU_STREAM_BYTES};
+                            .ahead = rows > 1 && length < stride ? CPU_TILE_BYTES / 4 : CPU_TILE_BYTES};
 }
 
 /* With fixed statistics the input's gradient is the result's, scaled, and so is written as in a forward pass. */
@@ -50,11 +48,6 @@ static cpu_norm_block for_writing(const norm_job *job, cpu_norm_block block) {
         block.grad = NULL;
     }
     return block;
-}
-
-static void finish_writing(const norm_job *job) {
-    if (job->x.numel * job->size >= CPU_STREAM_BYTES)
-        cpu_active->fence();
 }
 
 /* ---- Statistics ---- */
@@ -162,7 +155,6 @@ static void normalize_rows(int64_t part, int64_t begin, int64_t end, void *data)
                                     totals_of(job, part));
         }
     }
-    finish_writing(job);
 }
 
 /* ---- Planes ---- */
@@ -193,7 +185,6 @@ static void normalize_planes(int64_t begin, int64_t end, void *data) {
             job->loops->write(&planes, terms, NULL, NULL);
         }
     }
-    finish_writing(job);
 }
 
 /* ---- Channels-last. A task is a run of one section's positions. ---- */
@@ -248,7 +239,6 @@ static void write_tasks(int64_t begin, int64_t end, void *data) {
         cpu_norm_block block = for_writing(job, columns_of(job, task));
         job->loops->write_columns(&block, element(job, &job->terms, term_offset(job, task / job->splits, 0, 0)));
     }
-    finish_writing(job);
 }
 
 static bool normalize_columns(const tn_kernel_call *call, norm_job *job) {
@@ -299,15 +289,23 @@ static bool allocate_totals(const tn_kernel_call *call, norm_job *job, int64_t t
     return job->totals != NULL;
 }
 
+/* Threads claim large arrays' rows as they come free, unless the parameters' gradients would depend on that. */
+static bool share_rows(const tn_kernel_call *call, norm_job *job) {
+    int64_t rows = job->shape.samples, grain = grain_for(2 * job->shape.channels + 64);
+    job->splits = cpu_part_count(rows, grain);
+    if (job->weight_grad.data && !allocate_totals(call, job, job->splits))
+        return false;
+    if (!job->weight_grad.data && job->x.numel * job->size >= CPU_STREAM_BYTES)
+        cpu_run_balanced(job->splits, rows, 32 * grain, normalize_rows, job);
+    else
+        cpu_run_parts(job->splits, rows, normalize_rows, job);
+    return true;
+}
+
 static bool run_steps(const tn_kernel_call *call, norm_job *job) {
     const norm_shape *shape = &job->shape;
-    if (shape->is_rows) {
-        job->splits = cpu_part_count(shape->samples, grain_for(2 * shape->channels + 64));
-        if (job->weight_grad.data && !allocate_totals(call, job, job->splits))
-            return false;
-        cpu_run_parts(job->splits, shape->samples, normalize_rows, job);
-        return true;
-    }
+    if (shape->is_rows)
+        return share_rows(call, job);
     if (!shape->channels_last) {
         job->splits = 1;
         if (!allocate_totals(call, job, shape->sections))

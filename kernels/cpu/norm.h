@@ -14,8 +14,7 @@ typedef struct cpu_norm_block {
     const void *x;
     const void *grad; /* NULL in the forward pass */
     int64_t rows, length, stride;
-    int64_t ahead; /* how far ahead of `x` and `grad` to prefetch, in bytes */
-    bool streamed; /* each run of `out` is whole cache lines, and is written past the cache; see `fence` */
+    int64_t ahead; /* how far ahead to prefetch, in bytes */
 } cpu_norm_block;
 
 /* out = (x - centre) * slope + grad * gain + shift */

@@ -31,9 +31,12 @@ static __global__ void __launch_bounds__(max_block_threads) normalize_rows(const
     });
 }
 
+/* A larger block would leave a thread too few registers to hold its share of two arrays. */
+constexpr int most_backward_threads = 512;
+
 /* With z = (x - mean) * rstd and g = dy * weight: dx = rstd * (g - mean(g) - z * mean(g * z)). */
 template <class T, int WIDTH>
-static __global__ void __launch_bounds__(max_block_threads)
+static __global__ void __launch_bounds__(most_backward_threads)
     normalize_rows_backward(const Norm<T> norm, const Rows rows) {
     using C = Compute<T>;
     Row<T, WIDTH, 2> row(rows, norm.x, norm.grad);
@@ -67,6 +70,8 @@ static __global__ void __launch_bounds__(max_block_threads)
 template <class T, int WIDTH>
 static bool write_rows(const tn_kernel_call *call, const Norm<T> &norm) {
     Rows rows = plan_rows({norm.shape.samples, norm.shape.channels, 1}, WIDTH);
+    if (norm.grad)
+        rows.groups = groups_along(std::min(rows.groups.lanes, most_backward_threads));
     return launch(call, norm.grad ? normalize_rows_backward<T, WIDTH> : normalize_rows<T, WIDTH>, rows.blocks(),
                   rows.groups.threads, norm, rows) == TN_KERNEL_DONE;
 }

@@ -47,7 +47,7 @@ TEST_LOOP(norms_match_their_definitions, COUNT_OF(cases)) {
     }
 }
 
-TEST(results_that_bypass_the_cache_are_right) {
+TEST(threads_claim_every_row_of_a_large_array) {
     enum { ROWS = 8192, LENGTH = 1024 };
     tn_set_num_threads(3);
     tn_tensor *row = test_uniform(TN_FLOAT32, TN_DIMS(1, LENGTH), -1, 1);

@@ -20,13 +20,6 @@ static ALWAYS_INLINE vector fetch(const SCALAR *from, int64_t count, int64_t ahe
     return load(from, count);
 }
 
-static ALWAYS_INLINE void store(SCALAR *to, vector values, int64_t count, bool streamed) {
-    if (count == LANES && streamed)
-        stream_vector(to, &values);
-    else
-        store_some_floats((float *)to, (float_vector)values, count * WORDS);
-}
-
 static ALWAYS_INLINE vector repeated(double value) {
     return (SCALAR)value - (vector){0};
 }
@@ -107,9 +100,8 @@ static ALWAYS_INLINE void write_vector(const cpu_norm_block *block, int64_t row_
         value = weight ? value * load(weight + i, count) : value;
         value = bias ? value + load(bias + i, count) : value;
     }
-    if (!block->streamed)
-        prefetch_ahead((SCALAR *)block->out + at, 1, block->ahead);
-    store((SCALAR *)block->out + at, value, count, block->streamed);
+    prefetch_ahead((SCALAR *)block->out + at, 1, block->ahead);
+    store_some_floats((float *)((SCALAR *)block->out + at), (float_vector)value, count * WORDS);
 }
 
 static void write_block(const cpu_norm_block *given, const double *given_terms, const void *weight, const void *bias) {

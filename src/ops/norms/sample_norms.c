@@ -29,7 +29,7 @@ static void layer_norm_compose(tn_op_call *call) {
                         .trailing = tn_arg_dims(call, 1).count,
                         .groups = 1,
                         .eps = tn_arg_float(call, 4)};
-    tn_dims statistic_shape = tn_shape(norm.input);
+    tn_dims statistic_shape = tn_array_shape(tn_arg_array(call, 0));
     for (int64_t back = 1; back <= norm.trailing; back++)
         statistic_shape.at[statistic_shape.count - back] = 1;
     struct standardized results = standardize(norm);
@@ -167,8 +167,8 @@ static void local_response_norm_compose(tn_op_call *call) {
     tn_tensor *x = widened(tn_arg_tensor(call, 0)), *means = tn_mul(x, x);
     if (input->numel > 0) {
         tn_tensor *planes = tn_reshape(means, TN_DIMS(shape.at[0], 1, shape.at[1], -1));
-        planes = tn_pad(planes, TN_DIMS(0, 0, size / 2, size / 2), TN_PAD_CONSTANT, 0);
-        planes = tn_mean_dim(tn_unfold(planes, 2, size, 1), TN_DIMS(-1), false);
+        tn_dims window = TN_DIMS(size, 1), padding = TN_DIMS(size / 2, 0);
+        planes = CALL(avg_pool2d_op, TENSOR(planes), DIMS(&window), INT(1), DIMS(&padding));
         means = tn_reshape(tn_narrow(planes, 2, 0, shape.at[1]), shape);
     }
     tn_tensor *base = tn_add(tn_mul(means, tn_float(tn_arg_float(call, 2))), tn_float(tn_arg_float(call, 4)));
