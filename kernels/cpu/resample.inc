@@ -1,0 +1,129 @@
+/* The loops of resample.c, for SCALAR. NAME keeps the two types apart. */
+
+/* ---- Along one dimension ---- */
+
+/* An item is LINES lines along the dimension, which share each load of a weight. The last line stands in for those
+   past the end. */
+static void NAME(resample_lines)(int64_t begin, int64_t end, void *data) {
+    const resample_job *job = data;
+    int64_t inner = job->from.inner, last = job->from.outer * inner - 1;
+    for (int64_t item = begin; item < end; item++) {
+        const SCALAR *from[LINES], *weight = job->weights.data;
+        SCALAR *to[LINES];
+        UNROLLED for (int i = 0; i < LINES; i++) {
+            int64_t line = smaller(item * LINES + i, last);
+            from[i] = (const SCALAR *)job->input.data + line / inner * job->from.size * inner + line % inner;
+            to[i] = (SCALAR *)job->output.data + line / inner * job->size * inner + line % inner;
+        }
+        for (int64_t place = 0; place < job->size; place++) {
+            SCALAR sums[LINES] = {0};
+            for (int64_t k = job->spans[place].begin; k < job->spans[place].end; k++, weight++) {
+                UNROLLED for (int i = 0; i < LINES; i++) sums[i] += *weight * from[i][k * inner];
+            }
+            UNROLLED for (int i = 0; i < LINES; i++) to[i][place * inner] = sums[i];
+        }
+    }
+}
+
+/* Sets `count` elements to the weighted sum of `taps` rows, two rows at a time. */
+static void NAME(blend_rows)(SCALAR *restrict to, const SCALAR *from, int64_t stride, const SCALAR *weights,
+                             int64_t taps, int64_t count) {
+    if (taps == 0)
+        memset(to, 0, (size_t)count * sizeof *to);
+    for (int64_t i = 0; i < count && taps % 2 == 1; i++)
+        to[i] = weights[0] * from[i];
+    for (int64_t k = taps % 2; k < taps; k += 2) {
+        const SCALAR *upper = from + k * stride, *lower = upper + stride;
+        for (int64_t i = 0; i < count; i++) {
+            SCALAR pair = weights[k] * upper[i] + weights[k + 1] * lower[i];
+            to[i] = k == 0 ? pair : to[i] + pair;
+        }
+    }
+}
+
+/* An item is the row of inner elements at one place of the result. */
+static void NAME(resample_rows)(int64_t begin, int64_t end, void *data) {
+    const resample_job *job = data;
+    int64_t inner = job->from.inner, tile = CPU_TILE_BYTES / sizeof(SCALAR);
+    int64_t outer = begin / job->size, place = begin % job->size;
+    for (int64_t row = begin; row < end; row++) {
+        resample_span span = job->spans[place];
+        const SCALAR *from = (const SCALAR *)job->input.data + (outer * job->from.size + span.begin) * inner;
+        for (int64_t i = 0; i < inner; i += tile)
+            NAME(blend_rows)
+        ((SCALAR *)job->output.data + row * inner + i, from + i, inner,
+         (const SCALAR *)job->weights.data + job->starts[place], span.end - span.begin, smaller(tile, inner - i));
+        place = place + 1 < job->size ? place + 1 : 0;
+        outer += place == 0;
+    }
+}
+
+/* ---- At a grid's points. Their taps are found a batch at a time, and then serve every plane. ---- */
+
+#include "math/grid.inc"
+
+/* Moves `count` points' values from or to `planes` planes, a constant number, which share each load of a tap. */
+static ALWAYS_INLINE void NAME(visit_planes)(const grid_job *job, const NAME(taps) * taps, int64_t first, int64_t count,
+                                             int64_t plane, int planes, bool splats) {
+    int64_t size = job->shape.pixels, points = job->shape.points;
+    SCALAR *image = (SCALAR *)job->image + plane * size, *values = (SCALAR *)job->values + plane * points + first;
+    for (int64_t i = 0; i < count; i++) {
+        SCALAR held[LINES];
+        UNROLLED for (int p = 0; p < planes; p++) held[p] = splats ? values[p * points + i] : taps[i].start;
+        for (int k = 0; k < taps[i].count; k++) {
+            SCALAR weight = taps[i].weights[k], *pixel = image + taps[i].pixels[k];
+            UNROLLED for (int p = 0; p < planes; p++) {
+                if (splats)
+                    pixel[p * size] += weight * held[p];
+                else
+                    held[p] += weight * pixel[p * size];
+            }
+        }
+        if (!splats) {
+            UNROLLED for (int p = 0; p < planes; p++) values[p * points + i] = held[p];
+        }
+    }
+}
+
+/* Visits the batch from point `first`, in the planes from `begin` up to `end`, which belong to one sample. */
+static ALWAYS_INLINE void NAME(visit_batch)(const grid_job *job, int64_t first, int64_t begin, int64_t end,
+                                            bool splats) {
+    const grid_shape *shape = &job->shape;
+    const SCALAR *points = (const SCALAR *)job->grid + (begin / shape->channels * shape->points + first) * shape->rank;
+    int64_t count = smaller(POINT_BATCH, shape->points - first);
+    NAME(taps) taps[POINT_BATCH];
+    for (int64_t i = 0; i < count; i++)
+        NAME(point_taps)(shape, points + i * shape->rank, &taps[i]);
+    for (; begin + LINES <= end; begin += LINES)
+        NAME(visit_planes)(job, taps, first, count, begin, LINES, splats);
+    for (; begin < end; begin++)
+        NAME(visit_planes)(job, taps, first, count, begin, 1, splats);
+}
+
+/* An item is a batch of one sample's points. */
+static void NAME(sample_batches)(int64_t begin, int64_t end, void *data) {
+    const grid_job *job = data;
+    int64_t batches = divide_up(job->shape.points, POINT_BATCH), channels = job->shape.channels;
+    for (int64_t batch = begin; batch < end; batch++) {
+        int64_t plane = batch / batches * channels;
+        NAME(visit_batch)(job, batch % batches * POINT_BATCH, plane, plane + channels, false);
+    }
+}
+
+/* An item is a plane, so no two threads add to one pixel. */
+static void NAME(splat_planes)(int64_t begin, int64_t end, void *data) {
+    const grid_job *job = data;
+    int64_t channels = job->shape.channels, pixels = job->shape.pixels;
+    for (int64_t next; begin < end; begin = next) {
+        next = smaller(end, round_up(begin + 1, channels));
+        memset((SCALAR *)job->image + begin * pixels, 0, (size_t)((next - begin) * pixels) * sizeof(SCALAR));
+        for (int64_t first = 0; first < job->shape.points; first += POINT_BATCH)
+            NAME(visit_batch)(job, first, begin, next, true);
+    }
+}
+
+#undef SCALAR
+#undef NAME
+#undef math_abs
+#undef math_floor
+#undef math_fmod

@@ -1,0 +1,158 @@
+/* Resampling along one dimension, and the resizing that is made of it. */
+#include "ops/resample/resize.h"
+
+#include <math.h>
+
+static const char *const filter_names[] = {"nearest",   "nearest-exact", "linear", "cubic",
+                                           "linear-aa", "cubic-aa",      NULL};
+
+/* ---- The primitive ---- */
+
+enum { SELF, DIM, SIZE, FILTER, STEP, ALIGN_CORNERS, TRANSPOSED };
+
+static void resample_shape(tn_op_call *call) {
+    const tn_array *self = tn_arg_array(call, SELF);
+    tn_dims shape = tn_array_shape(self);
+    int64_t dim = arg_existing_dim(call, DIM), size = tn_arg_int(call, SIZE);
+    double step = tn_arg_float(call, STEP);
+    if (dim < 0 || !check_dtype(call, self->dtype, REALS) || arg_choice(call, FILTER, filter_names) < 0)
+        return;
+    if (size < 1 || shape.at[dim] < 1 || !(step >= 0 && step < 0x1p63))
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "cannot go from %lld elements to %lld in steps of %g",
+                     (long long)shape.at[dim], (long long)size, step);
+    shape.at[dim] = size;
+    tn_require_arg(call, SELF, self->dtype, TN_CONTIGUOUS_FORMAT);
+    tn_define_result(call, 0, self->dtype, shape, TN_CONTIGUOUS_FORMAT);
+}
+
+/* The op is linear, so its derivative is its transpose. */
+static void resample_derivative(tn_backward_step *step) {
+    int64_t dim = tn_saved_int(step, DIM);
+    tn_set_arg_grad(step, SELF,
+                    CALL(resample_op, TENSOR(tn_result_grad(step, 0)), INT(dim),
+                         INT(tn_saved_array(step, SELF)->shape[dim]), STRING(tn_saved_string(step, FILTER)),
+                         FLOAT(tn_saved_float(step, STEP)), BOOL(tn_saved_int(step, ALIGN_CORNERS)),
+                         BOOL(!tn_saved_int(step, TRANSPOSED))));
+}
+
+const tn_op resample_op = {
+    SCHEMA("_resample(Tensor self, int dim, int size, str filter, float step, bool align_corners, bool transposed) "
+           "-> Tensor"),
+    .shape = resample_shape,
+    .derivative = resample_derivative,
+};
+
+/* ---- Arguments ---- */
+
+bool check_spatial_rank(const tn_op_call *call, int64_t rank) {
+    static const char *const layouts[] = {"[N, C, L]", "[N, C, H, W]", "[N, C, D, H, W]"};
+    tn_dims shape = tn_array_shape(tn_arg_array(call, 0));
+    if (shape.count == rank + 2 && dims_product(&shape, 1, shape.count) > 0)
+        return true;
+    tn_call_fail(call, TN_ERROR_SHAPE, "expected an input of %s, where only N may be 0, but got %s", layouts[rank - 1],
+                 tn_dims_text(shape).text);
+    return false;
+}
+
+bool read_size_or_scales(const tn_op_call *call, int scales_arg, bool one_repeats, struct resizing *resizing) {
+    const tn_array *input = tn_arg_array(call, 0);
+    tn_dims size = tn_arg_dims(call, 1);
+    tn_floats scales = tn_arg_floats(call, scales_arg);
+    int64_t rank = input->ndim - 2, count = size.count + scales.count;
+    if ((size.count > 0) == (scales.count > 0))
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "needs either the output's size or scale factors, and not both");
+    else if (count != rank && !(one_repeats && count == 1))
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "an input of %s needs %lld sizes or scale factors, but got %lld",
+                     array_shape_text(input).text, (long long)rank, (long long)count);
+    resizing->size.count = resizing->scales.count = rank;
+    for (int64_t d = 0; d < rank && !tn_error(); d++) {
+        double scale = scales.count > 0 ? scales.at[d % count] : 0, scaled = (double)input->shape[2 + d] * scale;
+        if (scales.count > 0 && !(scaled >= 1 && scaled < 0x1p63))
+            tn_call_fail(call, TN_ERROR_ARGUMENT, "cannot scale a size of %lld by %g", (long long)input->shape[2 + d],
+                         scale);
+        else
+            resizing->size.at[d] = scales.count > 0 ? (int64_t)scaled : size.at[d % count];
+        resizing->scales.at[d] = scale;
+    }
+    return !tn_error();
+}
+
+/* ---- Resizing ---- */
+
+static bool check_resizing(const tn_op_call *call, const struct resizing *resizing) {
+    tn_dtype dtype = tn_arg_array(call, 0)->dtype;
+    bool takes_bytes = resizing->filter <= NEAREST_EXACT || resizing->size.count == 2;
+    for (int64_t d = 0; d < resizing->size.count; d++)
+        if (resizing->size.at[d] < 1)
+            tn_call_fail(call, TN_ERROR_SHAPE, "the output's size must be positive, but is %s",
+                         tn_dims_text(resizing->size).text);
+    return !tn_error() && ((dtype == TN_UINT8 && takes_bytes) || check_dtype(call, dtype, REALS));
+}
+
+/* The distance between neighbouring outputs, in inputs. */
+static double step_of(const struct resizing *resizing, int64_t d, int64_t from) {
+    int64_t to = resizing->size.at[d];
+    if (resizing->align_corners)
+        return to > 1 ? (double)(from - 1) / (double)(to - 1) : 0;
+    return resizing->scales.at[d] > 0 ? 1 / resizing->scales.at[d] : (double)from / (double)to;
+}
+
+/* Resizes spatial dimension `d`, which is dimension `dim` of `x`. Where its size stays, PyTorch ignores the scale,
+   except with the nearest and plain cubic filters. */
+static tn_tensor *resize_dim(const struct resizing *resizing, tn_tensor *x, int64_t d, int64_t dim) {
+    int64_t from = tn_size(x, dim);
+    double step = step_of(resizing, d, from);
+    bool follows_scale = resizing->filter <= NEAREST_EXACT || resizing->filter == CUBIC;
+    if (from == resizing->size.at[d] && (step == 1 || !follows_scale))
+        return x;
+    return CALL(resample_op, TENSOR(x), INT(dim), INT(resizing->size.at[d]), STRING(filter_names[resizing->filter]),
+                FLOAT(step), BOOL(resizing->align_corners), BOOL(false));
+}
+
+/* The last dimension is the slowest to resample, so its turn comes when the array is smallest. */
+static tn_tensor *resize_reals(const struct resizing *resizing, tn_tensor *x, int64_t first) {
+    tn_dims from = tn_shape(x);
+    for (int64_t d = 0; d < resizing->size.count; d++)
+        if (resizing->size.at[d] < from.at[first + d])
+            x = resize_dim(resizing, x, d, first + d);
+    for (int64_t d = resizing->size.count - 1; d >= 0; d--)
+        if (resizing->size.at[d] >= from.at[first + d])
+            x = resize_dim(resizing, x, d, first + d);
+    return x;
+}
+
+/* As in PyTorch, rows come first, each pass gives whole levels, and no blending filter alters a size that stays. */
+static tn_tensor *resize_bytes(const struct resizing *resizing, tn_tensor *x, int64_t first) {
+    x = tn_to_dtype(x, TN_FLOAT32);
+    for (int64_t d = resizing->size.count - 1; d >= 0; d--) {
+        if (resizing->filter <= NEAREST_EXACT) {
+            x = resize_dim(resizing, x, d, first + d);
+        } else if (tn_size(x, first + d) != resizing->size.at[d]) {
+            x = tn_add(resize_dim(resizing, x, d, first + d), tn_float(0.5));
+            x = tn_floor(tn_clamp(x, tn_int(0), tn_int(UINT8_MAX)));
+        }
+    }
+    return x;
+}
+
+static bool has_channels_last(const tn_array *input) {
+    if (input->ndim == 5)
+        return input->strides[1] == 1 && input->shape[1] > 1;
+    return tn_array_memory_format(input) == TN_CHANNELS_LAST;
+}
+
+void resize(tn_op_call *call, const struct resizing *resizing) {
+    const tn_array *input = tn_arg_array(call, 0);
+    if (!check_resizing(call, resizing))
+        return;
+    bool channels_last = has_channels_last(input);
+    int64_t first = channels_last ? 1 : 2;
+    tn_tensor *x = tn_arg_tensor(call, 0);
+    if (channels_last)
+        x = tn_movedim(x, TN_DIMS(1), TN_DIMS(-1));
+    tn_tensor *y = input->dtype == TN_UINT8
+                       ? resize_bytes(resizing, x, first)
+                       : resize_reals(resizing, resizing->filter > NEAREST_EXACT ? widened(x) : x, first);
+    y = y == x ? tn_clone_with(x, TN_CONTIGUOUS_FORMAT) : tn_contiguous(tn_to_dtype(y, input->dtype));
+    tn_set_result(call, 0, channels_last ? tn_movedim(y, TN_DIMS(-1), TN_DIMS(1)) : y);
+}
