@@ -65,7 +65,7 @@ POINTWISE("isfinite", is_finite, 1, INEXACT, COLD)
 POINTWISE("signbit", sign_bit, 1, REAL, COLD)
 POINTWISE("copysign.Tensor", copysign, 2, REAL, COLD)
 POINTWISE("_nextafter", next_after, 3, REAL, COLD)
-POINTWISE("ldexp.Tensor", ldexp, 2, INEXACT, COLD)
+POINTWISE("_ldexp", ldexp, 2, REAL, COLD)
 POINTWISE("_exponent", exponent, 1, REAL, COLD)
 POINTWISE("_nan_to_num", nan_to_num, 4, INEXACT, COLD)
 

@@ -103,10 +103,6 @@ FORMULA SCALAR NAME(exp2)(SCALAR z) {
     return NAME(exp)(NAME(scaled)(z, 0.69314718055994530942));
 }
 
-FORMULA SCALAR NAME(ldexp)(SCALAR z, SCALAR power) {
-    return NAME(mul)(z, NAME(exp2)(power));
-}
-
 /* The cosine is taken as 1 - 2 sin(y / 2)^2, so that its 1 cancels exactly. */
 FORMULA SCALAR NAME(expm1)(SCALAR z) {
     SCALAR half = NAME(exp)(NAME(make)(0, z.imag / 2));

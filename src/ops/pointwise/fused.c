@@ -9,11 +9,8 @@ static void define_scaled_term(tn_op_call *call, enum dtype_set allowed) {
         check_dtype(call, tn_arg_array(call, 3)->dtype, ORDERED);
 }
 
-/* Sets the gradient of `self`, and returns that of the product or the quotient. */
-static tn_tensor *term_gradient(tn_backward_step *step) {
-    tn_tensor *grad = tn_result_grad(step, 0);
-    tn_set_arg_grad(step, 0, grad);
-    return tn_saved_float(step, 3) == 1 ? grad : tn_mul(grad, tn_conj(tn_saved_arg(step, 3)));
+static tn_tensor *times_value(tn_backward_step *step, tn_tensor *factor) {
+    return tn_saved_float(step, 3) == 1 ? factor : tn_mul(factor, tn_saved_arg(step, 3));
 }
 
 static void addcmul_shape(tn_op_call *call) {
@@ -21,10 +18,11 @@ static void addcmul_shape(tn_op_call *call) {
 }
 
 static void addcmul_derivative(tn_backward_step *step) {
-    tn_tensor *grad = term_gradient(step);
+    tn_tensor *grad = tn_result_grad(step, 0);
+    tn_set_arg_grad(step, 0, grad);
     for (int arg = 1; arg < 3; arg++)
         if (tn_needs_grad(step, arg))
-            tn_set_arg_grad(step, arg, tn_mul(grad, tn_conj(tn_saved_arg(step, 3 - arg))));
+            tn_set_arg_grad(step, arg, tn_mul(grad, tn_conj(times_value(step, tn_saved_arg(step, 3 - arg)))));
 }
 
 const tn_op addcmul_op = {
@@ -56,14 +54,18 @@ static void addcdiv_shape(tn_op_call *call) {
         define_scaled_term(call, INEXACT);
 }
 
+/* With y = x + v * a / b: da = dy * v / b, and db = -dy * v * a / b^2. They round as PyTorch's do. */
 static void addcdiv_derivative(tn_backward_step *step) {
-    tn_tensor *grad = term_gradient(step);
-    if (!tn_needs_grad(step, 1) && !tn_needs_grad(step, 2))
-        return;
-    tn_tensor *b = tn_saved_arg(step, 2), *da = tn_div(grad, tn_conj(b));
-    tn_set_arg_grad(step, 1, da);
-    if (tn_needs_grad(step, 2))
-        tn_set_arg_grad(step, 2, tn_neg(tn_mul(da, tn_conj(tn_div(tn_saved_arg(step, 1), b)))));
+    tn_tensor *grad = tn_result_grad(step, 0);
+    tn_set_arg_grad(step, 0, grad);
+    if (tn_needs_grad(step, 1)) {
+        tn_tensor *value = tn_to_dtype(tn_saved_arg(step, 3), tn_tensor_dtype(grad));
+        tn_set_arg_grad(step, 1, tn_mul(grad, tn_conj(tn_div(value, tn_saved_arg(step, 2)))));
+    }
+    if (tn_needs_grad(step, 2)) {
+        tn_tensor *slope = tn_div(times_value(step, tn_saved_arg(step, 1)), tn_square(tn_saved_arg(step, 2)));
+        tn_set_arg_grad(step, 2, tn_neg(tn_mul(grad, tn_conj(slope))));
+    }
 }
 
 const tn_op addcdiv_op = {

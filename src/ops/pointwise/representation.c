@@ -214,25 +214,39 @@ tn_status tn_nextafter_(tn_tensor *self, tn_tensor *other) {
 
 /* ---- The exponent ---- */
 
-static void ldexp_shape(tn_op_call *call) {
-    define_inexact(call, 2, ANY_DTYPE);
+static void whole_ldexp_shape(tn_op_call *call) {
+    if (check_dtype(call, tn_arg_array(call, 1)->dtype, BOOLS | INTEGERS))
+        real_pair_shape(call);
 }
 
-static void ldexp_derivative(tn_backward_step *step) {
-    tn_tensor *grad = tn_result_grad(step, 0);
-    if (tn_needs_grad(step, 0))
-        tn_set_arg_grad(step, 0, tn_ldexp(grad, tn_conj(tn_saved_arg(step, 1))));
-    if (tn_needs_grad(step, 1))
-        tn_set_arg_grad(step, 1, tn_mul(grad, tn_conj(tn_mul(tn_saved_result(step, 0), tn_float(M_LN2)))));
+static void whole_ldexp_derivative(tn_backward_step *step) {
+    tn_set_arg_grad(step, 0, tn_ldexp(tn_result_grad(step, 0), tn_saved_arg(step, 1)));
+}
+
+const tn_op whole_ldexp_op = {
+    SCHEMA("_ldexp(Tensor self, Tensor other) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .shape = whole_ldexp_shape,
+    .derivative = whole_ldexp_derivative,
+    .saves = {TN_SAVE_ARG(1)},
+};
+
+static void ldexp_compose(tn_op_call *call) {
+    tn_tensor *self = tn_arg_tensor(call, 0), *other = tn_arg_tensor(call, 1);
+    tn_dtype dtype = tn_promote_args(call, 0, 2);
+    bool whole = !dtype_is_inexact(tn_arg_array(call, 1)->dtype);
+    if (whole && !tn_dtype_is_complex(dtype))
+        FORWARD(call, whole_ldexp_op, TENSOR(self), TENSOR(other));
+    else
+        FORWARD(call, mul_op, TENSOR(self),
+                TENSOR(tn_exp2(tn_arg_is_number(call, 1) ? other : tn_to_dtype(other, dtype))));
 }
 
 const tn_op ldexp_op = {
     SCHEMA("ldexp.Tensor(Tensor self, Tensor other) -> Tensor"),
     .aliases = "ldexp",
     .tags = TN_OP_POINTWISE,
-    .shape = ldexp_shape,
-    .derivative = ldexp_derivative,
-    .saves = {TN_SAVE_ARG(1), TN_SAVE_RESULT(0)},
+    .compose = ldexp_compose,
 };
 
 tn_tensor *tn_ldexp(tn_tensor *self, tn_tensor *other) {

@@ -212,13 +212,24 @@ tn_status tn_fmod_(tn_tensor *self, tn_tensor *other) {
 
 static const char *const rounding_modes[] = {[TN_ROUNDING_TRUNC] = "trunc", [TN_ROUNDING_FLOOR] = "floor", NULL};
 
+/* PyTorch rounds the quotient of two 16-bit tensors before it truncates that. */
+static bool rounds_twice(const tn_op_call *call) {
+    tn_dtype dtype = tn_promote_args(call, 0, 2);
+    return compute_dtype(dtype) != dtype && tn_arg_array(call, 1)->numel != 1;
+}
+
 static void div_mode_compose(tn_op_call *call) {
-    tn_value self = TENSOR(tn_arg_tensor(call, 0)), other = TENSOR(tn_arg_tensor(call, 1));
+    tn_tensor *self = tn_arg_tensor(call, 0), *other = tn_arg_tensor(call, 1);
     if (arg_is_none(call, 2))
-        FORWARD(call, div_op, self, other);
-    else if (check_dtype(call, tn_promote_args(call, 0, 2), SIGNED_ORDERED))
-        FORWARD(call, *(arg_choice(call, 2, rounding_modes) == TN_ROUNDING_FLOOR ? &floor_divide_op : &trunc_divide_op),
-                self, other);
+        FORWARD(call, div_op, TENSOR(self), TENSOR(other));
+    else if (!check_dtype(call, tn_promote_args(call, 0, 2), SIGNED_ORDERED))
+        return;
+    else if (arg_choice(call, 2, rounding_modes) == TN_ROUNDING_FLOOR)
+        FORWARD(call, floor_divide_op, TENSOR(self), TENSOR(other));
+    else if (rounds_twice(call))
+        FORWARD(call, trunc_op, TENSOR(tn_div(self, other)));
+    else
+        FORWARD(call, trunc_divide_op, TENSOR(self), TENSOR(other));
 }
 
 const tn_op div_mode_op = {

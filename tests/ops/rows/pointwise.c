@@ -83,6 +83,7 @@ REAL_POINTWISE("copysign.Tensor", BOOL | ORDERED, copysign(a, b), {"<2,19> <19>"
                .results = {FLOATING});
 REAL_POINTWISE("_nextafter", REAL, nextafter(a, b), {"<2,3> <3> 53"});
 REAL_POINTWISE("nextafter", REAL, nextafter(a, b), {"<2,3> <3>", "float64: x x"});
+REAL_POINTWISE("_ldexp", BOOL | ORDERED, ldexp(a, (int)b), {"<2,19> int32<19>", "float32: x 3"}, .results = {FLOATING});
 POINTWISE("ldexp.Tensor", ALL, (a * pow(2, b)), {"<2,3> <3>", "float32: x x", "inexact: <3> int32<3>{-2,0,5}"},
           .results = {FLOATING});
 REAL_POINTWISE("_exponent", REAL, exponent_of(a), {"<5>{0,0.5,-12,inf,nan} -> int32<5>", "<19> -> int32<19>"});
