@@ -1,4 +1,4 @@
-/* One kernel for every pointwise formula. */
+/* One kernel for every pointwise formula, and a shortcut for those that work on each bit alone. */
 #include "cpu/formulas.h"
 #include "cpu/walk.h"
 
@@ -110,8 +110,72 @@ static tn_kernel_result pointwise(const tn_kernel_call *call) {
     return TN_KERNEL_DONE;
 }
 
+/* ---- And, or and xor on plain bytes, since widening a bool to int64 would take ten times as long as the op ---- */
+
+typedef struct bytewise_job {
+    cpu_formula formula;
+    uint8_t *out;
+    const uint8_t *self, *other; /* `other` is NULL for a number, which `repeated` then holds */
+    int64_t bytes;
+    cpu_tile repeated;
+} bytewise_job;
+
+static void run_bytes(int64_t part, int64_t begin, int64_t end, void *data) {
+    (void)part;
+    const bytewise_job *job = data;
+    const uint8_t *repeated = (const uint8_t *)job->repeated.bytes;
+    /* As a | b is (a ^ b) ^ (a & b), two masks choose among the three. */
+    uint8_t differing = job->formula == CPU_FORMULA_bitwise_and ? 0 : UINT8_MAX;
+    uint8_t shared = job->formula == CPU_FORMULA_bitwise_xor ? 0 : UINT8_MAX;
+    for (int64_t at = begin * CPU_TILE_BYTES; at < end * CPU_TILE_BYTES; at += CPU_TILE_BYTES) {
+        const uint8_t *a = job->self + at, *b = job->other ? job->other + at : repeated;
+        uint8_t *out = job->out + at;
+        int64_t count = smaller(CPU_TILE_BYTES, job->bytes - at);
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            out[i] = ((a[i] ^ b[i]) & differing) ^ (a[i] & b[i] & shared);
+    }
+}
+
+static bool lies_like(const tn_array *input, const tn_array *out) {
+    return input->dtype == out->dtype && input->numel == out->numel && is_flat(input);
+}
+
+static tn_kernel_result bytewise(const tn_kernel_call *call) {
+    const tn_array *out = &call->results[0], *self = call->args[0].array, *other = call->args[1].array;
+    bool is_number = other->ndim == 0;
+    if (call->dtype != out->dtype || !is_flat(out) || !lies_like(self, out) || !(is_number || lies_like(other, out)))
+        return TN_KERNEL_DECLINED;
+    bytewise_job job;
+    job.formula = *(const cpu_formula *)call->data;
+    job.out = out->data;
+    job.self = self->data;
+    job.other = is_number ? NULL : other->data;
+    job.bytes = out->numel * element_size(out->dtype);
+    if (is_number) {
+        int64_t count = smaller(job.bytes, CPU_TILE_BYTES) / element_size(out->dtype), stride = 1;
+        cpu_copy(&(tn_array){.data = &job.repeated,
+                             .shape = &count,
+                             .strides = &stride,
+                             .numel = count,
+                             .ndim = 1,
+                             .dtype = out->dtype},
+                 other);
+    }
+    int64_t tiles = divide_up(job.bytes, CPU_TILE_BYTES);
+    cpu_run_parts(cpu_part_count(tiles, grain_for(CPU_TILE_BYTES / sizeof(float))), tiles, run_bytes, &job);
+    return TN_KERNEL_DONE;
+}
+
+/* Of two kernels for one op, the later is tried first. */
 const cpu_kernel cpu_pointwise_kernels[] = {
 #define POINTWISE(op, name, inputs, types, tier) {op, pointwise, &(const formula){CPU_FORMULA_##name, inputs}},
 #include "math/pointwise_list.h"
+    {"bitwise_and.Tensor", bytewise, &(const cpu_formula){CPU_FORMULA_bitwise_and}},
+    {"logical_and", bytewise, &(const cpu_formula){CPU_FORMULA_bitwise_and}},
+    {"bitwise_or.Tensor", bytewise, &(const cpu_formula){CPU_FORMULA_bitwise_or}},
+    {"logical_or", bytewise, &(const cpu_formula){CPU_FORMULA_bitwise_or}},
+    {"bitwise_xor.Tensor", bytewise, &(const cpu_formula){CPU_FORMULA_bitwise_xor}},
+    {"logical_xor", bytewise, &(const cpu_formula){CPU_FORMULA_bitwise_xor}},
     {0},
 };

@@ -1,7 +1,7 @@
 /* The formulas as types, for the pointwise kernels to take as a template argument.
 
    A kernel takes most of a second to compile, so only the hot formulas have their own, and only in float. All others
-   share op_any, which makes a call and a jump for each element. */
+   share op_any, which chooses the formula anew for each element. */
 #ifndef KERNELS_CUDA_POINTWISE_FORMULAS_CUH
 #define KERNELS_CUDA_POINTWISE_FORMULAS_CUH
 

@@ -3,12 +3,12 @@
    A back end includes an .inc file once for each type that it computes in, after defining:
      SCALAR          the type: int64_t, float, double, or tn_complex128
      NAME(formula)   the function's name for that type
-     math_exp, math_expm1, math_log, math_log1p, math_sin, math_cos, math_sqrt, math_tanh, math_erf, math_pow,
-     math_fmod, math_floor, math_abs and math_copysign, for SCALAR (real.inc and optimizer.inc only)
+     math_exp, math_log, math_sin, math_cos, math_sqrt, math_tanh, math_erf, math_pow and math_abs, for SCALAR
+     (real.inc and optimizer.inc only)
 
    int64_t takes ordered.inc and integer.inc; float and double take ordered.inc and real.inc; tn_complex128 takes
    complex.inc. Signed arithmetic must wrap (-fwrapv). Formulas select instead of branching where they can, so that a
-   compiler can vectorise a loop over them. */
+   compiler can vectorise a loop over them. pointwise/ has the formulas that no other kernel uses. */
 #ifndef KERNELS_MATH_FORMULA_H
 #define KERNELS_MATH_FORMULA_H
 

@@ -7,14 +7,26 @@ static double sigmoid(double x) {
     return 1 / (1 + exp(-x));
 }
 
+/* Newton's method, which climbs to the root from 0 and needs about one step for each factor of e in 1 - |y|. */
+static double inverse_erf(double y) {
+    double x = 0, size = fabs(y), step = 1;
+    while (size < 1 && step > 1e-12 * x) {
+        step = (size < 0.5 ? size - erf(x) : erfc(x) - (1 - size)) * exp(x * x) / M_2_SQRTPI;
+        x += step;
+    }
+    return size < 1 ? copysign(x, y) : size == 1 ? y * INFINITY : NAN;
+}
+
 static const struct {
     const char *name;
     tn_tensor *(*ours)(tn_tensor *);
     double (*exact)(double);
     double reach, ulps; /* inputs lie within the reach of 0 */
 } functions[] = {
-    {"exp", tn_exp, exp, 110, 2},  {"tanh", tn_tanh, tanh, 12, 3}, {"erf", tn_erf, erf, 5, 6},
-    {"log", tn_log, log, 1e30, 1}, {"sin", tn_sin, sin, 1e6, 1},   {"sigmoid", tn_sigmoid, sigmoid, 80, 3},
+    {"exp", tn_exp, exp, 110, 2},        {"tanh", tn_tanh, tanh, 12, 3},      {"erf", tn_erf, erf, 5, 6},
+    {"log", tn_log, log, 1e30, 1},       {"sin", tn_sin, sin, 1e6, 1},        {"sigmoid", tn_sigmoid, sigmoid, 80, 3},
+    {"log1p", tn_log1p, log1p, 2, 2},    {"sinh", tn_sinh, sinh, 100, 2},     {"cosh", tn_cosh, cosh, 100, 2},
+    {"asinh", tn_asinh, asinh, 1e30, 2}, {"acosh", tn_acosh, acosh, 1e30, 2}, {"erfinv", tn_erfinv, inverse_erf, 1, 4},
 };
 
 TEST_LOOP(float32_functions_are_within_a_few_ulps, COUNT_OF(functions)) {
@@ -30,6 +42,33 @@ TEST_LOOP(float32_functions_are_within_a_few_ulps, COUNT_OF(functions)) {
         bool same = results[i] == rounded || (isnan(results[i]) && isnan(exact));
         if (!same && !(fabs(results[i] - exact) <= functions[_i].ulps * ulp))
             ck_abort_msg("%s(%.9g) is %.9g, not %.9g", functions[_i].name, inputs[i], results[i], exact);
+    }
+}
+
+TEST_LOOP(erfinv_is_accurate_up_to_the_last_number_below_1, 2) {
+    tn_dtype dtype = _i ? TN_FLOAT64 : TN_FLOAT32;
+    double epsilon = _i ? DBL_EPSILON : FLT_EPSILON;
+    tn_tensor *y = tn_rsub(tn_exp(test_uniform(dtype, TN_DIMS(2000), log(epsilon / 2), 0)), tn_int(1));
+    const double *inputs = values_of(y), *results = values_of(tn_erfinv(y));
+    for (int64_t i = 0; i < tn_numel(y); i++)
+        EXPECT(fabs(results[i] - inverse_erf(inputs[i])) <= 4 * epsilon * results[i]);
+}
+
+/* Flat operands go through the kernel for bytes, and those with gaps through the formula. */
+TEST(bytewise_ops_agree_with_their_formulas) {
+    const tn_dtype whole[] = {TN_BOOL, TN_UINT8, TN_INT16, TN_INT64};
+    tn_tensor *(*const ops[])(tn_tensor *, tn_tensor *) = {tn_bitwise_and, tn_bitwise_or, tn_bitwise_xor,
+                                                           tn_logical_and, tn_logical_or, tn_logical_xor};
+    tn_set_num_threads(3);
+    for (int i = 0; i < COUNT_OF(whole) * COUNT_OF(ops); i++) {
+        tn_scope scope = tn_scope_begin();
+        tn_tensor *(*op)(tn_tensor *, tn_tensor *) = ops[i % COUNT_OF(ops)];
+        tn_tensor *pairs = small_integers(TN_DIMS(140001, 2), whole[i / COUNT_OF(ops)]);
+        tn_tensor *a = tn_select(pairs, 1, 0), *b = tn_select(pairs, 1, 1), *flat = tn_contiguous(a);
+        EXPECT_EQUAL(op(flat, tn_contiguous(b)), op(a, b));
+        EXPECT_EQUAL(op(flat, tn_int(-3)), op(a, tn_int(-3)));
+        EXPECT_EQUAL(op(flat, tn_bool(true)), op(a, tn_bool(true)));
+        tn_scope_end(scope);
     }
 }
 

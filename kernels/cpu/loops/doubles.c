@@ -17,7 +17,7 @@
 #define math_exp cpu_exp
 #define math_expm1 cpu_expm1
 #define math_floor floor
-#define math_fmod fmod
+#define math_fmod cpu_fmod
 #define math_log cpu_log
 #define math_log1p cpu_log1p
 #define math_logb logb

@@ -17,7 +17,7 @@
 #define math_exp float_exp
 #define math_expm1 cpu_expm1f
 #define math_floor floorf
-#define math_fmod fmodf
+#define math_fmod cpu_fmodf
 #define math_log cpu_logf
 #define math_log1p cpu_log1pf
 #define math_logb logbf

@@ -1,5 +1,5 @@
 /* Defines the functions of library_math.h. That header stays out, or GCC would make vector forms of its own. */
-#include <math.h>
+#include <tgmath.h>
 
 #include "cpu/loops/vector.h"
 
@@ -7,68 +7,91 @@
 #include <sleef.h>
 #endif
 
-/* Defines `symbol` as another way into `target`. */
-#define FORWARD_1(type, symbol, target)                                                                                \
-    type forward_##target(type x) __asm__(symbol);                                                                     \
-    type forward_##target(type x) {                                                                                    \
-        return target(x);                                                                                              \
-    }
-#define FORWARD_2(type, symbol, target)                                                                                \
-    type forward_##target(type x, type y) __asm__(symbol);                                                             \
-    type forward_##target(type x, type y) {                                                                            \
-        return target(x, y);                                                                                           \
-    }
+#define PARAMETERS_1(type) type x
+#define PARAMETERS_2(type) type x, type y
+#define ARGUMENTS_1(lane) x lane
+#define ARGUMENTS_2(lane) x lane, y lane
+#define LETTERS_1 "v"
+#define LETTERS_2 "vv"
 
-/* The baseline's build also holds the scalar forms. */
+/* The size of a lane's argument, or for fmod of its quotient. */
+#define SIZE_1(lane) fabs(x[lane])
+#define SIZE_2(lane) fabs(x[lane] / y[lane])
+
+/* The scalar forms are libm's, and lie in the baseline's build. */
 #if VECTOR_BYTES == 16
-#define SCALAR_FORM(forward, type, name) forward(type, "cpu_" #name, name)
+#define SCALAR_FORM(type, name, count)                                                                                 \
+    type cpu_##name(PARAMETERS_##count(type));                                                                         \
+    type cpu_##name(PARAMETERS_##count(type)) {                                                                        \
+        return (name)(ARGUMENTS_##count());                                                                            \
+    }
 #else
-#define SCALAR_FORM(forward, type, name)
+#define SCALAR_FORM(type, name, count)
 #endif
 
-/* A vector form's name holds a letter for the instruction set, the lanes, and a "v" for each argument. */
+/* A vector form is SLEEF's. Some of those go wrong past a limit, and leave such lanes to libm. */
+#define VECTOR_FORM(type, prefix, sleef, name, count, limit)                                                           \
+    type vector_##name(PARAMETERS_##count(type)) __asm__(prefix LETTERS_##count "_cpu_" #name);                        \
+    type vector_##name(PARAMETERS_##count(type)) {                                                                     \
+        int beyond = 0, lanes = sizeof x / sizeof x[0];                                                                \
+        for (int i = 0; i < lanes; i++)                                                                                \
+            beyond |= SIZE_##count(i) > (limit);                                                                       \
+        if (!beyond)                                                                                                   \
+            return sleef(ARGUMENTS_##count());                                                                         \
+        type result = sleef(ARGUMENTS_##count());                                                                      \
+        for (int i = 0; i < lanes; i++)                                                                                \
+            result[i] = SIZE_##count(i) > (limit) ? (name)(ARGUMENTS_##count([i])) : result[i];                        \
+        return result;                                                                                                 \
+    }
+
+/* Its name holds a letter for the instruction set, the lanes, and a "v" for each argument. */
 #if !defined(__x86_64__)
-#define FLOATS(forward, symbol, name, ulps)
-#define DOUBLES(forward, symbol, name, ulps)
+#define FLOATS(name, count, ulps, limit)
+#define DOUBLES(name, count, ulps, limit)
 #elif defined(CPU_ISA_AVX512)
-#define FLOATS(forward, symbol, name, ulps) forward(__m512, "_ZGVeN16" symbol, Sleef_##name##f16_##ulps##avx512f)
-#define DOUBLES(forward, symbol, name, ulps) forward(__m512d, "_ZGVeN8" symbol, Sleef_##name##d8_##ulps##avx512f)
+#define FLOATS(name, count, ulps, limit)                                                                               \
+    VECTOR_FORM(__m512, "_ZGVeN16", Sleef_##name##f16_##ulps##avx512f, name##f, count, limit)
+#define DOUBLES(name, count, ulps, limit)                                                                              \
+    VECTOR_FORM(__m512d, "_ZGVeN8", Sleef_##name##d8_##ulps##avx512f, name, count, limit)
 #elif defined(CPU_ISA_AVX2)
-#define FLOATS(forward, symbol, name, ulps) forward(__m256, "_ZGVdN8" symbol, Sleef_##name##f8_##ulps##avx2)
-#define DOUBLES(forward, symbol, name, ulps) forward(__m256d, "_ZGVdN4" symbol, Sleef_##name##d4_##ulps##avx2)
+#define FLOATS(name, count, ulps, limit)                                                                               \
+    VECTOR_FORM(__m256, "_ZGVdN8", Sleef_##name##f8_##ulps##avx2, name##f, count, limit)
+#define DOUBLES(name, count, ulps, limit)                                                                              \
+    VECTOR_FORM(__m256d, "_ZGVdN4", Sleef_##name##d4_##ulps##avx2, name, count, limit)
 #else
-#define FLOATS(forward, symbol, name, ulps) forward(__m128, "_ZGVbN4" symbol, Sleef_##name##f4_##ulps##sse2)
-#define DOUBLES(forward, symbol, name, ulps) forward(__m128d, "_ZGVbN2" symbol, Sleef_##name##d2_##ulps##sse2)
+#define FLOATS(name, count, ulps, limit)                                                                               \
+    VECTOR_FORM(__m128, "_ZGVbN4", Sleef_##name##f4_##ulps##sse2, name##f, count, limit)
+#define DOUBLES(name, count, ulps, limit)                                                                              \
+    VECTOR_FORM(__m128d, "_ZGVbN2", Sleef_##name##d2_##ulps##sse2, name, count, limit)
 #endif
 
-/* All the forms of a function. `ulps` is SLEEF's bound on the error, in tenths of a unit in the last place. */
-#define FOR_DOUBLE(forward, arguments, name, ulps)                                                                     \
-    SCALAR_FORM(forward, double, name) DOUBLES(forward, arguments "_cpu_" #name, name, ulps)
-#define FOR_BOTH(forward, arguments, name, ulps)                                                                       \
-    FOR_DOUBLE(forward, arguments, name, ulps)                                                                         \
-    SCALAR_FORM(forward, float, name##f) FLOATS(forward, arguments "_cpu_" #name "f", name, ulps)
+/* `ulps` is SLEEF's bound on the error, in tenths of a unit in the last place, and is empty for an exact function. */
+#define FOR_DOUBLE(name, count, ulps, limit) SCALAR_FORM(double, name, count) DOUBLES(name, count, ulps, limit)
+#define FOR_BOTH(name, count, ulps, limit)                                                                             \
+    FOR_DOUBLE(name, count, ulps, limit) SCALAR_FORM(float, name##f, count) FLOATS(name, count, ulps, limit)
 
-FOR_BOTH(FORWARD_1, "v", acos, u10)
-FOR_BOTH(FORWARD_1, "v", acosh, u10)
-FOR_BOTH(FORWARD_1, "v", asin, u10)
-FOR_BOTH(FORWARD_1, "v", asinh, u10)
-FOR_BOTH(FORWARD_1, "v", atan, u10)
-FOR_BOTH(FORWARD_2, "vv", atan2, u10)
-FOR_BOTH(FORWARD_1, "v", atanh, u10)
-FOR_BOTH(FORWARD_1, "v", cos, u10)
-FOR_BOTH(FORWARD_1, "v", cosh, u10)
-FOR_DOUBLE(FORWARD_1, "v", erf, u10)
-FOR_BOTH(FORWARD_1, "v", erfc, u15)
-FOR_DOUBLE(FORWARD_1, "v", exp, u10)
-FOR_BOTH(FORWARD_1, "v", exp2, u10)
-FOR_BOTH(FORWARD_1, "v", expm1, u10)
-FOR_BOTH(FORWARD_2, "vv", hypot, u05)
-FOR_BOTH(FORWARD_1, "v", log, u10)
-FOR_BOTH(FORWARD_1, "v", log10, u10)
-FOR_BOTH(FORWARD_1, "v", log1p, u10)
-FOR_BOTH(FORWARD_1, "v", log2, u10)
-FOR_BOTH(FORWARD_2, "vv", pow, u10)
-FOR_BOTH(FORWARD_1, "v", sin, u10)
-FOR_BOTH(FORWARD_1, "v", sinh, u10)
-FOR_BOTH(FORWARD_1, "v", tan, u10)
-FOR_DOUBLE(FORWARD_1, "v", tanh, u10)
+FOR_BOTH(acos, 1, u10, INFINITY)
+FOR_BOTH(acosh, 1, u10, 1e18f)
+FOR_BOTH(asin, 1, u10, INFINITY)
+FOR_BOTH(asinh, 1, u10, 1e18f)
+FOR_BOTH(atan, 1, u10, INFINITY)
+FOR_BOTH(atan2, 2, u10, INFINITY)
+FOR_BOTH(atanh, 1, u10, INFINITY)
+FOR_BOTH(cos, 1, u10, INFINITY)
+FOR_BOTH(cosh, 1, u10, 80)
+FOR_DOUBLE(erf, 1, u10, INFINITY)
+FOR_BOTH(erfc, 1, u15, INFINITY)
+FOR_DOUBLE(exp, 1, u10, INFINITY)
+FOR_BOTH(exp2, 1, u10, INFINITY)
+FOR_BOTH(expm1, 1, u10, INFINITY)
+FOR_BOTH(fmod, 2, , 1e18f)
+FOR_BOTH(hypot, 2, u05, INFINITY)
+FOR_BOTH(log, 1, u10, INFINITY)
+FOR_BOTH(log10, 1, u10, INFINITY)
+FOR_BOTH(log1p, 1, u10, 1e30f)
+FOR_BOTH(log2, 1, u10, INFINITY)
+FOR_BOTH(pow, 2, u10, INFINITY)
+FOR_BOTH(sin, 1, u10, INFINITY)
+FOR_BOTH(sinh, 1, u10, 80)
+FOR_BOTH(tan, 1, u10, INFINITY)
+FOR_DOUBLE(tanh, 1, u10, INFINITY)

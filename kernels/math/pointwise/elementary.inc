@@ -28,10 +28,10 @@ FORMULA SCALAR NAME(log10)(SCALAR x) {
     return LIBRARY(log10)(x);
 }
 
-/* SLEEF overflows on the largest numbers, of which this takes a quarter. */
+/* The second term is what rounding the sum lost, times the slope. Where the logarithm is infinite, it is NaN. */
 FORMULA SCALAR NAME(log1p)(SCALAR x) {
-    bool large = x > (SCALAR)1e30;
-    return math_log1p(large ? x / 4 : x) + (large ? (SCALAR)1.38629436111989061883 : (SCALAR)-0.0);
+    SCALAR sum = 1 + x, lost = (x - (sum - 1)) / sum;
+    return math_copysign(math_log(sum) + (lost == lost ? lost : 0), x);
 }
 
 /* -|a - b|, which is 0 for equal infinities too. */
@@ -40,11 +40,11 @@ FORMULA SCALAR NAME(shortfall)(SCALAR a, SCALAR b) {
 }
 
 FORMULA SCALAR NAME(logaddexp)(SCALAR a, SCALAR b) {
-    return NAME(maximum)(a, b) + math_log1p(math_exp(NAME(shortfall)(a, b)));
+    return NAME(maximum)(a, b) + NAME(log1p)(math_exp(NAME(shortfall)(a, b)));
 }
 
 FORMULA SCALAR NAME(logaddexp2)(SCALAR a, SCALAR b) {
-    return NAME(maximum)(a, b) + math_log1p(NAME(exp2)(NAME(shortfall)(a, b))) * (SCALAR)1.44269504088896340736;
+    return NAME(maximum)(a, b) + NAME(log1p)(NAME(exp2)(NAME(shortfall)(a, b))) * (SCALAR)1.44269504088896340736;
 }
 
 FORMULA SCALAR NAME(xlogy)(SCALAR x, SCALAR y) {
@@ -89,29 +89,20 @@ FORMULA SCALAR NAME(angle)(SCALAR x) {
     return x != x ? x : x < 0 ? (SCALAR)3.14159265358979323846 : 0;
 }
 
-/* SLEEF overflows early in the next four, so a large argument goes through the formula for twice the angle. */
 FORMULA SCALAR NAME(sinh)(SCALAR x) {
-    bool large = math_abs(x) > 80;
-    SCALAR y = LIBRARY(sinh)(large ? x / 2 : x);
-    return large ? 2 * y * math_abs(y) : y;
+    return LIBRARY(sinh)(x);
 }
 
 FORMULA SCALAR NAME(cosh)(SCALAR x) {
-    bool large = math_abs(x) > 80;
-    SCALAR y = LIBRARY(cosh)(large ? x / 2 : x);
-    return large ? 2 * y * y : y;
+    return LIBRARY(cosh)(x);
 }
 
 FORMULA SCALAR NAME(asinh)(SCALAR x) {
-    bool large = math_abs(x) > (SCALAR)1e18;
-    SCALAR root = math_copysign(math_sqrt(math_abs(x) / 2), x);
-    return LIBRARY(asinh)(large ? root : x) * (large ? (SCALAR)2 : (SCALAR)1);
+    return LIBRARY(asinh)(x);
 }
 
 FORMULA SCALAR NAME(acosh)(SCALAR x) {
-    bool large = x > (SCALAR)1e18;
-    SCALAR root = math_sqrt(x / 2);
-    return LIBRARY(acosh)(large ? root : x) * (large ? (SCALAR)2 : (SCALAR)1);
+    return LIBRARY(acosh)(x);
 }
 
 FORMULA SCALAR NAME(atanh)(SCALAR x) {

@@ -25,8 +25,10 @@ FORMULA SCALAR NAME(fmin)(SCALAR a, SCALAR b) {
     return ((a < b) | (NAME(ne)(b, b) != 0)) ? a : b;
 }
 
+/* NaN wins, from any operand. */
 FORMULA SCALAR NAME(clamp)(SCALAR x, SCALAR low, SCALAR high) {
-    return NAME(minimum)(NAME(maximum)(x, low), high);
+    SCALAR raised = x < low ? low : x, kept = raised > high ? high : raised;
+    return NAME(ne)(low, low) + NAME(ne)(high, high) != 0 ? low + high : kept;
 }
 
 FORMULA SCALAR NAME(heaviside)(SCALAR x, SCALAR at_zero) {

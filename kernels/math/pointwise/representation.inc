@@ -28,6 +28,20 @@ FORMULA SCALAR NAME(fmod)(SCALAR a, SCALAR b) {
     return math_fmod(a, b);
 }
 
+/* The result has the sign of the divisor. */
+FORMULA SCALAR NAME(remainder)(SCALAR a, SCALAR b) {
+    SCALAR rest = math_fmod(a, b);
+    return ((rest != 0) & ((rest < 0) != (b < 0))) ? rest + b : rest;
+}
+
+/* Goes through the exact remainder, since floor(a / b) is one too high where the quotient rounds up to a whole. */
+FORMULA SCALAR NAME(floor_divide)(SCALAR a, SCALAR b) {
+    SCALAR rest = math_fmod(a, b), plain = a / b;
+    SCALAR quotient = (a - rest) / b - (((rest != 0) & ((rest < 0) != (b < 0))) ? (SCALAR)1 : 0);
+    SCALAR below = math_floor(quotient), nearest = quotient - below > (SCALAR)0.5 ? below + 1 : below;
+    return b == 0 ? plain : math_copysign(nearest, plain);
+}
+
 FORMULA SCALAR NAME(is_infinite)(SCALAR x) {
     return NAME(eq)(math_abs(x), (SCALAR)INFINITY);
 }

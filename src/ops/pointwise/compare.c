@@ -161,7 +161,7 @@ tn_tensor *tn_isclose_with(tn_tensor *self, tn_tensor *other, double rtol, doubl
 /* ---- One answer for a whole tensor ---- */
 
 static bool all_hold(tn_tensor *truths) {
-    return tn_numel(truths) == 0 || tn_item_int(tn_min(truths)) == 1;
+    return tn_item_int(tn_all(truths)) == 1;
 }
 
 static void allclose_compose(tn_op_call *call) {

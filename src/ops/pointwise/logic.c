@@ -3,8 +3,12 @@
 
 /* ---- Truth values ---- */
 
+/* For bools, xor has the faster kernel. */
 static void logical_not_compose(tn_op_call *call) {
-    FORWARD(call, eq_op, TENSOR(tn_arg_tensor(call, 0)), BOOL(false));
+    if (tn_arg_array(call, 0)->dtype == TN_BOOL)
+        FORWARD(call, bitwise_xor_op, TENSOR(tn_arg_tensor(call, 0)), BOOL(true));
+    else
+        FORWARD(call, eq_op, TENSOR(tn_arg_tensor(call, 0)), BOOL(false));
 }
 
 const tn_op logical_not_op = {

@@ -10,6 +10,7 @@ static void expect_binary_ops(tn_tensor *a, tn_tensor *b) {
     EXPECT_SAME_AS_CPU(tn_add(a, b), tn_add(cpu_a, cpu_b));
     EXPECT_SAME_AS_CPU(tn_mul(b, a), tn_mul(cpu_b, cpu_a));
     EXPECT_SAME_AS_CPU(tn_eq(a, b), tn_eq(cpu_a, cpu_b));
+    EXPECT_SAME_AS_CPU(tn_logical_xor(a, b), tn_logical_xor(cpu_a, cpu_b));
     tn_scope_end(scope);
 }
 
@@ -57,9 +58,23 @@ TEST_LOOP(masks_choose_between_operands, REAL_COUNT + 1) {
     }
 }
 
+/* The formulas that share a kernel differ in their number of operands, and in whether they give bools. */
+TEST_LOOP(cold_formulas_in_packs_and_strides, REAL_COUNT) {
+    tn_tensor *a = whole_numbers(dtypes[_i], TN_DIMS(171, 24), 5), *row = whole_numbers(dtypes[_i], TN_DIMS(24), 5);
+    tn_tensor *layouts[] = {a, misaligned(a)}, *ragged = tn_narrow(tn_ravel(a), 0, 0, 4099);
+    for (int i = 0; i < COUNT_OF(layouts); i++) {
+        tn_tensor *x = layouts[i], *cpu_x = on_cpu(x);
+        EXPECT_SAME_AS_CPU(tn_addcmul_with(x, row, x, tn_int(2)),
+                           tn_addcmul_with(cpu_x, on_cpu(row), cpu_x, tn_int(2)));
+        EXPECT_SAME_AS_CPU(tn_signbit(x), tn_signbit(cpu_x));
+    }
+    EXPECT_SAME_AS_CPU(tn_sign(ragged), tn_sign(on_cpu(ragged)));
+    EXPECT_SAME_AS_CPU(tn_signbit(ragged), tn_signbit(on_cpu(ragged)));
+}
+
 TEST_LOOP(functions_and_their_gradients, REAL_COUNT) {
-    tn_tensor *(*const functions[])(tn_tensor *) = {tn_exp,  tn_sin,  tn_tanh, tn_sigmoid, tn_erf,
-                                                    tn_relu, tn_gelu, tn_silu, tn_softplus};
+    tn_tensor *(*const functions[])(tn_tensor *) = {tn_exp,  tn_sin,  tn_tanh,     tn_sigmoid, tn_erf,       tn_relu,
+                                                    tn_gelu, tn_silu, tn_softplus, tn_mish,    tn_hardswish, tn_relu6};
     tn_tensor *x = test_leaf(test_uniform(dtypes[_i], TN_DIMS(2500), -6, 6)), *cpu_x = test_leaf(on_cpu(x));
     tn_tensor *upstream = test_uniform(dtypes[_i], tn_shape(x), -1, 1);
     for (int i = 0; i < COUNT_OF(functions); i++) {
