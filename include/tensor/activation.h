@@ -45,7 +45,7 @@ TN_API tn_status tn_celu_(tn_tensor *input, double alpha);
 /* 1.0507 * elu(x, 1.6733), which keeps a mean of 0 and a variance of 1. */
 TN_API tn_tensor *tn_selu(tn_tensor *input);
 TN_API tn_status tn_selu_(tn_tensor *input);
-/* x * sigmoid(x), and x * tanh(softplus(x)). */
+/* x * sigmoid(x), for complex numbers too; and x * tanh(softplus(x)). */
 TN_API tn_tensor *tn_silu(tn_tensor *input);
 TN_API tn_status tn_silu_(tn_tensor *input);
 TN_API tn_tensor *tn_mish(tn_tensor *input);

@@ -4,7 +4,8 @@
 
 #include <tensor/base.h>
 
-/* real + i * imag, and abs * exp(i * angle). The operands broadcast, and are both float32 or both float64. */
+/* real + i * imag, and abs * exp(i * angle). The operands broadcast, and are both float32 or both float64.
+   Unlike in PyTorch, the gradient of `abs` is exact where that is 0 or negative too. */
 TN_API tn_tensor *tn_complex(tn_tensor *real, tn_tensor *imag);
 TN_API tn_tensor *tn_polar(tn_tensor *abs, tn_tensor *angle);
 /* The argument, from -pi to pi. That of a real is 0 or pi, and integers give float32. */

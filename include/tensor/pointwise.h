@@ -209,7 +209,7 @@ TN_API tn_status tn_sinc_(tn_tensor *self);
 
 /* ---- Floating-point representation ---- */
 
-/* self * 2^other. */
+/* self * 2^other. If `other` is an integer and `self` is not complex, only a result out of range overflows. */
 TN_API tn_tensor *tn_ldexp(tn_tensor *self, tn_tensor *other);
 TN_API tn_status tn_ldexp_(tn_tensor *self, tn_tensor *other);
 /* Its inverse, for reals: a mantissa of a size in [0.5, 1), and an int32 exponent. Zero, NaN and the infinities are

@@ -189,12 +189,33 @@ tn_status tn_selu_(tn_tensor *input) {
 
 /* ---- silu ---- */
 
+/* The slope of x * sigmoid(u) is s * (1 + x * u' * (1 - s)), where s = sigmoid(u). */
+static tn_tensor *gated_slope(tn_tensor *u, tn_tensor *x_times_slope_of_u) {
+    tn_tensor *s = tn_sigmoid(u), *one = tn_int(1);
+    return tn_mul(s, tn_add(one, tn_mul(x_times_slope_of_u, tn_sub(one, s))));
+}
+
+static void silu_shape(tn_op_call *call) {
+    if (tn_dtype_is_complex(define_promoted(call, 1, INEXACT)))
+        tn_skip_kernels(call);
+}
+
+static void silu_compose(tn_op_call *call) {
+    tn_tensor *x = tn_arg_tensor(call, 0);
+    FORWARD(call, mul_op, TENSOR(x), TENSOR(tn_sigmoid(x)));
+}
+
 static void silu_derivative(tn_backward_step *step) {
-    chain_through(step, &silu_backward_op);
+    if (tn_dtype_is_complex(tn_saved_array(step, 0)->dtype)) {
+        tn_tensor *x = tn_saved_arg(step, 0);
+        chain_times(step, gated_slope(x, x));
+    } else {
+        chain_through(step, &silu_backward_op);
+    }
 }
 
 const tn_op silu_op = {
-    SCHEMA("silu(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = activation_shape,
+    SCHEMA("silu(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = silu_shape, .compose = silu_compose,
     .derivative = silu_derivative,         .saves = {TN_SAVE_ARG(0)},
 };
 
@@ -204,12 +225,6 @@ tn_tensor *tn_silu(tn_tensor *input) {
 
 tn_status tn_silu_(tn_tensor *input) {
     return CALL_IN_PLACE(silu_op, TENSOR(input));
-}
-
-/* The slope of x * sigmoid(u) is s * (1 + x * u' * (1 - s)), where s = sigmoid(u). */
-static tn_tensor *gated_slope(tn_tensor *u, tn_tensor *x_times_slope_of_u) {
-    tn_tensor *s = tn_sigmoid(u), *one = tn_int(1);
-    return tn_mul(s, tn_add(one, tn_mul(x_times_slope_of_u, tn_sub(one, s))));
 }
 
 static void silu_backward_compose(tn_op_call *call) {

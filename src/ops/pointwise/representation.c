@@ -219,15 +219,19 @@ static void whole_ldexp_shape(tn_op_call *call) {
         real_pair_shape(call);
 }
 
-static void whole_ldexp_derivative(tn_backward_step *step) {
-    tn_set_arg_grad(step, 0, tn_ldexp(tn_result_grad(step, 0), tn_saved_arg(step, 1)));
+static void ldexp_derivative(tn_backward_step *step) {
+    tn_tensor *grad = tn_result_grad(step, 0);
+    if (tn_needs_grad(step, 0))
+        tn_set_arg_grad(step, 0, tn_ldexp(grad, tn_conj(tn_saved_arg(step, 1))));
+    if (tn_needs_grad(step, 1))
+        tn_set_arg_grad(step, 1, tn_mul(tn_mul(grad, tn_conj(tn_saved_result(step, 0))), tn_float(M_LN2)));
 }
 
 const tn_op whole_ldexp_op = {
     SCHEMA("_ldexp(Tensor self, Tensor other) -> Tensor"),
     .tags = TN_OP_POINTWISE,
     .shape = whole_ldexp_shape,
-    .derivative = whole_ldexp_derivative,
+    .derivative = ldexp_derivative,
     .saves = {TN_SAVE_ARG(1)},
 };
 
@@ -247,6 +251,8 @@ const tn_op ldexp_op = {
     .aliases = "ldexp",
     .tags = TN_OP_POINTWISE,
     .compose = ldexp_compose,
+    .derivative = ldexp_derivative,
+    .saves = {TN_SAVE_ARG(1), TN_SAVE_RESULT(0)},
 };
 
 tn_tensor *tn_ldexp(tn_tensor *self, tn_tensor *other) {

@@ -36,7 +36,7 @@ REAL_POINTWISE("threshold_backward", ORDERED, b <= c ? 0 : a, {"x x 0", "real: x
 REAL_POINTWISE("leaky_relu", REAL, a > 0 ? a : a * b, {"x 0.2", "x -1.5", "<2>{-100,3} -> <2>{-1,3}"});
 REAL_POINTWISE("_leaky_relu_backward", REAL, b > 0 ? a : a * c, {"x x 0.2", "<2,3> <2,3> <3>"});
 REAL_POINTWISE("elu", REAL, a > 0 ? c * a : c * b * expm1(a * d), {"x", "x 0.5", "x 1.5 2 0.5"});
-REAL_POINTWISE("silu", REAL, (a * logistic(a)), {"x"});
+POINTWISE("silu", INEXACT, a / (1 + exp(-a)), {"real: x", "complex: <19>"});
 REAL_POINTWISE("silu_backward", REAL, (a * logistic(b) * (1 + b * logistic(-b))), {"x x"}, .flags = FINITE);
 REAL_POINTWISE("softplus", REAL, (a * b > c ? a : log1p(exp(a * b)) / b),
                {"x 1 20", "x 2 1", "x -1 20", "<3>{-1,0,30} -> <3>{0.313262,0.693147,30}"});
