@@ -51,12 +51,13 @@ static void run_tasks(attention_job *job, int64_t count, int64_t most, cpu_part_
 
 /* ---- Forward ---- */
 
-/* A matrix's last blocks come first, since under a causal mask they take longest. */
+/* A matrix's last blocks come first, since under a causal mask they take longest. Deltas take the same course. */
 static void forward_blocks(int64_t part, int64_t begin, int64_t end, void *data) {
     const attention_job *job = data;
     for (int64_t task = begin; task < end; task++) {
         int64_t block = job->blocks - 1 - task % job->blocks;
-        job->loops->forward(&job->problem, task / job->blocks, block * ATTENTION_BLOCK, workspace_of(job, part));
+        (job->problem.deltas ? job->loops->exact_deltas : job->loops->forward)(
+            &job->problem, task / job->blocks, block * ATTENTION_BLOCK, workspace_of(job, part));
     }
 }
 
@@ -69,6 +70,20 @@ static tn_kernel_result forward(const tn_kernel_call *call) {
 }
 
 /* ---- Backward ---- */
+
+/* Where one key has nearly all the weight, the delta nearly cancels that weight's gradient, and the rounding of a
+   16-bit output would be all that is left. */
+static bool backward_start(attention_job *job, const tn_kernel_call *call, int result) {
+    attention_problem *problem = &job->problem;
+    if (!job_start(job, call, result))
+        return false;
+    if (element_size(problem->arrays[ATTENTION_OUTPUT].dtype) == job->element_bytes)
+        return true;
+    problem->deltas = tn_kernel_scratch(call, (size_t)(problem->matrices * problem->queries * job->element_bytes));
+    if (problem->deltas)
+        run_tasks(job, problem->matrices * job->blocks, 4, forward_blocks);
+    return problem->deltas != NULL;
+}
 
 static int64_t sums_bytes(const attention_job *job) {
     return job->problem.keys * (job->problem.key_size + job->problem.value_size) * job->element_bytes;
@@ -99,7 +114,7 @@ static void join_splits(int64_t part, int64_t begin, int64_t end, void *data) {
 
 static tn_kernel_result backward(const tn_kernel_call *call) {
     attention_job job;
-    if (!job_start(&job, call, ATTENTION_QUERY_GRAD))
+    if (!backward_start(&job, call, ATTENTION_QUERY_GRAD))
         return TN_KERNEL_FAILED;
     int64_t groups = job.problem.matrices / job.problem.batch[0];
     job.splits = larger(1, smaller(divide_up(job.parts, groups), job.problem.batch[0] * job.blocks));
@@ -126,7 +141,7 @@ static void mask_tiles(int64_t part, int64_t begin, int64_t end, void *data) {
 
 static tn_kernel_result mask_backward(const tn_kernel_call *call) {
     attention_job job;
-    if (!job_start(&job, call, ATTENTION_MASK_GRAD))
+    if (!backward_start(&job, call, ATTENTION_MASK_GRAD))
         return TN_KERNEL_FAILED;
     attention_mask_sums sums = attention_mask_sums_of(&job.problem);
     run_tasks(&job, sums.count * divide_up(sums.rows, ATTENTION_BLOCK) * divide_up(job.problem.keys, ATTENTION_BLOCK),

@@ -16,6 +16,8 @@ static inline int64_t attention_workspace_size(const attention_problem *problem)
 /* `sums` holds the gradients of one matrix of keys and then of its values, contiguous and in the compute type. */
 typedef struct cpu_attention_loops {
     void (*forward)(const attention_problem *problem, int64_t matrix, int64_t first_query, void *workspace);
+    /* Writes the block's deltas, from an output that it computes again and does not round. */
+    void (*exact_deltas)(const attention_problem *problem, int64_t matrix, int64_t first_query, void *workspace);
     /* Writes the gradient of the block's queries, and adds its terms to `sums`. */
     void (*backward)(const attention_problem *problem, int64_t matrix, int64_t first_query, void *sums,
                      void *workspace);

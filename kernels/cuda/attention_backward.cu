@@ -9,11 +9,10 @@ namespace tensor_cuda {
 
 constexpr int delta_lanes = 8;
 
-/* A row's delta is the sum of its weights times their gradients, which equals that of its output times the output's.
-   A block takes some rows of one matrix. */
+/* A block takes some rows of one matrix. */
 template <class C>
 static __global__ void __launch_bounds__(block_threads)
-    compute_deltas(const __grid_constant__ attention_problem problem, TileGrid grid, C *deltas) {
+    compute_deltas(const __grid_constant__ attention_problem problem, TileGrid grid) {
     __shared__ Matrix matrices[2];
     if (threadIdx.x < 2)
         matrices[threadIdx.x] = matrix_of(problem, threadIdx.x == 0 ? ATTENTION_OUTPUT : ATTENTION_GRAD, grid.outer());
@@ -32,18 +31,16 @@ static __global__ void __launch_bounds__(block_threads)
     });
     sum = sum_group(groups, sum);
     if (groups.lane() == 0 && query < problem.queries)
-        deltas[grid.outer() * problem.queries + query] = sum;
+        static_cast<C *>(problem.deltas)[grid.outer() * problem.queries + query] = sum;
 }
 
-/* NULL means that an error has been recorded. */
+/* False means that an error has been recorded. */
 template <class C>
-static const C *deltas_of(const tn_kernel_call *call, const attention_problem &problem) {
-    C *deltas = scratch<C>(call, problem.matrices * problem.queries);
+static bool add_deltas(const tn_kernel_call *call, attention_problem &problem) {
+    problem.deltas = scratch<C>(call, problem.matrices * problem.queries);
     TileGrid grid = {divide_up(problem.queries, block_threads / delta_lanes), 1};
-    if (!deltas || launch(call, compute_deltas<C>, problem.matrices * grid.tiles, block_threads, problem, grid,
-                          deltas) != TN_KERNEL_DONE)
-        return nullptr;
-    return deltas;
+    return problem.deltas && launch(call, compute_deltas<C>, problem.matrices * grid.tiles, block_threads, problem,
+                                    grid) == TN_KERNEL_DONE;
 }
 
 template <class C>
@@ -55,8 +52,8 @@ struct Slopes {
 /* The peak is subtracted on its own, since a large one would swallow the logarithm. The bound keeps a weight within 1
    when the statistics are cuDNN's, which rounds otherwise. */
 template <class C>
-static DEVICE Slopes<C> compute_slopes(Shared<C> &shared, const attention_problem &problem, const C *deltas,
-                                       int64_t matrix, int64_t first_query, int64_t first_key) {
+static DEVICE Slopes<C> compute_slopes(Shared<C> &shared, const attention_problem &problem, int64_t matrix,
+                                       int64_t first_query, int64_t first_key) {
     using T = Tile<C>;
     Slopes<C> slopes = {compute_scores(shared, problem, first_query, first_key),
                         multiply_rows(shared, ATTENTION_GRAD, first_query, ATTENTION_VALUE, first_key)};
@@ -69,7 +66,7 @@ static DEVICE Slopes<C> compute_slopes(Shared<C> &shared, const attention_proble
 #pragma unroll
     for (int r = 0; r < T::rows; r++) {
         C peak = r < rows ? peaks[row + r] : 0, logarithm = r < rows ? logs[row + r] : 0;
-        C delta = r < rows ? deltas[row + r] : 0;
+        C delta = r < rows ? static_cast<const C *>(problem.deltas)[row + r] : 0;
 #pragma unroll
         for (int e = 0; e < 4; e++) {
             C exponent = slopes.weights.at[r].at[e] - peak - logarithm, chance = exp(exponent > 0 ? 0 : exponent);
@@ -86,7 +83,7 @@ static DEVICE Slopes<C> compute_slopes(Shared<C> &shared, const attention_proble
 
 template <class C, int SLICES>
 static __global__ void __launch_bounds__(tile_threads, 4 - SLICES)
-    query_gradient(const __grid_constant__ attention_problem problem, TileGrid grid, const C *deltas) {
+    query_gradient(const __grid_constant__ attention_problem problem, TileGrid grid) {
     using T = Tile<C>;
     __shared__ Shared<C> shared;
     int64_t first_query = (grid.tiles - 1 - grid.tile()) * T::size, first_column = grid.chunk() * SLICES * T::size;
@@ -94,7 +91,7 @@ static __global__ void __launch_bounds__(tile_threads, 4 - SLICES)
     locate(shared, problem, matrix);
     T sums[SLICES] = {};
     for (int64_t key = 0; key < attention_key_end(&problem, first_query + T::clipped(rows_left)); key += T::size) {
-        publish(shared, compute_slopes(shared, problem, deltas, matrix, first_query, key).scores);
+        publish(shared, compute_slopes(shared, problem, matrix, first_query, key).scores);
         add_product<false>(shared, sums, rows_left, ATTENTION_KEY, key, first_column);
     }
     store_tiles(shared.matrices[ATTENTION_QUERY_GRAD], first_query, first_column, sums, static_cast<C>(problem.scale));
@@ -103,7 +100,7 @@ static __global__ void __launch_bounds__(tile_threads, 4 - SLICES)
 /* A block goes through all the heads of a group. */
 template <class C, int SLICES>
 static __global__ void __launch_bounds__(tile_threads)
-    key_gradient(const __grid_constant__ attention_problem problem, TileGrid grid, const C *deltas) {
+    key_gradient(const __grid_constant__ attention_problem problem, TileGrid grid) {
     using T = Tile<C>;
     __shared__ Shared<C> shared;
     int64_t first_key = grid.tile() * T::size, first_column = grid.chunk() * SLICES * T::size;
@@ -112,7 +109,7 @@ static __global__ void __launch_bounds__(tile_threads)
     for (int64_t matrix = first_matrix; matrix < first_matrix + problem.batch[0]; matrix++) {
         locate(shared, problem, matrix);
         for (int64_t query = problem.causal ? first_key : 0; query < problem.queries; query += T::size) {
-            Slopes<C> slopes = compute_slopes(shared, problem, deltas, matrix, query, first_key);
+            Slopes<C> slopes = compute_slopes(shared, problem, matrix, query, first_key);
             publish(shared, slopes.weights);
             add_product<true>(shared, value_sums, rows_left, ATTENTION_GRAD, query, first_column);
             publish(shared, slopes.scores);
@@ -124,15 +121,15 @@ static __global__ void __launch_bounds__(tile_threads)
 }
 
 template <class C, int SLICES>
-static tn_kernel_result backward_as(const tn_kernel_call *call, const attention_problem &problem) {
+static tn_kernel_result backward_as(const tn_kernel_call *call, attention_problem &problem) {
     TileGrid queries = tile_grid<C, SLICES>(problem.queries, problem.key_size);
     TileGrid keys = tile_grid<C, SLICES>(problem.keys, std::max(problem.key_size, problem.value_size));
-    const C *deltas = deltas_of<C>(call, problem);
-    if (!deltas || launch(call, query_gradient<C, SLICES>, problem.matrices * queries.tiles * queries.chunks,
-                          tile_threads, problem, queries, deltas) != TN_KERNEL_DONE)
+    if (!add_deltas<C>(call, problem) ||
+        launch(call, query_gradient<C, SLICES>, problem.matrices * queries.tiles * queries.chunks, tile_threads,
+               problem, queries) != TN_KERNEL_DONE)
         return TN_KERNEL_FAILED;
     return launch(call, key_gradient<C, SLICES>, problem.matrices / problem.batch[0] * keys.tiles * keys.chunks,
-                  tile_threads, problem, keys, deltas);
+                  tile_threads, problem, keys);
 }
 
 tn_kernel_result attention_backward(const tn_kernel_call *call) {
@@ -156,8 +153,7 @@ static DEVICE void add_up_rows(Shared<C> &shared, Tile<C> &tile) {
 
 template <class C>
 static __global__ void __launch_bounds__(tile_threads)
-    mask_gradient(const __grid_constant__ attention_problem problem, TileGrid grid, attention_mask_sums sums,
-                  const C *deltas) {
+    mask_gradient(const __grid_constant__ attention_problem problem, TileGrid grid, attention_mask_sums sums) {
     using T = Tile<C>;
     __shared__ Shared<C> shared;
     int64_t first_row = grid.tile() * T::size, first_key = grid.chunk() * T::size;
@@ -168,7 +164,7 @@ static __global__ void __launch_bounds__(tile_threads)
         int64_t matrix = attention_mask_term(&problem, grid.outer(), term);
         locate(shared, problem, matrix);
         for (int64_t query = first_query; query < query_end; query += T::size) {
-            T slopes = compute_slopes(shared, problem, deltas, matrix, query, first_key).scores;
+            T slopes = compute_slopes(shared, problem, matrix, query, first_key).scores;
 #pragma unroll
             for (int r = 0; r < T::rows; r++)
                 add_multiple(totals[0].at[r], C{1}, slopes.at[r]);
@@ -183,14 +179,12 @@ static __global__ void __launch_bounds__(tile_threads)
 }
 
 template <class C>
-static tn_kernel_result mask_backward_as(const tn_kernel_call *call, const attention_problem &problem) {
+static tn_kernel_result mask_backward_as(const tn_kernel_call *call, attention_problem &problem) {
     attention_mask_sums sums = attention_mask_sums_of(&problem);
     TileGrid grid = tile_grid<C, 1>(sums.rows, problem.keys);
-    const C *deltas = deltas_of<C>(call, problem);
-    if (!deltas)
+    if (!add_deltas<C>(call, problem))
         return TN_KERNEL_FAILED;
-    return launch(call, mask_gradient<C>, sums.count * grid.tiles * grid.chunks, tile_threads, problem, grid, sums,
-                  deltas);
+    return launch(call, mask_gradient<C>, sums.count * grid.tiles * grid.chunks, tile_threads, problem, grid, sums);
 }
 
 tn_kernel_result attention_mask_backward(const tn_kernel_call *call) {

@@ -56,6 +56,9 @@ typedef struct attention_problem {
     int64_t batch_dims, matrices;
     int64_t queries, keys, key_size, value_size;
     void *statistics; /* each row's peak, and then each row's log(sum(exp(score - peak))) */
+    /* NULL until a back end computes them. A row's delta is the sum of its weights times their gradients, which equals
+       that of its output times the output's gradient. */
+    void *deltas;
     attention_dropout dropout;
     double scale;
     bool causal, masked;

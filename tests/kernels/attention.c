@@ -60,3 +60,12 @@ TEST(attention_takes_any_batch_dimensions) {
     EXPECT_CLOSE(tn_list_get(tn_autograd_grad(TN_LIST(actual), TN_LIST(mask), TN_LIST(x), NULL), 0),
                  tn_list_get(tn_autograd_grad(TN_LIST(expected), TN_LIST(mask), TN_LIST(x), NULL), 0));
 }
+
+/* Two keys with nearly equal values share the weight. The output rounds to one of those, which must not show. */
+TEST(attention_gradients_do_not_carry_the_rounding_of_the_output) {
+    tn_tensor *query = test_leaf(TENSOR(TN_BFLOAT16, TN_DIMS(1, 1), 0)),
+              *key = TENSOR(TN_BFLOAT16, TN_DIMS(2, 1), 8, 4);
+    tn_tensor *value = TENSOR(TN_BFLOAT16, TN_DIMS(2, 1), 128, 129);
+    tn_backward(tn_sum(tn_scaled_dot_product_attention(query, key, value, NULL, 0, false)));
+    EXPECT_EQUAL(tn_grad(query), TENSOR(TN_BFLOAT16, TN_DIMS(1, 1), -1));
+}
