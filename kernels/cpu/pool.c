@@ -56,7 +56,7 @@ static void pool_row(const pool_job *job, pool_maxima *part, int64_t image, int6
 }
 
 /* An item is one row of the output, in an image that is channels-last or else in a bundle of planes. */
-static void pool_rows(int64_t begin, int64_t end, void *data) {
+static void pool_items(int64_t begin, int64_t end, void *data) {
     const pool_job *job = data;
     const pool_geometry *geometry = &job->geometry;
     const window_axis *z = &geometry->axes[WINDOW_Z], *y = &geometry->axes[WINDOW_Y], *x = &geometry->axes[WINDOW_X];
@@ -87,7 +87,7 @@ static tn_kernel_result max_pool(const tn_kernel_call *call) {
     int64_t row_cost = axes[WINDOW_X].places * job.geometry.channels * job.bundle;
     for (int axis = 0; axis < WINDOW_AXES; axis++)
         row_cost = smaller(row_cost, CPU_GRAIN) * window_taps(&axes[axis], axes[axis].places / 2).count;
-    tn_parallel_for(rows, grain_for(row_cost), pool_rows, &job);
+    tn_parallel_for(rows, grain_for(row_cost), pool_items, &job);
     cpu_narrow(&call->results[0], &job.output);
     return TN_KERNEL_DONE;
 }
@@ -143,7 +143,7 @@ static tn_kernel_result max_pool_backward(const tn_kernel_call *call) {
 const cpu_kernel cpu_pool_kernels[] = {
     {"_max_pool", max_pool, NULL},
     {"_max_pool_backward", max_pool_backward, NULL},
-    {"_avg_pool", avg_pool, NULL},
-    {"_avg_pool_backward", avg_pool_backward, NULL},
+    {"_avg_pool", cpu_avg_pool, NULL},
+    {"_avg_pool_backward", cpu_avg_pool_backward, NULL},
     {0},
 };

@@ -32,8 +32,8 @@ typedef struct pool_geometry {
 pool_geometry pool_geometry_of(const tn_kernel_call *call, const tn_array *input, const tn_array *output,
                                const tn_dims *dilation);
 
-tn_kernel_result avg_pool(const tn_kernel_call *call);
-tn_kernel_result avg_pool_backward(const tn_kernel_call *call);
+tn_kernel_result cpu_avg_pool(const tn_kernel_call *call);
+tn_kernel_result cpu_avg_pool_backward(const tn_kernel_call *call);
 
 /* ---- Loops ---- */
 
@@ -58,20 +58,23 @@ typedef struct pool_run {
     int64_t first, length, taps, divisor;
 } pool_run;
 
-/* One row of results: the sum of some rows in some slices, then runs of sums along that, each over its divisor. */
-typedef struct pool_sums {
-    void *out;
-    const void *source; /* its first row */
-    void *buffer;       /* for a row of the source */
-    int64_t slices, rows, slice_stride, row_length;
-    const pool_run *runs;
-    int64_t run_count, channels;
-    int64_t divisor; /* a factor of every run's */
-} pool_sums;
+/* Some neighbouring rows, in each of some slices. */
+typedef struct pool_rows {
+    const void *first;
+    int64_t slices, rows, slice_stride, length;
+} pool_rows;
+
+/* The runs that make a row of results. Terms are `channels` apart. */
+typedef struct pool_runs {
+    pool_run *at;
+    int64_t count, channels;
+} pool_runs;
 
 typedef struct pool_loops {
     void (*maxima)(const pool_maxima *job);
-    void (*sums)(const pool_sums *job);
+    void (*add_rows)(void *out, const pool_rows *rows);
+    /* Each result is divided by its run's divisor times this one. */
+    void (*add_runs)(void *out, const void *row, const pool_runs *runs, int64_t divisor);
 } pool_loops;
 
 typedef struct pool_table {

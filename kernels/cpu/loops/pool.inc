@@ -101,6 +101,8 @@ static ALWAYS_INLINE void NAME(find_maxima)(const pool_maxima *shared, bool adja
 static void NAME(maxima)(const pool_maxima *job) {
     if (job->input_plane == 0)
         NAME(find_maxima)(job, true, true);
+    else if (job->slices == 1)
+        NAME(find_maxima)(job, false, true);
     else
         NAME(find_maxima)(job, false, false);
 }
@@ -131,16 +133,17 @@ static ALWAYS_INLINE void NAME(add_taps)(SCALAR *out, const SCALAR *in, int64_t 
     }
 }
 
-static void NAME(sums)(const pool_sums *shared) {
-    pool_sums job = *shared; /* a copy that the results cannot alias */
-    const SCALAR *row = job.source;
-    SCALAR *out = job.out;
-    if (job.slices != 1 || job.rows != 1) {
-        NAME(add_taps)(job.buffer, row, job.row_length, job.slices, job.slice_stride, job.rows, job.row_length, 1);
-        row = job.buffer;
+static void NAME(add_rows)(void *out, const pool_rows *rows) {
+    NAME(add_taps)(out, rows->first, rows->length, rows->slices, rows->slice_stride, rows->rows, rows->length, 1);
+}
+
+static void NAME(add_runs)(void *results, const void *row, const pool_runs *runs, int64_t divisor) {
+    SCALAR *out = results;
+    int64_t channels = runs->channels;
+    for (const pool_run *run = runs->at, *end = run + runs->count; run < end; out += run++->length) {
+        const SCALAR *first = (const SCALAR *)row + run->first;
+        NAME(add_taps)(out, first, run->length, 1, 0, run->taps, channels, divisor * run->divisor);
     }
-    for (const pool_run *run = job.runs; run < job.runs + job.run_count; out += run++->length)
-        NAME(add_taps)(out, row + run->first, run->length, 1, 0, run->taps, job.channels, job.divisor * run->divisor);
 }
 
 #undef LANES

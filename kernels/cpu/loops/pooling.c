@@ -23,4 +23,7 @@
 #include "cpu/loops/pool.inc"
 
 const pool_table ISA(cpu_pool_table) = {
-    {integer_maxima, integer_sums}, {float_maxima, float_sums}, {double_maxima, double_sums}};
+    {integer_maxima, integer_add_rows, integer_add_runs},
+    {float_maxima, float_add_rows, float_add_runs},
+    {double_maxima, double_add_rows, double_add_runs},
+};

@@ -8,7 +8,7 @@
 
 static void sliding_compose(tn_op_call *call) {
     struct sliding_window window = {tn_arg_dims(call, 1), tn_arg_dims(call, 2), tn_arg_dims(call, 3),
-                                    repeated(1, op_axes(call)), tn_arg_int(call, 4)};
+                                    dims_repeated(1, op_axes(call)), tn_arg_int(call, 4)};
     int64_t divisor = tn_arg_int(call, 6);
     struct pooling pooling;
     if (!check_dtype(call, tn_arg_array(call, 0)->dtype, SIGNED_ORDERED) || !sliding_pooling(call, window, &pooling))
@@ -41,7 +41,7 @@ static void adaptive_compose(tn_op_call *call) {
     struct pooling pooling;
     if (!check_dtype(call, tn_arg_array(call, 0)->dtype, REALS) || !adaptive_pooling(call, 1, &pooling))
         return;
-    if (tn_dims_equal(spatial_sizes(pooling.result), repeated(1, pooling.batch.axes)))
+    if (tn_dims_equal(spatial_sizes(pooling.result), dims_repeated(1, pooling.batch.axes)))
         tn_set_result(call, 0, global_average(call, pooling.batch.axes));
     else
         tn_set_result(call, 0, pool_averages(pooling, tn_arg_tensor(call, 0), false, TN_NONE));
@@ -80,7 +80,7 @@ static tn_tensor *extreme_norms(const struct pooling *pooling, tn_tensor *input,
 
 static void norm_compose(tn_op_call *call) {
     int axes = op_axes(call);
-    struct sliding_window window = {tn_arg_dims(call, 2), tn_arg_dims(call, 3), repeated(0, axes), repeated(1, axes),
+    struct sliding_window window = {tn_arg_dims(call, 2), tn_arg_dims(call, 3), dims_repeated(0, axes), dims_repeated(1, axes),
                                     tn_arg_int(call, 4)};
     tn_dtype dtype = tn_arg_array(call, 0)->dtype;
     double p = tn_arg_float(call, 1);

@@ -24,7 +24,7 @@ static bool check_transposed(const tn_op_call *call, struct convolution *c, tn_d
     }
     c->window.kernel = spatial_sizes(weight);
     return check_window(call, &c->window, c->batch.axes) &&
-           check_setting(call, "`output_padding`", &c->output_padding, c->batch.axes, 0);
+           check_axis_values(call, "`output_padding`", &c->output_padding, c->batch.axes, 0);
 }
 
 /* The result is the input of a convolution that has our input's shape as its output. Once `output_padding` reaches
@@ -97,7 +97,7 @@ static void convolve(tn_op_call *call, struct convolution *c, int axes) {
         !batch_of(call, axes, &c->batch) || !result_shape(call, c) ||
         !check_shape(call, 2, "a bias", TN_DIMS(c->result.at[1])))
         return;
-    add_row(&c->window, &c->result);
+    window_add_row(&c->window, &c->result);
     tn_tensor *input = batch_enter(&c->batch, tn_arg_tensor(call, 0)), *bias = tn_arg_tensor(call, 2);
     tn_tensor *weight = axes == 1 ? tn_unsqueeze(tn_arg_tensor(call, 1), 2) : tn_arg_tensor(call, 1);
     if (tn_error())
@@ -136,10 +136,10 @@ const tn_op conv3d_op = {SCHEMA("conv3d" PLAIN_ARGS(3)), .compose = plain_compos
 static bool pad_to_same_size(const tn_op_call *call, struct convolution *c, int axes) {
     struct sliding_window *window = &c->window;
     tn_dims weight = arg_shape(call, 1);
-    window->kernel = weight.count == axes + 2 ? spatial_sizes(weight) : repeated(1, axes);
+    window->kernel = weight.count == axes + 2 ? spatial_sizes(weight) : dims_repeated(1, axes);
     if (!check_window(call, window, axes))
         return false;
-    if (!tn_dims_equal(window->stride, repeated(1, axes))) {
+    if (!tn_dims_equal(window->stride, dims_repeated(1, axes))) {
         tn_call_fail(call, TN_ERROR_ARGUMENT, "the padding \"same\" needs a stride of 1, but that is %s",
                      tn_dims_text(window->stride).text);
         return false;
@@ -156,7 +156,7 @@ static void named_padding_compose(tn_op_call *call) {
     enum { VALID, SAME };
     int axes = op_axes(call), padding = arg_choice(call, 4, (const char *const[]){"valid", "same", NULL});
     struct convolution c = {
-        .window = {.stride = tn_arg_dims(call, 3), .padding = repeated(0, axes), .dilation = tn_arg_dims(call, 5)},
+        .window = {.stride = tn_arg_dims(call, 3), .padding = dims_repeated(0, axes), .dilation = tn_arg_dims(call, 5)},
         .groups = tn_arg_int(call, 6)};
     if (padding == VALID || (padding == SAME && pad_to_same_size(call, &c, axes)))
         convolve(call, &c, axes);
@@ -189,7 +189,7 @@ const tn_op conv_transpose3d_op = {
 
 static tn_dims for_each_axis(const tn_op_call *call, int arg, int axes) {
     tn_dims values = tn_arg_dims(call, arg);
-    return values.count == 1 ? repeated(values.at[0], axes) : values;
+    return values.count == 1 ? dims_repeated(values.at[0], axes) : values;
 }
 
 static void general_compose(tn_op_call *call) {

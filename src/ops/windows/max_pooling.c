@@ -88,7 +88,7 @@ static bool fractional_pooling(const tn_op_call *call, struct pooling *pooling) 
     int axes = pooling->batch.axes;
     tn_dims most = pooling->batch.shape;
     pooling->window =
-        (struct sliding_window){tn_arg_dims(call, 1), repeated(1, axes), repeated(0, axes), repeated(1, axes), false};
+        (struct sliding_window){tn_arg_dims(call, 1), dims_repeated(1, axes), dims_repeated(0, axes), dims_repeated(1, axes), false};
     if (!pooled_shape(call, &pooling->window, &most))
         return false;
     for (int dim = 2; dim < most.count; dim++)

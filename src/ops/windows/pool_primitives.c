@@ -12,7 +12,7 @@ static bool check_windows(const tn_op_call *call, tn_dims input, tn_dims output,
     if (!check_batch(call, input))
         return false;
     struct sliding_window window = {tn_arg_dims(call, KERNEL), tn_arg_dims(call, STRIDE), tn_arg_dims(call, PADDING),
-                                    dilates ? tn_arg_dims(call, DILATION) : repeated(1, input.count - 2), true};
+                                    dilates ? tn_arg_dims(call, DILATION) : dims_repeated(1, input.count - 2), true};
     tn_dims most = window.kernel.count > 0 ? input : output;
     if (window.kernel.count > 0 ? !pooled_shape(call, &window, &most) : !check_adaptive(call, input, output))
         return false;
@@ -46,10 +46,10 @@ static tn_tensor *transposed(tn_backward_step *step, const tn_op *op, tn_value s
 /* ---- Maxima ---- */
 
 static bool check_starts(const tn_op_call *call, tn_dims input, tn_dims output) {
-    tn_dims kernel = tn_arg_dims(call, KERNEL), ones = repeated(1, input.count - 2);
+    tn_dims kernel = tn_arg_dims(call, KERNEL), ones = dims_repeated(1, input.count - 2);
     bool plain = kernel.count > 0 && !tn_arg_int(call, CHANNELS_LAST) &&
                  tn_dims_equal(tn_arg_dims(call, STRIDE), ones) && tn_dims_equal(tn_arg_dims(call, DILATION), ones) &&
-                 tn_dims_equal(tn_arg_dims(call, PADDING), repeated(0, ones.count));
+                 tn_dims_equal(tn_arg_dims(call, PADDING), dims_repeated(0, ones.count));
     int64_t count = 0;
     for (int dim = 2; dim < output.count && plain; dim++)
         plain = !__builtin_add_overflow(count, output.at[dim], &count);

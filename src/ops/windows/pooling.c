@@ -93,7 +93,7 @@ static tn_tensor *leave_primitive(const struct pooling *pooling, tn_tensor *resu
 
 tn_tensor *pool_maxima(struct pooling pooling, tn_tensor *input, tn_tensor *starts, tn_tensor **indices) {
     const struct sliding_window *window = &pooling.window;
-    add_row(&pooling.window, &pooling.result);
+    window_add_row(&pooling.window, &pooling.result);
     tn_dims size = with_windows(pooling.result);
     tn_tensor *batch = batch_enter(&pooling.batch, input), *maxima;
     call_for_pair(&max_pool_forward_op,
@@ -123,7 +123,7 @@ tn_tensor *pool_averages(struct pooling pooling, tn_tensor *input, bool counts_p
     const struct sliding_window *window = &pooling.window;
     tn_dtype dtype = tn_tensor_dtype(input), summing = summing_dtype(&pooling, dtype);
     bool negates = divisor != TN_NONE && divisor < 0;
-    add_row(&pooling.window, &pooling.result);
+    window_add_row(&pooling.window, &pooling.result);
     tn_dims size = with_windows(pooling.result);
     tn_tensor *batch = batch_enter(&pooling.batch, input);
     tn_tensor *averages = CALL(avg_pool_forward_op, TENSOR(tn_to_dtype(batch, summing)), DIMS(&size),

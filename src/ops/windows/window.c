@@ -6,7 +6,7 @@
 /* The product of two settings cannot overflow. */
 enum { LARGEST_SETTING = 1 << 30 };
 
-bool check_setting(const tn_op_call *call, const char *name, const tn_dims *values, int64_t axes, int64_t least) {
+bool check_axis_values(const tn_op_call *call, const char *name, const tn_dims *values, int64_t axes, int64_t least) {
     static const char *const counts[] = {"one value", "two values", "three values"};
     bool valid = values->count == axes;
     for (int i = 0; i < axes && valid; i++)
@@ -18,10 +18,10 @@ bool check_setting(const tn_op_call *call, const char *name, const tn_dims *valu
 }
 
 bool check_window(const tn_op_call *call, const struct sliding_window *window, int64_t axes) {
-    return check_setting(call, "the kernel's size", &window->kernel, axes, 1) &&
-           check_setting(call, "`stride`", &window->stride, axes, 1) &&
-           check_setting(call, "`padding`", &window->padding, axes, 0) &&
-           check_setting(call, "`dilation`", &window->dilation, axes, 1);
+    return check_axis_values(call, "the kernel's size", &window->kernel, axes, 1) &&
+           check_axis_values(call, "`stride`", &window->stride, axes, 1) &&
+           check_axis_values(call, "`padding`", &window->padding, axes, 0) &&
+           check_axis_values(call, "`dilation`", &window->dilation, axes, 1);
 }
 
 bool window_slide(const tn_op_call *call, const struct sliding_window *window, tn_dims *shape) {
@@ -69,7 +69,7 @@ int op_axes(const tn_op_call *call) {
     return *strpbrk(tn_call_op(call)->schema, "123") - '0';
 }
 
-tn_dims repeated(int64_t value, int64_t count) {
+tn_dims dims_repeated(int64_t value, int64_t count) {
     tn_dims list = {count, {0}};
     for (int64_t i = 0; i < count; i++)
         list.at[i] = value;
@@ -104,7 +104,7 @@ tn_tensor *batch_leave(const struct batch *batch, tn_tensor *tensor) {
     return batch->is_given ? tensor : tn_squeeze_dim(tensor, 0);
 }
 
-void add_row(struct sliding_window *window, tn_dims *result) {
+void window_add_row(struct sliding_window *window, tn_dims *result) {
     if (result->count != 3)
         return;
     dims_insert(result, 2, 1);

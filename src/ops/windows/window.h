@@ -12,7 +12,7 @@ struct sliding_window {
 };
 
 /* Whether a list has so many values, from `least` up to a limit. `name` is for the message. */
-bool check_setting(const tn_op_call *call, const char *name, const tn_dims *values, int64_t axes, int64_t least);
+bool check_axis_values(const tn_op_call *call, const char *name, const tn_dims *values, int64_t axes, int64_t least);
 bool check_window(const tn_op_call *call, const struct sliding_window *window, int64_t axes);
 /* Checks the window, and replaces the sizes after the first two with the number of places that it takes. */
 bool window_slide(const tn_op_call *call, const struct sliding_window *window, tn_dims *shape);
@@ -23,7 +23,7 @@ bool convolved_shape(const tn_op_call *call, struct sliding_window *window, int6
 /* The number in the op's name, such as 3 for conv3d. */
 int op_axes(const tn_op_call *call);
 /* A list of one value, so many times. */
-tn_dims repeated(int64_t value, int64_t count);
+tn_dims dims_repeated(int64_t value, int64_t count);
 /* The sizes after the first two. */
 tn_dims spatial_sizes(tn_dims shape);
 
@@ -40,7 +40,7 @@ bool batch_of(const tn_op_call *call, int axes, struct batch *batch);
 tn_tensor *batch_enter(const struct batch *batch, tn_tensor *tensor);
 tn_tensor *batch_leave(const struct batch *batch, tn_tensor *tensor);
 /* Gives the window of a sequence, and the shape of its result, their one row. Others stay as they are. */
-void add_row(struct sliding_window *window, tn_dims *result);
+void window_add_row(struct sliding_window *window, tn_dims *result);
 
 /* Whether a primitive can take a batch of this shape. */
 bool check_batch(const tn_op_call *call, tn_dims shape);
