@@ -86,7 +86,7 @@ static __global__ void __launch_bounds__(max_block_threads)
     int64_t channel = c.group_outputs.divide(tap.image) * c.group_inputs.divisor + tap.channel;
     C sum = 0;
     for (int64_t pixel = groups.lane(); live && pixel < pixels; pixel += groups.lanes) {
-        Place at = {pixel, tap.image, 0, 0};
+        Place at = {pixel, tap.image, 0, 0, 0};
         at.column = c.output.columns.peel(at.image);
         at.row = c.output.rows.peel(at.image);
         at.slice = c.output.slices.peel(at.image);

@@ -49,7 +49,7 @@ static DEVICE void copy_window(Patches &patches, const T *input, const Shallow &
             Place tap = s.weight.place(first + i);
             int64_t row = s.window.down.input(at.row, tap.row), column = s.window.across.input(at.column, tap.column);
             bool inside = pixel < s.pixels && s.input.contains(row, column);
-            values[i] = inside ? input[s.input.offset({at.image, tap.channel, row, column})] : T{};
+            values[i] = inside ? input[s.input.offset({at.image, tap.channel, row, column, 0})] : T{};
         }
 #pragma unroll
         for (int i = 0; i < together; i++)

@@ -8,7 +8,7 @@ namespace tensor_cuda {
 
 /* Strides or coordinates. For a weight, `image` is the output channel. Only a volume has more than one slice. */
 struct Place {
-    int64_t image, channel, row, column, slice = 0;
+    int64_t image, channel, row, column, slice;
 };
 
 /* A dense array. The strides follow from the layout, since those given for sizes of 1 mean nothing. */
@@ -54,7 +54,7 @@ inline Images images_of(const tn_array *array, bool channels_last) {
     images.slices = divider(slices);
     images.rows = divider(rows);
     images.columns = divider(columns);
-    images.strides = channels_last ? Place{channels * area, 1, columns * channels, channels}
+    images.strides = channels_last ? Place{channels * area, 1, columns * channels, channels, 0}
                                    : Place{channels * slices * area, slices * area, columns, 1, area};
     images.channels_last = channels_last;
     return images;
@@ -81,14 +81,19 @@ struct Window {
     Slide deep, down, across;
 };
 
-/* `geometry` points to the stride, padding and dilation among a call's arguments. */
+/* `geometry` points to the stride, padding and dilation among a call's arguments. A negative axis is one that the
+   weight lacks. */
+inline Slide slide_of(const tn_array *weight, const tn_kernel_arg *geometry, int axis) {
+    if (axis < 0)
+        return {1, 0, 1, divider(1)};
+    return {weight->shape[2 + axis], geometry[1].dims->at[axis], geometry[2].dims->at[axis],
+            divider(geometry[0].dims->at[axis])};
+}
+
 inline Window window_of(const tn_array *weight, const tn_kernel_arg *geometry) {
-    int axes = weight->ndim - 2;
-    auto slide = [&](int axis) {
-        return Slide{weight->shape[2 + axis], geometry[1].dims->at[axis], geometry[2].dims->at[axis],
-                     divider(geometry[0].dims->at[axis])};
-    };
-    return {axes == 3 ? slide(0) : Slide{1, 0, 1, divider(1)}, slide(axes - 2), slide(axes - 1)};
+    int last = weight->ndim - 3;
+    return {slide_of(weight, geometry, last - 2), slide_of(weight, geometry, last - 1),
+            slide_of(weight, geometry, last)};
 }
 
 } // namespace tensor_cuda
