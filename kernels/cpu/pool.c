@@ -30,7 +30,7 @@ typedef struct pool_job {
     _Atomic(const int64_t *) bad_index;
 } pool_job;
 
-static void pool_row(const pool_job *job, pool_maxima *part, int64_t image, int64_t z, int64_t y) {
+static void pool_row(const pool_job *job, pool_maxima part, int64_t image, int64_t z, int64_t y) {
     const pool_geometry *geometry = &job->geometry;
     const window_axis *axes = geometry->axes;
     int64_t size = element_size(job->output.dtype), columns = axes[WINDOW_X].places;
@@ -39,19 +39,19 @@ static void pool_row(const pool_job *job, pool_maxima *part, int64_t image, int6
     int64_t corner = (slices.first * axes[WINDOW_Y].size + rows.first) * axes[WINDOW_X].size;
     int64_t pixel = image * geometry->output_plane + (z * axes[WINDOW_Y].places + y) * columns;
     pool_window windows[WINDOW_BATCH];
-    part->image = (const char *)job->input.data + image * geometry->input_plane * geometry->channels * size;
-    part->windows = windows;
-    part->slices = slices.count;
-    part->rows = rows.count;
+    part.image = (const char *)job->input.data + image * geometry->input_plane * geometry->channels * size;
+    part.windows = windows;
+    part.slices = slices.count;
+    part.rows = rows.count;
     for (int64_t x = 0; x < columns; x += WINDOW_BATCH) {
-        part->count = smaller(WINDOW_BATCH, columns - x);
-        part->out = (char *)job->output.data + (pixel + x) * geometry->channels * size;
-        part->indices = job->indices + (pixel + x) * geometry->channels;
-        for (int64_t i = 0; i < part->count; i++) {
+        part.count = smaller(WINDOW_BATCH, columns - x);
+        part.out = (char *)job->output.data + (pixel + x) * geometry->channels * size;
+        part.indices = job->indices + (pixel + x) * geometry->channels;
+        for (int64_t i = 0; i < part.count; i++) {
             window_span taps = window_taps_from(axes, WINDOW_X, x + i, end);
             windows[i] = (pool_window){corner + taps.first, taps.count};
         }
-        pool_loops_for(job->output.dtype)->maxima(part);
+        pool_loops_for(job->output.dtype)->maxima(&part);
     }
 }
 
@@ -71,7 +71,7 @@ static void pool_items(int64_t begin, int64_t end, void *data) {
             part.output_plane = geometry->output_plane;
         }
         for (int64_t height = row % y->places; height < y->places && row < end; height++, row++)
-            pool_row(job, &part, image, depth, height);
+            pool_row(job, part, image, depth, height);
     }
 }
 

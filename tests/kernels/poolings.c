@@ -10,6 +10,7 @@ static const pool_case cases[] = {
     {{4, {3, 19, 30, 41}}, 2, 2, 0},    /* ragged vectors of channels, and of planes */
     {{4, {2, 5, 37, 150}}, 4, 1, 2},    /* long runs of overlapping windows, and more than a batch of them */
     {{4, {2, 33, 9, 9}}, 2, 3, 1},      /* elements that no window covers */
+    {{4, {1, 5, 20, 45}}, 3, 2, 1},     /* too few planes for a bundle */
     {{5, {2, 9, 10, 11, 40}}, 4, 2, 1}, /* volumes */
 };
 
@@ -54,7 +55,7 @@ TEST_LOOP(sliding_windows_are_right, COUNT_OF(cases)) {
                    test_leaf(tn_to(tn_detach(input), tn_cpu(), _i % 2 ? TN_FLOAT64 : TN_FLOAT32, true, format)));
 }
 
-TEST_LOOP(patches_are_right, 3) {
+TEST_LOOP(patches_are_right, 4) {
     const pool_case *c = &cases[_i];
     tn_set_num_threads(3);
     tn_tensor *input = test_leaf(small_integers(c->input, TN_FLOAT32));

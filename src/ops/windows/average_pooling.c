@@ -29,21 +29,9 @@ const tn_op avg_pool3d_op = {SCHEMA("avg_pool3d" SLIDING_ARGS(3)), .compose = sl
 
 /* ---- Adaptive windows ---- */
 
-/* The strides of a channels-last result keep saying so, although it has one pixel. */
-static tn_tensor *global_average(tn_op_call *call, int axes) {
-    tn_tensor *self = tn_arg_tensor(call, 0);
-    if (axes != 2 || tn_array_memory_format(tn_arg_array(call, 0)) != TN_CHANNELS_LAST)
-        return tn_mean_dim(self, tn_dims_from((const int64_t[]){-1, -2, -3}, axes), true);
-    return tn_permute(tn_mean_dim(tn_permute(self, TN_DIMS(0, 2, 3, 1)), TN_DIMS(1, 2), true), TN_DIMS(0, 3, 1, 2));
-}
-
 static void adaptive_compose(tn_op_call *call) {
     struct pooling pooling;
-    if (!check_dtype(call, tn_arg_array(call, 0)->dtype, REALS) || !adaptive_pooling(call, 1, &pooling))
-        return;
-    if (tn_dims_equal(spatial_sizes(pooling.result), dims_repeated(1, pooling.batch.axes)))
-        tn_set_result(call, 0, global_average(call, pooling.batch.axes));
-    else
+    if (check_dtype(call, tn_arg_array(call, 0)->dtype, REALS) && adaptive_pooling(call, 1, &pooling))
         tn_set_result(call, 0, pool_averages(pooling, tn_arg_tensor(call, 0), false, TN_NONE));
 }
 
@@ -80,8 +68,8 @@ static tn_tensor *extreme_norms(const struct pooling *pooling, tn_tensor *input,
 
 static void norm_compose(tn_op_call *call) {
     int axes = op_axes(call);
-    struct sliding_window window = {tn_arg_dims(call, 2), tn_arg_dims(call, 3), dims_repeated(0, axes), dims_repeated(1, axes),
-                                    tn_arg_int(call, 4)};
+    struct sliding_window window = {tn_arg_dims(call, 2), tn_arg_dims(call, 3), dims_repeated(0, axes),
+                                    dims_repeated(1, axes), tn_arg_int(call, 4)};
     tn_dtype dtype = tn_arg_array(call, 0)->dtype;
     double p = tn_arg_float(call, 1);
     struct pooling pooling;

@@ -87,8 +87,8 @@ static bool fractional_pooling(const tn_op_call *call, struct pooling *pooling) 
         return false;
     int axes = pooling->batch.axes;
     tn_dims most = pooling->batch.shape;
-    pooling->window =
-        (struct sliding_window){tn_arg_dims(call, 1), dims_repeated(1, axes), dims_repeated(0, axes), dims_repeated(1, axes), false};
+    pooling->window = (struct sliding_window){tn_arg_dims(call, 1), dims_repeated(1, axes), dims_repeated(0, axes),
+                                              dims_repeated(1, axes), false};
     if (!pooled_shape(call, &pooling->window, &most))
         return false;
     for (int dim = 2; dim < most.count; dim++)

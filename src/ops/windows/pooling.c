@@ -119,9 +119,28 @@ static tn_dtype summing_dtype(const struct pooling *pooling, tn_dtype dtype) {
     return rows > LONGEST_SUM || columns > LONGEST_SUM ? TN_FLOAT64 : dtype;
 }
 
+/* Whether one window holds the whole input, and no padding. */
+static bool is_global(const struct pooling *pooling) {
+    const struct sliding_window *window = &pooling->window;
+    int axes = pooling->batch.axes;
+    if (window->kernel.count == 0)
+        return tn_dims_equal(spatial_sizes(pooling->result), dims_repeated(1, axes));
+    return tn_dims_equal(window->kernel, spatial_sizes(pooling->batch.shape)) &&
+           tn_dims_equal(window->padding, dims_repeated(0, axes));
+}
+
+/* The strides of a channels-last result keep saying so, although it has one pixel. */
+static tn_tensor *global_average(const struct pooling *pooling, tn_tensor *input) {
+    if (pooling->batch.axes != 2 || !is_channels_last(pooling, input))
+        return tn_mean_dim(input, tn_dims_from((const int64_t[]){-1, -2, -3}, pooling->batch.axes), true);
+    return tn_permute(tn_mean_dim(tn_permute(input, TN_DIMS(0, 2, 3, 1)), TN_DIMS(1, 2), true), TN_DIMS(0, 3, 1, 2));
+}
+
 tn_tensor *pool_averages(struct pooling pooling, tn_tensor *input, bool counts_padding, int64_t divisor) {
     const struct sliding_window *window = &pooling.window;
     tn_dtype dtype = tn_tensor_dtype(input), summing = summing_dtype(&pooling, dtype);
+    if (dtype_is_inexact(dtype) && divisor == TN_NONE && is_global(&pooling))
+        return global_average(&pooling, input);
     bool negates = divisor != TN_NONE && divisor < 0;
     window_add_row(&pooling.window, &pooling.result);
     tn_dims size = with_windows(pooling.result);

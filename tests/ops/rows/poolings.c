@@ -3,7 +3,7 @@
 
 /* The window whose size is argument `first`, with the stride after it. */
 static struct window pool_of(const struct model *model, int first, int padding, int dilation) {
-    int64_t size[3];
+    int64_t size[3] = {0};
     for (int axis = 0; axis < axes_of(model); axis++)
         size[axis] = model_item(model, first, axis, 0);
     return window_of(model, axes_of(model), size, first + 1, padding, dilation);
@@ -109,8 +109,7 @@ ROW("_max_pool", ORDERED,
      "real: <1,2,3,3> [1,2,2,4] True [] [] [] []",
      "real: <1,3,2,2>{nan,1,nan,2,-inf,-inf,-inf,-inf,1,3,3,0} [1,3,1,1] False [2,2] [2,2] [0,0] [1,1]",
      "real: <1,3,2,2>{nan,1,nan,2,-inf,-inf,-inf,-inf,1,3,3,0} [1,3,1,1] True [2,2] [2,2] [0,0] [1,1]",
-     "real: <1,1,1,4>{..} [1,1,1,2] False [1,2] [1,1] [0,0] [1,1] int64<1,1,3>{7,99,-5} -> <1,1,1,2>{3,1} "
-     "<1,1,1,2>{3,1}",
+     "<1,1,1,2>{1,4} [1,1,1,2] False [1,1] [1,1] [0,0] [1,1] int64<1,1,3>{7,9,-5} -> <1,1,1,2>{4,1} <1,1,1,2>{1,0}",
      "<1,1,4,4> [1,1,2,2] False [2,2] [2,2] [0,0] [1,1] int64<1,1,4> ! ARGUMENT `starts` takes the place of a stride",
      "<1,1,4,4> [1,1,3,2] False [2,2] [2,2] [0,0] [1,1] ! SHAPE an output of shape [1, 1, 3, 2] does not fit"},
     PAIR, .model = max_primitive);
@@ -221,7 +220,7 @@ ROW("avg_pool1d", ORDERED,
     .model = avg_pool);
 ROW("avg_pool2d", ORDERED,
     {"real: <2,3,4,4> 2", "real: <1,2,4,5> [3,2] [2,1] 1 True", "real: <2,3,3> 3 1 1 False False",
-     "real: <1,3,4> 2 [] 0 True True -3", "real: <0,2,2,2> 2",
+     "real: <1,3,4> 2 [] 0 True True -3", "real: <0,2,2,2> 2", "<2,2,2,3> [2,3]",
      "<1,2,2> 2 2 0 False True 0 ! ARGUMENT avg_pool2d: `divisor_override` must not be 0"},
     .model = avg_pool);
 ROW("avg_pool3d", ORDERED, {"<1,2,4,2,3> [3,1,2] [2,1,2] [1,0,1] True False", "real: <1,2,3,2> 2 1 0 False True 5"},

@@ -117,8 +117,7 @@ ROW("conv3d.padding", NUMBERS, {"real: <1,2,2,3> <1,1,2,1,3> None 1 'same'"}, .m
 ROW("conv_transpose1d", NUMBERS,
     {"<2,2,3> <2,1,2> <2> 2 1 1 2", "real: <1,2> <1,2,2> <2> 1 0 2 1 3",
      "<1,2> <1,1,2> None 2 0 2 ! ARGUMENT conv_transpose1d: `output_padding` [2] must be below the stride",
-     "<1,2> <1,1,2> None 1 2 ! SHAPE conv_transpose1d: an input of [1, 1, 2] with a window of [2] and padding [2] "
-     "gives",
+     "<1,2> <1,1,2> None 1 2 ! SHAPE an input of [1, 1, 2] with a window of [2] and padding [2] gives no output",
      "<2,2> <1,1,2> ! SHAPE conv_transpose1d: an input of shape [1, 2, 2] does not fit"},
     .model = conv_transpose);
 ROW("conv_transpose2d", NUMBERS,
