@@ -60,7 +60,7 @@ static inline tn_avg_pool_options tn_avg_pool_defaults(void) {
     return options;
 }
 
-/* An average of integers rounds towards zero. */
+/* An average of integers rounds towards zero. Unlike in PyTorch, a volume may need its padding to fit a window. */
 TN_API tn_tensor *tn_avg_pool1d(tn_tensor *input, int64_t kernel_size);
 TN_API tn_tensor *tn_avg_pool2d(tn_tensor *input, int64_t kernel_size);
 TN_API tn_tensor *tn_avg_pool3d(tn_tensor *input, int64_t kernel_size);

@@ -56,9 +56,13 @@ static void plan_runs(box_job *job, int64_t channels) {
     }
 }
 
+static bool is_one_row(const pool_rows *rows) {
+    return rows->slices == 1 && rows->rows == 1;
+}
+
 /* The sum of the rows, which is in `buffer` unless there is just one. */
 static const void *added_rows(const box_job *job, const pool_rows *rows, void *buffer) {
-    if (rows->slices == 1 && rows->rows == 1)
+    if (is_one_row(rows))
         return rows->first;
     pool_loops_for(job->to->dtype)->add_rows(buffer, rows);
     return buffer;
@@ -73,11 +77,14 @@ static cpu_patch bundle_rows(const void *first, int64_t length, int64_t planes, 
 static void sum_bundle(const box_job *job, float *out, pool_rows rows, int64_t planes, int64_t divisor, float *buffer) {
     float *sums = buffer + BUNDLE * rows.length, *results = sums + BUNDLE * rows.length;
     int64_t from_plane = job->from_size[WINDOW_Z] * rows.slice_stride;
-    cpu_patch from = bundle_rows(added_rows(job, &rows, buffer), rows.length, planes, 1, from_plane);
-    for (int64_t plane = 1; plane < planes && from.data == (char *)buffer; plane++) {
-        rows.first = (const float *)rows.first + from_plane;
-        added_rows(job, &rows, buffer + plane * rows.length);
-        from.row_stride = rows.length * from.column_stride;
+    cpu_patch from = bundle_rows(rows.first, rows.length, planes, 1, from_plane);
+    if (!is_one_row(&rows)) {
+        const float *first = rows.first;
+        for (int64_t plane = 0; plane < planes; plane++) {
+            rows.first = first + plane * from_plane;
+            added_rows(job, &rows, buffer + plane * rows.length);
+        }
+        from = bundle_rows(buffer, rows.length, planes, 1, rows.length);
     }
     cpu_patch to = bundle_rows(sums, rows.length, planes, BUNDLE, 1);
     cpu_active->move(&to, &from);

@@ -54,8 +54,10 @@ static bool result_shape(const tn_op_call *call, struct convolution *c) {
     c->result = c->batch.shape;
     if (c->transposed)
         return transposed_shape(call, c);
+    /* Here a tail is at most 1. An empty axis must stay so, to be refused. */
     for (int i = 0; i < c->batch.axes; i++)
-        c->result.at[2 + i] += c->result.at[2 + i] > 0 && c->result.at[2 + i] < INT64_MAX ? c->tail.at[i] : 0;
+        if (c->result.at[2 + i] > 0 && c->result.at[2 + i] < INT64_MAX)
+            c->result.at[2 + i] += c->tail.at[i];
     return convolved_shape(call, &c->window, c->groups, arg_shape(call, 1), &c->result);
 }
 
