@@ -41,8 +41,8 @@ TN_API tn_status tn_bernoulli_tensor_(tn_tensor *self, tn_tensor *p, tn_generato
 TN_API tn_status tn_exponential_(tn_tensor *self, double rate, tn_generator *generator);
 TN_API tn_status tn_cauchy_(tn_tensor *self, double median, double sigma, tn_generator *generator);
 TN_API tn_status tn_log_normal_(tn_tensor *self, double mean, double std, tn_generator *generator);
-/* The number of trials up to the first success, whose chance p lies strictly between 0 and 1. An integer dtype that
-   cannot hold a draw gets its largest value. */
+/* The number of trials up to the first success, whose chance p lies strictly between 0 and 1. A draw that is too
+   large for an integer dtype is clamped. */
 TN_API tn_status tn_geometric_(tn_tensor *self, double p, tn_generator *generator);
 
 /* ---- Draws whose parameters are real tensors. The gradient of those is zero. A bad parameter is an error, which on a

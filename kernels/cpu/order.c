@@ -1,11 +1,11 @@
 /* Sorting and selecting along a dimension. Threads take whole lines, or if those are few and long, share each one. */
-#include "cpu/loops.h"
+#include "cpu/few.h"
 #include "cpu/radix.h"
 #include "cpu/search.h"
 
 /* An element costs about as much as this many simple ones. */
 #define SORT_COST 16
-#define SELECT_COST 2
+#define SELECT_COST 4
 
 enum { LEAST_BLOCK = 16, MOST_BLOCK = CPU_TILE_BYTES / sizeof(int64_t) };
 
@@ -24,7 +24,7 @@ typedef struct order_job {
     int dim;
     bool descending;
     int64_t length;
-    int64_t k; /* for topk */
+    int64_t k; /* for topk, and otherwise 0 */
     order_format format;
     uint64_t *room;
     const radix_team *team;
@@ -172,10 +172,11 @@ static int64_t list_candidates(const order_job *job, const line_work *work) {
 
 /* ---- What is done with a line ---- */
 
+/* Writes as much of the sorted line as the results have room for. */
 static void sort_line(const order_job *job, const line_work *work) {
     radix_sort(&work->line, job->length, work->positions, work->spare, list_all(work->positions, job->length),
                job->team);
-    write_line(job, work, work->positions, job->length);
+    write_line(job, work, work->positions, job->k > 0 ? job->k : job->length);
 }
 
 static void find_top(const order_job *job, const line_work *work) {
@@ -246,6 +247,8 @@ static tn_kernel_result topk(const tn_kernel_call *call) {
     const tn_kernel_arg *args = call->args;
     order_job job = {
         .serve = find_top, .k = args[1].integer, .dim = (int)args[2].integer, .descending = args[3].integer};
+    if (slices_around(args[0].array, job.dim).size <= few_loops()->limit / 2)
+        job.serve = sort_line;
     return run(call, job, SELECT_COST);
 }
 

@@ -6,10 +6,10 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "cpu/few.h"
 #include "cpu/radix.h"
 
 enum {
-    FEW = 40,             /* up to this, comparing every pair is quicker than clearing tables of digits */
     IN_CACHE = 1 << 15,   /* words that fit the L2 cache twice over */
     BUCKET_AIM = 1 << 12, /* the size of bucket that a split aims at */
     SPLIT_BITS = 10,
@@ -34,20 +34,6 @@ static key_range read_keys(const order_line *source, const uint64_t *positions, 
         range = widen_range(range, keys[i]);
     }
     return range;
-}
-
-/* Sorts at most FEW items by their keys, with no branch that depends on them. */
-static void sort_few(uint64_t *items, const uint64_t *keys, int64_t count) {
-    uint64_t sorted[FEW];
-    for (int64_t i = 0; i < count; i++) {
-        int64_t rank = 0;
-        for (int64_t j = 0; j < i; j++)
-            rank += keys[j] <= keys[i];
-        for (int64_t j = i + 1; j < count; j++)
-            rank += keys[j] < keys[i];
-        sorted[rank] = items[i];
-    }
-    memcpy(items, sorted, (size_t)count * sizeof *items);
 }
 
 /* ---- Sorting words ---- */
@@ -165,8 +151,8 @@ static void split_and_sort(word_run run, const radix_team *team) {
 static void sort_words(word_run run, const radix_team *team) {
     if (run.low == run.high)
         return;
-    if (run.count <= FEW)
-        sort_few(run.words, run.words, run.count);
+    if (run.count <= few_loops()->limit)
+        few_loops()->sort(run.words, run.words, run.count);
     else if (run.count <= IN_CACHE)
         sort_in_cache(run);
     else
@@ -204,9 +190,9 @@ static void pack_part(int64_t part, int64_t begin, int64_t end, void *data) {
 
 void radix_sort(const order_line *line, int64_t length, uint64_t *positions, uint64_t *spare, int64_t count,
                 const radix_team *team) {
-    if (count <= FEW) {
+    if (count <= few_loops()->limit) {
         read_keys(line, positions, spare, count);
-        sort_few(positions, spare, count);
+        few_loops()->sort(positions, spare, count);
         return;
     }
     int64_t parts = parts_of(team, count);
@@ -243,11 +229,15 @@ static uint64_t digit_at(const uint64_t *keys, int64_t count, uint64_t least, in
     return digit;
 }
 
-/* Each round keeps the keys that share their leading digit with the one sought, until all that are left are equal. */
+/* Each round keeps the keys that share their leading digit with the one sought, until those left are few or equal. */
 uint64_t radix_select(const order_line *line, uint64_t *positions, uint64_t *spare, int64_t count, int64_t rank,
                       uint64_t *earlier) {
     uint64_t *keys = spare;
     for (key_range range = read_keys(line, positions, keys, count); range.least < range.most;) {
+        if (count <= few_loops()->limit / 2) {
+            few_loops()->sort(positions, keys, count);
+            break;
+        }
         int bits = (int)smaller(DIGIT_BITS, order_width((uint64_t)count));
         int shift = (int)larger(order_width(range.most - range.least) - bits, 0);
         uint64_t least = range.least, wanted = digit_at(keys, count, least, shift, bits, &rank);

@@ -6,20 +6,29 @@
 
 /* ---- Searching ---- */
 
+/* Each step of a search waits for the one before, so this many searches take turns. */
+#define ABREAST 8
+
 static void search_range(int64_t begin, int64_t end, void *data) {
     const tn_kernel_call *call = data;
     const tn_array *sequence = call->args[0].array, *values = call->args[1].array, *found = &call->results[0];
     order_format format = order_format_of(values->dtype, false);
-    int64_t length = sequence->shape[sequence->ndim - 1], found_bytes = element_size(found->dtype);
+    int64_t length = sequence->shape[sequence->ndim - 1];
     int64_t row = sequence->ndim > 1 ? values->shape[values->ndim - 1] : values->numel;
     bool right = call->args[3].integer;
-    while (begin < end) {
-        int64_t first = begin / row * length, row_end = smaller(end, round_up(begin + 1, row));
-        for (; begin < row_end; begin++) {
-            uint64_t bits = order_load(values->data, begin, format.bytes);
-            order_store(found->data, begin, found_bytes,
-                        (uint64_t)order_search(sequence->data, first, length, format, bits, right));
-        }
+    for (int64_t count; begin < end; begin += count) {
+        int64_t first = begin / row * length;
+        order_search searches[ABREAST];
+        count = smaller(ABREAST, smaller(end - begin, row - begin % row));
+        for (int64_t i = 0; i < count; i++)
+            searches[i] =
+                (order_search){order_key(order_load(values->data, begin + i, format.bytes), format), first, length};
+        for (int64_t most_left = length; most_left > 0; most_left /= 2)
+            for (int64_t i = 0; i < count; i++)
+                if (searches[i].left > 0)
+                    order_search_step(&searches[i], sequence->data, format, right);
+        for (int64_t i = 0; i < count; i++)
+            order_store(found->data, begin + i, element_size(found->dtype), (uint64_t)(searches[i].at - first));
     }
 }
 

@@ -20,9 +20,11 @@ static __global__ void __launch_bounds__(block_threads) search_values(EarlyStart
     int64_t index = global_thread();
     if (index >= s.count)
         return;
-    uint64_t bits = order_load(s.values, index, s.format.bytes);
-    int64_t found = order_search(s.sequence, s.row.divide(index) * s.length, s.length, s.format, bits, s.right);
-    order_store(s.found, index, s.found_bytes, static_cast<uint64_t>(found));
+    int64_t first = s.row.divide(index) * s.length;
+    order_search search = {order_key(order_load(s.values, index, s.format.bytes), s.format), first, s.length};
+    while (search.left > 0)
+        order_search_step(&search, s.sequence, s.format, s.right);
+    order_store(s.found, index, s.found_bytes, static_cast<uint64_t>(search.at - first));
 }
 
 static tn_kernel_result search(const tn_kernel_call *call) {

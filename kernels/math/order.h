@@ -61,21 +61,21 @@ FORMULA int64_t order_clamp_rank(int64_t rank, int64_t length) {
     return rank < 0 ? 0 : rank < length ? rank : length - 1;
 }
 
-/* How many of the `length` elements from number `first` on, which ascend, are below the value with these bits; or if
-   `right`, not above it. The steps are those of PyTorch's search, for which a NaN in the sequence is below everything.
- */
-FORMULA int64_t order_search(const void *sequence, int64_t first, int64_t length, order_format format, uint64_t bits,
-                             bool right) {
-    uint64_t wanted = order_key(bits, format), highest = format.infinity ? format.sign + format.infinity : UINT64_MAX;
-    int64_t found = 0;
-    while (length > 0) {
-        int64_t middle = length / 2;
-        uint64_t key = order_key(order_load(sequence, first + found + middle, format.bytes), format);
-        int64_t passes = -(int64_t)((key < wanted) | (right & (key == wanted)) | (key > highest));
-        found += (middle + 1) & passes;
-        length = (length + passes) / 2;
-    }
-    return found;
+/* A binary search for how many elements of an ascending sequence are below a key, or if `right` not above it. Its
+   answer lies among the `left` elements from number `at` on. */
+typedef struct order_search {
+    uint64_t key;
+    int64_t at, left;
+} order_search;
+
+/* Halves what is left, which is not 0. The steps are PyTorch's, for which a NaN in the sequence is below everything. */
+FORMULA void order_search_step(order_search *search, const void *sequence, order_format format, bool right) {
+    int64_t middle = search->left >> 1;
+    uint64_t key = order_key(order_load(sequence, search->at + middle, format.bytes), format);
+    uint64_t highest = format.infinity ? format.sign + format.infinity : UINT64_MAX;
+    int64_t passes = -(int64_t)((key < search->key) | (right & (key == search->key)) | (key > highest));
+    search->at += (middle + 1) & passes;
+    search->left = (search->left + passes) >> 1;
 }
 
 #endif

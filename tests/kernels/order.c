@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* Few, in the cache, split, and split among threads with a bucket that is split again. */
-static const int64_t lengths[] = {40, 41, 3000, 40000, 150001};
+static const int64_t lengths[] = {13, 32, 64, 65, 3000, 40000, 150001};
 
 enum spread { WIDE, CLUSTERED, REPEATING, SPREADS };
 
@@ -16,7 +16,7 @@ static tn_tensor *line_of(int64_t length, enum spread spread, tn_dtype dtype) {
     x = spread == WIDE ? tn_mul(x, tn_float(dtype == TN_INT64 ? 1e17 : 20))
                        : tn_add(tn_mul(x, tn_float(1e-5)), tn_int(1));
     double *values = tn_data_ptr(x);
-    for (int64_t i = 5; i < length && dtype >= TN_FLOAT16; i += length / 6)
+    for (int64_t i = 5; i < length && dtype >= TN_FLOAT16; i += length / 6 + 1)
         values[i] = i % 2 ? NAN : -INFINITY;
     return tn_to_dtype(x, dtype);
 }

@@ -150,7 +150,8 @@ tn_status tn_unique_with(tn_tensor *self, int64_t dim, tn_tensor **values, tn_te
 }
 
 static void unique_consecutive_compose(tn_op_call *call) {
-    if (tn_arg_int(call, 3) == TN_NONE)
+    int64_t dim = tn_arg_int(call, 3);
+    if (dim == TN_NONE || (dim == 0 && tn_arg_array(call, 0)->ndim == 1))
         unique_elements(call, false, tn_arg_int(call, 1), tn_arg_int(call, 2));
     else
         unique_slices(call, 3, false);

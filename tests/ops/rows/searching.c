@@ -21,7 +21,8 @@ ROW("unique_dim", BOOL | ORDERED,
     .results = {SAME, INDEX, INDEX}, .flags = READS_VALUES);
 ROW("unique_consecutive", BOOL | ORDERED,
     {"<2,3>{1,1,0,0,0,1} True True -> <3>{1,0,1} int64<2,3>{0,0,1,1,1,2} int64<3>{2,3,1}",
-     "<2,3>{1,1,1,0,0,1} True True 1 -> <2,2>{1,1,0,1} int64<3>{0,0,1} int64<2>{2,1}", "<2,3>"},
+     "<2,3>{1,1,1,0,0,1} True True 1 -> <2,2>{1,1,0,1} int64<3>{0,0,1} int64<2>{2,1}", "<2,3>",
+ "<3>{1,1,0} False False 0 -> <2>{1,0} " NOTHING " " NOTHING},
     .results = {SAME, INDEX, INDEX}, .flags = READS_VALUES);
 ROW("unique_dim_consecutive", BOOL | ORDERED,
     {"<4,2>{1,0,1,0,1,1,1,0} 0 -> <3,2>{1,0,1,1,1,0} int64<4>{0,0,1,2} int64<3>{2,1,1}", "<3,2> 1"},
