@@ -170,7 +170,7 @@ static tn_list *edges_by_count(tn_op_call *call, tn_tensor *points, tn_dims bins
         tn_call_fail(call, TN_ERROR_ARGUMENT, "`bins` must hold 1 or %lld counts, but is %s", (long long)axes,
                      tn_dims_text(bins).text);
     else if (!arg_is_none(call, 2) && given.count != 2 * axes)
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "`range` must hold %lld numbers, but has %lld", (long long)(2 * axes),
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "`range` must hold %lld numbers, but has %lld", 2 * (long long)axes,
                      (long long)given.count);
     tn_list *edges = tn_list_new();
     for (int64_t axis = 0; axis < axes && check_bin_count(call, bins.at[bins.count == 1 ? 0 : axis]); axis++) {
