@@ -1,9 +1,9 @@
 /* Random numbers, from counter-based Philox generators.
 
-   A generator serves every device, and a seed gives the same integers on each and for any number of threads. Those that
-   come from logarithms (geometric, Poisson, multinomial without replacement) can differ where the last bit of a double
-   decides. They are not the numbers that PyTorch draws. A NULL generator means the default one, whose seed starts as 0.
-   Threads may share a generator. */
+   A generator serves every device, and a seed gives the same integers on each and for any number of threads. They are
+   not the numbers that PyTorch draws. Geometric and Poisson draws, and multinomial ones without replacement, pass
+   through a float64 logarithm, so devices can disagree in the rare case that its last bit decides. A NULL generator
+   means the default one, whose seed starts as 0. Threads may share a generator. */
 #ifndef TENSOR_RANDOM_H
 #define TENSOR_RANDOM_H
 

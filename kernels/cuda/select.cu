@@ -128,7 +128,7 @@ static __global__ void __launch_bounds__(block_threads)
     settle_digit(job, line, bits);
 }
 
-/* Candidates arrive in any order, which the sort then makes no matter. */
+/* Candidates arrive in any order. They are distinct, so the sort gives the same result for each. */
 template <class Entry>
 static __global__ void __launch_bounds__(block_threads) collect(EarlyStart start, const Narrowing<Entry> job) {
     await_predecessor(start);

@@ -5,8 +5,7 @@
 
 ROW("_unique2", BOOL | ORDERED,
     {"<2,3>{1,0,1,1,0,1} True True True -> <2>{0,1} int64<2,3>{1,0,1,1,0,1} int64<2>{2,4}",
-     "ordered: <5>{7,3,7,9,3} -> <3>{3,7,9} int64<0>"  int64<0>",
-     "<>{1} True True True -> <1>{1} int64<>{0} int64<1>{1}",
+     "ordered: <5>{7,3,7,9,3} -> <3>{3,7,9} int64<0> int64<0>", "<>{1} True True True -> <1>{1} int64<>{0} int64<1>{1}",
      "real: <5>{nan,0,nan,-0,-2} False True True -> <4>{-2,0,nan,nan} int64<5>{2,1,3,1,0} int64<4>{1,2,1,1}",
      "<0,2> True True True -> <0> int64<0,2> int64<0>", "<2,3>"},
     .results = {SAME, INDEX, INDEX}, .flags = READS_VALUES);
@@ -15,12 +14,12 @@ ROW("_unique", BOOL | ORDERED, {"<3>{1,0,1} True True -> <2>{0,1} int64<3>{1,0,1
 ROW("unique_dim", BOOL | ORDERED,
     {"<4,3>{1,0,1,0,1,1,1,0,0,1,0,1} 0 -> <3,3>{0,1,1,1,0,0,1,0,1} int64<4>{2,0,1,2} int64<3>{1,1,2}",
      "ordered: <2,3,1>{5,2,5,1,9,1} -2 -> <2,2,1>{2,5,9,1} int64<3>{1,0,1} int64<2>{1,2}",
-     "<0,3> 0 -> <0,3> int64<0>"  int64<0>", "<3,2> 0", "<0,3> 1 ! SHAPE unique_dim: the slices along dimension 1"},
+     "<0,3> 0 -> <0,3> int64<0> int64<0>", "<3,2> 0", "<0,3> 1 ! SHAPE unique_dim: the slices along dimension 1"},
     .results = {SAME, INDEX, INDEX}, .flags = READS_VALUES);
 ROW("unique_consecutive", BOOL | ORDERED,
     {"<2,3>{1,1,0,0,0,1} True True -> <3>{1,0,1} int64<2,3>{0,0,1,1,1,2} int64<3>{2,3,1}",
      "<2,3>{1,1,1,0,0,1} True True 1 -> <2,2>{1,1,0,1} int64<3>{0,0,1} int64<2>{2,1}", "<2,3>",
-     "<3>{1,1,0} False False 0 -> <2>{1,0} int64<0>"  int64<0>"},
+     "<3>{1,1,0} False False 0 -> <2>{1,0} int64<0> int64<0>"},
     .results = {SAME, INDEX, INDEX}, .flags = READS_VALUES);
 ROW("unique_dim_consecutive", BOOL | ORDERED,
     {"<4,2>{1,0,1,0,1,1,1,0} 0 -> <3,2>{1,0,1,1,1,0} int64<4>{0,0,1,2} int64<3>{2,1,1}", "<3,2> 1"},

@@ -83,10 +83,10 @@ static void topk(const struct model *model) {
                                        .results = BOTH});
 }
 
-
 ROW("sort", BOOL | ORDERED,
-    {"<2,5>", "<3,4,2> 1 True", "<> 0", "<0,3> 0", "<2,6>{1,0,1,1,0} 1 True", "const <67>", "real: <2,7>{1,nan,-inf,0,inf,-nan,-0,2,1}",
-     "real: <2,7>{1,nan,-inf,0,inf,-nan,-0,2,1} 1 True", "<2,3> 2 ! INDEX sort: dimension 2 is out of range"},
+    {"<2,5>", "<3,4,2> 1 True", "<> 0", "<0,3> 0", "<2,6>{1,0,1,1,0} 1 True", "const <67>",
+     "real: <2,7>{1,nan,-inf,0,inf,-nan,-0,2,1}", "real: <2,7>{1,nan,-inf,0,inf,-nan,-0,2,1} 1 True",
+     "<2,3> 2 ! INDEX sort: dimension 2 is out of range"},
     .results = {SAME, INDEX}, .model = sort);
 ROW("sort.stable", BOOL | ORDERED, {"<2,5> None", "<4,2> True 0 True"}, .results = {SAME, INDEX}, .model = sort_stable);
 ROW("argsort", BOOL | ORDERED, {"<2,5>", "<4,2> 0 True"}, .results = {INDEX}, .model = argsort);
@@ -94,7 +94,8 @@ ROW("argsort.stable", BOOL | ORDERED, {"<2,5> True", "<4,2> False 0 True"}, .res
     .model = argsort_stable);
 ROW("msort", BOOL | ORDERED, {"<4,2>", "<>"}, .model = msort);
 ROW("topk", ORDERED,
-    {"<2,5> 2", "<3,4,2> 4 1 False", "<> 1", "<2,3> 0", "const <200> 2", "real: <2,7>{1,nan,-inf,0,inf,-nan,-0,2,1} 4", "real: <2,7>{1,nan,-inf,0,inf,-nan,-0,2,1} 6 1 False",
+    {"<2,5> 2", "<3,4,2> 4 1 False", "<> 1", "<2,3> 0", "const <200> 2", "real: <2,7>{1,nan,-inf,0,inf,-nan,-0,2,1} 4",
+     "real: <2,7>{1,nan,-inf,0,inf,-nan,-0,2,1} 6 1 False",
      "<2,3> 4 ! ARGUMENT topk: cannot take 4 elements from dimension 1 of shape [2, 3]"},
     .results = {SAME, INDEX}, .model = topk);
 
@@ -154,7 +155,8 @@ static void nanmedian(const struct model *model) {
 }
 
 #define ALONG_ONE                                                                                                      \
-    "<2,5> 1", "<4,3> 0 True", "<> 0", "<0,3> 1", "real: <3,4>{3,nan,1,nan,nan,nan,nan,nan,2,2,2,inf} 1", "<0,3> 0 ! SHAPE dimension 0 of shape [0, 3] is empty"
+    "<2,5> 1", "<4,3> 0 True", "<> 0", "<0,3> 1", "real: <3,4>{3,nan,1,nan,nan,nan,nan,nan,2,2,2,inf} 1",              \
+        "<0,3> 0 ! SHAPE dimension 0 of shape [0, 3] is empty"
 
 ROW("_position_of_rank", BOOL | ORDERED,
     {"<4,3>{1,1,0,0,1} int64<4,1>{0,2,-7,9} 1 -> int64<4,1>{2,2,1,2}", "<5,2> int64<1,2>{3,1} 0",
@@ -168,9 +170,11 @@ ROW("median.dim", ORDERED, {ALONG_ONE}, .results = {SAME, INDEX}, .model = media
 ROW("nanmedian.dim", ORDERED, {ALONG_ONE}, .results = {SAME, INDEX}, .model = nanmedian_dim);
 ROW("mode", BOOL | ORDERED, {ALONG_ONE, "<2,7>{1,2,1,2,3,0,3,3}"}, .results = {SAME, INDEX}, .model = mode);
 ROW("median", ORDERED,
-    {"<2,3>", "<>", "real: <3,4>{3,nan,1,nan,nan,nan,nan,nan,2,2,2,inf}", "real: <0> -> <>{nan}", "integer: <0> ! SHAPE median: the median of nothing is NaN"},
+    {"<2,3>", "<>", "real: <3,4>{3,nan,1,nan,nan,nan,nan,nan,2,2,2,inf}", "real: <0> -> <>{nan}",
+     "integer: <0> ! SHAPE median: the median of nothing is NaN"},
     .model = median);
-ROW("nanmedian", ORDERED, {"<2,3>", "<>", "real: <3,4>{3,nan,1,nan,nan,nan,nan,nan,2,2,2,inf}", "real: <2>{nan}"}, .model = nanmedian);
+ROW("nanmedian", ORDERED, {"<2,3>", "<>", "real: <3,4>{3,nan,1,nan,nan,nan,nan,nan,2,2,2,inf}", "real: <2>{nan}"},
+    .model = nanmedian);
 
 /* ---- Quantiles ---- */
 
