@@ -39,7 +39,7 @@ typedef struct reduction {
     tn_dtype input_dtype, result_dtype;
     int64_t *positions; /* NULL unless they are wanted */
     dimensions kept, reduced;
-    bool along_rows, in_place;
+    bool along_rows, in_place, adds_floats;
     cpu_tile *partials; /* [groups, parts], where threads share the steps of each group */
     int64_t parts;
 } reduction;
@@ -98,8 +98,10 @@ static void plan_pieces(reduction *job) {
     dimensions *inner = job->along_rows ? &job->reduced : &job->kept;
     dimensions *outer = job->along_rows ? &job->kept : &job->reduced;
     int64_t capacity = job->loops->tile;
+    job->adds_floats = job->op->add_floats && job->input_dtype == TN_FLOAT32 && inner->strides[0][0] == sizeof(float);
     job->in_place =
         !job->op->make_terms && job->input_dtype == job->loops->dtype && inner->strides[0][0] == job->loops->size;
+    job->in_place |= job->adds_floats;
     cut(inner, job->in_place && job->along_rows ? 4 * capacity : capacity);
     cut(outer, job->in_place && !job->along_rows ? STEP_ROWS : larger(1, capacity / inner->piece));
 }
@@ -130,6 +132,10 @@ static void fold_steps(const reduction *job, piece group, int64_t begin, int64_t
                            job->input_dtype};
         if (job->along_rows)
             patch = patch_transposed(patch);
+        if (job->adds_floats) {
+            job->op->add_floats(totals, &patch, job->op->centres ? centres.doubles : NULL, job->along_rows);
+            continue;
+        }
         if (!job->in_place) {
             job->loops->load(&buffer, &patch);
             patch = (cpu_patch){buffer.bytes, patch.columns, patch.rows, size, patch.columns * size, job->loops->dtype};

@@ -6,6 +6,8 @@
 
 /* Turns a patch with no gaps into terms, in place. There is a centre for each of its rows, or else for each column. */
 typedef void (*cpu_term_maker)(const cpu_patch *patch, const void *centres, bool along_rows, double parameter);
+/* Adds the terms of float32 rows to totals that are doubles, with no copy. The centres may be NULL, for zeros. */
+typedef void (*cpu_float_adder)(double *totals, const cpu_patch *patch, const double *centres, bool along_rows);
 /* Turns totals into results, in place. There is a centre for each. */
 typedef void (*cpu_finisher)(void *totals, const void *centres, int64_t count, double parameter);
 
@@ -14,7 +16,8 @@ typedef struct cpu_reduction {
     const cpu_loops *loops;
     const cpu_fold_loops *fold;
     cpu_term_maker make_terms;
-    bool averages; /* divides by the number of terms, before `finish` */
+    cpu_float_adder add_floats; /* does the work of those two where it can */
+    bool averages;              /* divides by the number of terms, before `finish` */
     cpu_finisher finish;
     const void *centres; /* one for each result, in their order; it may be the result's own memory */
     double parameter;

@@ -23,6 +23,7 @@ static cpu_reduction sum_of(const cpu_loops *loops, cpu_statistic statistic, con
 static bool find_means(const tn_kernel_call *call, const tn_array *means) {
     cpu_reduction rough = reduction_by(cpu_active->doubles, CPU_FOLD_SUM);
     cpu_reduction better = sum_of(cpu_active->doubles, cpu_statistics()->better_mean, means->data, 0);
+    rough.add_floats = cpu_statistics()->add_floats;
     rough.averages = better.averages = true;
     return reduce_into(call, means, rough) &&
            (call->args[0].array->dtype != TN_FLOAT64 || reduce_into(call, means, better));
@@ -40,12 +41,14 @@ static tn_kernel_result moments(const tn_kernel_call *call) {
         cpu_copy(&call->results[1], &means);
     cpu_statistic spread = call->args[4].integer ? cpu_statistics()->deviation : cpu_statistics()->variance;
     cpu_reduction op = sum_of(cpu_active->doubles, spread, means.data, call->args[3].real);
+    op.add_floats = cpu_statistics()->add_squared_floats;
     return reduce_into(call, &call->results[0], op) ? TN_KERNEL_DONE : TN_KERNEL_FAILED;
 }
 
 static tn_kernel_result vector_norm(const tn_kernel_call *call) {
     double p = call->args[3].real;
     cpu_reduction op = sum_of(cpu_active->doubles, cpu_statistics()->norm, NULL, p);
+    op.add_floats = p == 2 ? cpu_statistics()->add_squared_floats : NULL;
     if (isinf(p))
         op.fold = &op.loops->folds[p > 0 ? CPU_FOLD_MAX : CPU_FOLD_MIN];
     return reduce_into(call, &call->results[0], op) ? TN_KERNEL_DONE : TN_KERNEL_FAILED;

@@ -32,6 +32,7 @@ TEST_LOOP(statistics_are_right_in_any_layout, COUNT_OF(shapes)) {
     tn_set_num_threads(3);
     tn_tensor *x = test_uniform(TN_FLOAT32, tn_dims_from(shapes[_i], 3), -3, 9);
     expect_statistics(x, 4e-7);
+    expect_statistics(tn_slice(x, 1, 0, TN_NONE, 2), 4e-7);
     expect_statistics(tn_transpose(tn_contiguous(tn_transpose(tn_to_dtype(x, TN_FLOAT64), 0, 2)), 0, 2), 1e-13);
 }
 

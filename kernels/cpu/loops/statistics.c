@@ -59,6 +59,59 @@ FINISHER(finish_deviations, double, sqrt(total / parameter))
 FINISHER(finish_logsumexps, double, centre + cpu_log(total))
 FINISHER(finish_float_logsumexps, float, centre + cpu_logf(total))
 
+/* ---- Sums of float32 in double precision ---- */
+
+enum { DOUBLE_LANES = VECTOR_BYTES / sizeof(double) };
+
+/* Four vectors of partial totals hide the latency of an addition. */
+static ALWAYS_INLINE double sum_floats(bool squared, const float *x, int64_t count, double centre) {
+    typedef double double_vector __attribute__((vector_size(VECTOR_BYTES)));
+    double_vector sums[4] = {{0}};
+    int64_t i = 0;
+    for (; i + 2 * FLOAT_LANES <= count; i += 2 * FLOAT_LANES) {
+        prefetch_ahead(x + i, 2 * VECTOR_BYTES, CPU_TILE_BYTES);
+        UNROLLED for (int64_t part = 0; part < 4; part++) {
+            double_vector terms;
+            UNROLLED for (int64_t lane = 0; lane < DOUBLE_LANES; lane++) terms[lane] =
+                x[i + part * DOUBLE_LANES + lane];
+            terms -= centre;
+            sums[part] += squared ? terms * terms : terms;
+        }
+    }
+    double total = 0;
+    if (i > 0) {
+        double_vector all = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        UNROLLED for (int64_t lane = 0; lane < DOUBLE_LANES; lane++) total += all[lane];
+    }
+    for (; i < count; i++)
+        total += squared ? squared_offset(x[i], centre) : offset(x[i], centre);
+    return total;
+}
+
+static ALWAYS_INLINE void add_floats_as(bool squared, double *totals, const cpu_patch *patch, const double *centres,
+                                        bool along_rows) {
+    for (int64_t r = 0, columns = patch->columns; r < patch->rows; r++) {
+        const float *x = (const float *)(patch->data + r * patch->row_stride);
+        if (along_rows) {
+            totals[r] += sum_floats(squared, x, columns, centres ? centres[r] : 0);
+            continue;
+        }
+        prefetch_ahead(x, columns * (int64_t)sizeof *x, larger(2 * patch->row_stride, CPU_TILE_BYTES));
+        VECTOR_LOOP for (int64_t j = 0; j < columns; j++) {
+            double term = offset(x[j], centres ? centres[j] : 0);
+            totals[j] += squared ? term * term : term;
+        }
+    }
+}
+
+static void add_floats(double *totals, const cpu_patch *patch, const double *centres, bool along_rows) {
+    add_floats_as(false, totals, patch, centres, along_rows);
+}
+
+static void add_squared_floats(double *totals, const cpu_patch *patch, const double *centres, bool along_rows) {
+    add_floats_as(true, totals, patch, centres, along_rows);
+}
+
 /* ---- Norms and distances ---- */
 
 /* Calls function(kind, ...) with the kind of `p` as a constant. The two extremes have the same terms and results. */
@@ -151,6 +204,8 @@ const cpu_statistics_loops ISA(cpu_statistics) = {
     .norm = {powers, roots},
     .logsumexp = {shares, finish_logsumexps},
     .float_logsumexp = {float_shares, finish_float_logsumexps},
+    .add_floats = add_floats,
+    .add_squared_floats = add_squared_floats,
     .add_distance_terms = add_distance_terms,
     .add_gradient_terms = add_gradient_terms,
 };
