@@ -23,7 +23,8 @@ TN_API tn_status tn_std_mean(tn_tensor *self, tn_dims dims, double correction, b
 
 /* The covariances between the rows of a matrix, whose columns are observations; for one row or a vector, its variance.
    Integers give float32. Each observation counts `fweights` times, an integer, and has the importance `aweights`, a
-   real. Either may be NULL. Weights that are negative or sum to 0 give NaN, where PyTorch gives an error. */
+   real. Either may be NULL. Weights that are negative or sum to 0 are an error, which a GPU reports at the next wait.
+ */
 TN_API tn_tensor *tn_cov(tn_tensor *self);
 TN_API tn_tensor *tn_cov_with(tn_tensor *self, int64_t correction, tn_tensor *fweights, tn_tensor *aweights);
 /* Pearson's correlations between the same. */

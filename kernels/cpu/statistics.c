@@ -1,4 +1,4 @@
-/* Moments, norms and logsumexp, as one or more passes of reduce.c over the input; and the distances between rows. */
+/* Moments, norms, logsumexp and nansum, as passes of reduce.c over the input; and the distances between rows. */
 #include <math.h>
 #include <string.h>
 
@@ -63,6 +63,12 @@ static tn_kernel_result logsumexp(const tn_kernel_call *call) {
     bool done = reduce_into(call, result, reduction_by(loops, CPU_FOLD_MAX)) &&
                 reduce_into(call, result, sum_of(loops, shares, result->data, 0));
     return done ? TN_KERNEL_DONE : TN_KERNEL_FAILED;
+}
+
+static tn_kernel_result nansum(const tn_kernel_call *call) {
+    cpu_statistic numbers = call->dtype == TN_FLOAT64 ? cpu_statistics()->nansum : cpu_statistics()->float_nansum;
+    cpu_reduction op = sum_of(loops_for(call->dtype), numbers, NULL, 0);
+    return reduce_into(call, &call->results[0], op) ? TN_KERNEL_DONE : TN_KERNEL_FAILED;
 }
 
 /* ---- Distances. A thread takes a block of the result, and walks through its terms some steps at a time. ---- */
@@ -213,11 +219,8 @@ static tn_kernel_result cdist_backward(const tn_kernel_call *call) {
 }
 
 const cpu_kernel cpu_statistics_kernels[] = {
-    {"_moments", moments, NULL},
-    {"_vector_norm", vector_norm, NULL},
-    {"_logsumexp", logsumexp, NULL},
-    {"_row_distances", cdist, NULL},
-    {"_row_distances_backward", cdist_backward, NULL},
-    {"_pair_distances", pdist, NULL},
-    {0},
+    {"_moments", moments, NULL},      {"_vector_norm", vector_norm, NULL},
+    {"_logsumexp", logsumexp, NULL},  {"nansum", nansum, NULL},
+    {"_row_distances", cdist, NULL},  {"_row_distances_backward", cdist_backward, NULL},
+    {"_pair_distances", pdist, NULL}, {0},
 };

@@ -26,12 +26,13 @@ typedef struct cpu_statistic {
     cpu_finisher finish;
 } cpu_statistic;
 
-/* All but the one that says otherwise are for doubles. */
+/* All but those that say otherwise are for doubles. */
 typedef struct cpu_statistics_loops {
-    cpu_statistic better_mean;                      /* centre + the mean of (x - centre) */
-    cpu_statistic variance, deviation;              /* about the centre; the parameter is the divisor */
-    cpu_statistic norm;                             /* the parameter is p */
-    cpu_statistic logsumexp, float_logsumexp;       /* the centre is the maximum */
+    cpu_statistic better_mean;                /* centre + the mean of (x - centre) */
+    cpu_statistic variance, deviation;        /* about the centre; the parameter is the divisor */
+    cpu_statistic norm;                       /* the parameter is p */
+    cpu_statistic logsumexp, float_logsumexp; /* the centre is the maximum */
+    cpu_statistic nansum, float_nansum;
     cpu_float_adder add_floats, add_squared_floats; /* x - centre, and its square */
     void (*add_distance_terms)(const cpu_pairs *pairs);
     void (*add_gradient_terms)(const cpu_pairs *pairs);

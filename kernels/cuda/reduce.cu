@@ -47,12 +47,14 @@ bool consists_of_packs(const Indexer<COUNT> &loops, int64_t width) {
            moves_by_packs(loops, 1, width);
 }
 
-Packing choose_packing(const tn_array *input, const Reduction &plan, int64_t width, bool packs_results) {
+Packing choose_packing(const tn_array *input, const Reduction &plan, int64_t width, Packs allowed) {
+    if (allowed < (input->dtype == TN_FLOAT32 ? Packs::float_terms : Packs::terms))
+        return Packing::none;
     if (!tn_dtype_is_floating_point(input->dtype) || input->dtype == TN_FLOAT64 || !is_aligned(input->data, pack_bytes))
         return Packing::none;
     if (consists_of_packs(plan.reduced, width) && moves_by_packs(plan.kept, 0, width))
         return Packing::terms;
-    if (packs_results && consists_of_packs(plan.kept, width) && moves_by_packs(plan.reduced, 0, width))
+    if (allowed == Packs::results && consists_of_packs(plan.kept, width) && moves_by_packs(plan.reduced, 0, width))
         return Packing::results;
     return Packing::none;
 }
@@ -82,13 +84,13 @@ int64_t choose_splits(const Reduction &plan, int64_t threads, int64_t device_thr
 
 } // namespace
 
-Reduction plan_reduction(const tn_array *input, uint32_t dims, bool packs_results) {
+Reduction plan_reduction(const tn_array *input, uint32_t dims, Packs allowed) {
     Reduction plan = {};
     plan.input = elements_of(input);
     order_loops(input, dims, &plan);
 
     int64_t width = pack_bytes / element_bytes(input);
-    plan.packing = choose_packing(input, plan, width, packs_results);
+    plan.packing = choose_packing(input, plan, width, allowed);
     if (plan.packing == Packing::terms) {
         plan.steps /= width;
         plan.reduced.dims[0].size = divider(plan.reduced.dims[0].size.divisor / width);

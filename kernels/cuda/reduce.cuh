@@ -5,7 +5,7 @@
    grow long enough to drift, the terms are split among blocks and a second kernel combines their partial results.
    Nothing is atomic, so the bits are the same on every run.
 
-   A reduction is a struct with the types Input and Value, and these members:
+   A reduction is a struct with the types Input and Value, the constant `packs`, and these members:
      identity()                the Value of no terms
      term(input, position)     the Value of one term
      combine(a, b)             commutative and associative
@@ -117,10 +117,14 @@ static __global__ void __launch_bounds__(max_block_threads)
 
 template <class Op>
 auto reduction_kernel(const Reduction &plan) {
-    if constexpr (std::is_same_v<typename Op::Input, float>) {
+    constexpr bool narrow = std::is_same_v<typename Op::Input, float>;
+    if constexpr (narrow && Op::packs == Packs::float_terms) {
+        if (plan.packing != Packing::none)
+            return reduce_terms<Op, float, pack_width<float>, 1>;
+    } else if constexpr (narrow && Op::packs != Packs::nothing) {
         auto packed = [&](auto zero) {
             using T = decltype(zero);
-            if constexpr (Op::packs_results)
+            if constexpr (Op::packs == Packs::results)
                 if (plan.packing == Packing::results)
                     return reduce_terms<Op, T, pack_width<T>, pack_width<T>>;
             return reduce_terms<Op, T, pack_width<T>, 1>;
@@ -131,11 +135,10 @@ auto reduction_kernel(const Reduction &plan) {
     return reduce_terms<Op, typename Op::Input, 1, 1>;
 }
 
-/* Reduces `input` over the dimensions whose bits are set. Op::packs_results says whether a pack of Values is small
-   enough for a thread to hold. */
+/* Reduces `input` over the dimensions whose bits are set. */
 template <class Op>
 tn_kernel_result reduce(const tn_kernel_call *call, const Op &op, const tn_array *input, uint32_t dims) {
-    Reduction plan = plan_reduction(input, dims, Op::packs_results);
+    Reduction plan = plan_reduction(input, dims, Op::packs);
     typename Op::Value *partials = nullptr;
     if (plan.splits > 1 && !(partials = scratch<typename Op::Value>(call, plan.results * plan.splits)))
         return TN_KERNEL_FAILED;

@@ -12,6 +12,10 @@ constexpr int loads_per_round = 4;
 /* What the neighbours in a pack are: terms of one result, or one term each of several results. */
 enum class Packing : int { none, terms, results };
 
+/* What a reduction may load in packs. Each takes in the one before it, and costs more kernels. Packs of results need
+   Values small enough for a thread to hold that many. */
+enum class Packs { nothing, float_terms, terms, results };
+
 struct Reduction {
     Elements input;
     Packing packing;
@@ -25,7 +29,7 @@ struct Reduction {
 };
 
 /* Bit d of `dims` says that dimension d is reduced. There must be at least one result. */
-Reduction plan_reduction(const tn_array *input, uint32_t dims, bool packs_results);
+Reduction plan_reduction(const tn_array *input, uint32_t dims, Packs allowed);
 
 inline uint32_t bits_of(const tn_dims *dims) {
     uint32_t bits = 0;

@@ -8,7 +8,7 @@ template <class C>
 struct Extreme {
     using Input = C;
     using Value = C;
-    static constexpr bool packs_results = true;
+    static constexpr Packs packs = Packs::results;
 
     Elements result;
     bool largest;
@@ -45,7 +45,7 @@ struct PlacedExtreme {
         int64_t position;
         C value;
     };
-    static constexpr bool packs_results = false;
+    static constexpr Packs packs = Packs::terms;
 
     Extreme<C> extreme;
     int64_t *positions;

@@ -8,7 +8,7 @@ template <class C>
 struct Sum {
     using Input = C;
     using Value = C;
-    static constexpr bool packs_results = true;
+    static constexpr Packs packs = Packs::results;
 
     Elements result;
     int64_t divisor;
@@ -35,10 +35,19 @@ struct Sum {
 };
 
 template <class C>
+struct SumOfNumbers : Sum<C> {
+    static constexpr Packs packs = Packs::nothing;
+
+    DEVICE C term(C input, int64_t) const {
+        return isnan(input) ? 0 : input;
+    }
+};
+
+template <class C>
 struct ProductOfTerms {
     using Input = C;
     using Value = C;
-    static constexpr bool packs_results = false;
+    static constexpr Packs packs = Packs::nothing;
 
     Elements result;
 
@@ -79,6 +88,14 @@ static tn_kernel_result mean(const tn_kernel_call *call) {
     return sum_and_divide(call, call->results, input, bits_of(call->args[1].dims), input->numel / call->results->numel);
 }
 
+static tn_kernel_result nansum(const tn_kernel_call *call) {
+    auto run = [&](auto zero) {
+        SumOfNumbers<decltype(zero)> op = {{elements_of(call->results), 1}};
+        return reduce(call, op, call->args[0].array, bits_of(call->args[1].dims));
+    };
+    return call->dtype == TN_FLOAT64 ? run(double{}) : run(float{});
+}
+
 static tn_kernel_result product(const tn_kernel_call *call) {
     const tn_array *input = call->args[0].array;
     return with_compute(input->dtype, [&](auto zero) {
@@ -88,7 +105,8 @@ static tn_kernel_result product(const tn_kernel_call *call) {
 }
 
 tn_status register_sums() {
-    return register_kernels({{"sum.dim_IntList", sum}, {"mean.dim", mean}, {"prod.dim_int", product}});
+    return register_kernels(
+        {{"sum.dim_IntList", sum}, {"mean.dim", mean}, {"nansum", nansum}, {"prod.dim_int", product}});
 }
 
 } // namespace tensor_cuda

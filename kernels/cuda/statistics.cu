@@ -8,7 +8,7 @@
 
 namespace tensor_cuda {
 
-/* A real call, since a power inlined for every element of a pack would take long to compile. */
+/* A real call, since a power inlined at every use would take long to compile. */
 static __host__ __device__ __attribute__((noinline)) double power_of(double base, double exponent) {
     return pow(base, exponent);
 }
@@ -32,7 +32,7 @@ struct Moments {
     struct Value {
         double count, pivot, sum, squares;
     };
-    static constexpr bool packs_results = false;
+    static constexpr Packs packs = Packs::float_terms;
 
     C *spreads, *means;
     double divisor;
@@ -70,30 +70,35 @@ struct Moments {
     }
 };
 
-template <class C>
+/* The common order has kernels of its own, which load packs. */
+template <class C, bool EUCLIDEAN>
 struct Norm {
     using Input = C;
     using Value = double;
-    static constexpr bool packs_results = false;
+    static constexpr Packs packs = EUCLIDEAN ? Packs::terms : Packs::nothing;
 
     C *result;
     double p;
-    norm_kind kind;
+    norm_kind given_kind;
+
+    DEVICE norm_kind kind() const {
+        return EUCLIDEAN ? NORM_EUCLIDEAN : given_kind;
+    }
 
     DEVICE double identity() const {
-        return kind == NORM_SMALLEST ? INFINITY : 0;
+        return kind() == NORM_SMALLEST ? INFINITY : 0;
     }
 
     DEVICE double term(C input, int64_t) const {
-        return norm_term(kind, input, p);
+        return norm_term(kind(), input, p);
     }
 
     DEVICE double combine(double a, double b) const {
-        return norm_join(kind, a, b);
+        return norm_join(kind(), a, b);
     }
 
     DEVICE void finish(int64_t offset, double total) const {
-        result[offset] = static_cast<C>(norm_of_total(kind, total, p));
+        result[offset] = static_cast<C>(norm_of_total(kind(), total, p));
     }
 };
 
@@ -104,7 +109,7 @@ struct LogSumExp {
     struct Value {
         C maximum, sum;
     };
-    static constexpr bool packs_results = false;
+    static constexpr Packs packs = Packs::float_terms;
 
     C *result;
 
@@ -145,9 +150,13 @@ tn_kernel_result moments(const tn_kernel_call *call) {
 
 tn_kernel_result vector_norm(const tn_kernel_call *call) {
     double p = call->args[3].real;
-    return reduce_with(call, [&](auto *result) {
-        return Norm<std::remove_pointer_t<decltype(result)>>{result, p, norm_kind_of(p)};
-    });
+    auto run = [&](auto euclidean) {
+        return reduce_with(call, [&](auto *result) {
+            return Norm<std::remove_pointer_t<decltype(result)>, decltype(euclidean)::value>{result, p,
+                                                                                             norm_kind_of(p)};
+        });
+    };
+    return p == 2 ? run(std::true_type{}) : run(std::false_type{});
 }
 
 tn_kernel_result logsumexp(const tn_kernel_call *call) {

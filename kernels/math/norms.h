@@ -23,7 +23,8 @@ FORMULA double norm_term(norm_kind kind, double x, double p) {
 FORMULA double norm_join(norm_kind kind, double a, double b) {
     if (kind != NORM_LARGEST && kind != NORM_SMALLEST)
         return a + b;
-    return (kind == NORM_LARGEST ? a > b : a < b) | (isnan(a) != 0) ? a : b;
+    bool keeps = (kind == NORM_LARGEST ? a > b : a < b) | (isnan(a) != 0);
+    return keeps ? a : b;
 }
 
 FORMULA double norm_of_total(norm_kind kind, double total, double p) {
@@ -39,7 +40,8 @@ FORMULA double distance_slope(norm_kind kind, double difference, double distance
     if (kind == NORM_LARGEST)
         return (single ? (double)(float)size : size) == distance ? sign : 0;
     double slope = kind == NORM_EUCLIDEAN ? difference * (1 / distance) : sign * math_pow(size / distance, p - 1);
-    return (difference == 0) | (distance == 0) ? 0 : slope;
+    bool flat = (difference == 0) | (distance == 0);
+    return flat ? 0 : slope;
 }
 
 #endif

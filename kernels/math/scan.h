@@ -16,7 +16,7 @@ FORMULA tn_complex128 complex_product(tn_complex128 a, tn_complex128 b) {
 
 /* Products in which zero wins over infinities and NaN. */
 FORMULA double real_damped(double a, double b) {
-    return (a == 0) | (b == 0) ? 0 : a * b;
+    return a == 0 || b == 0 ? 0 : a * b;
 }
 
 FORMULA tn_complex128 complex_damped(tn_complex128 a, tn_complex128 b) {

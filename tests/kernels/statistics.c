@@ -23,6 +23,9 @@ static void expect_statistics(tn_tensor *x, double tolerance) {
     EXPECT_NO_PROBLEM(test_compare_values(var, tn_mean_dim(tn_mul(offsets, offsets), dims, false), tolerance));
     tn_tensor *logarithms = tn_log(tn_sum_dim(tn_exp(exact), dims, false));
     EXPECT_NO_PROBLEM(test_compare_values(tn_logsumexp(x, dims, false), logarithms, tolerance));
+    tn_tensor *holed = tn_where(tn_lt(x, tn_int(0)), tn_float(NAN), x);
+    EXPECT_NO_PROBLEM(
+        test_compare_values(tn_nansum_dim(holed, dims, false), tn_sum_dim(tn_relu(exact), dims, false), tolerance));
     for (int i = 0; i < COUNT_OF(orders); i++)
         EXPECT_NO_PROBLEM(test_compare_values(tn_linalg_vector_norm(x, orders[i], dims, false),
                                               exact_norm(exact, orders[i], 1), tolerance));

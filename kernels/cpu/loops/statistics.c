@@ -59,6 +59,21 @@ FINISHER(finish_deviations, double, sqrt(total / parameter))
 FINISHER(finish_logsumexps, double, centre + cpu_log(total))
 FINISHER(finish_float_logsumexps, float, centre + cpu_logf(total))
 
+/* ---- Leaving out NaNs ---- */
+
+#define NUMBERS_ONLY(name, scalar)                                                                                     \
+    static void name(const cpu_patch *patch, const void *centres, bool along_rows, double unused) {                    \
+        (void)centres, (void)along_rows, (void)unused;                                                                 \
+        typedef scalar value;                                                                                          \
+        value *x = (value *)patch->data;                                                                               \
+        VECTOR_LOOP for (int64_t i = 0, count = patch->rows * patch->columns; i < count; i++) {                        \
+            x[i] = isnan(x[i]) ? 0 : x[i];                                                                             \
+        }                                                                                                              \
+    }
+
+NUMBERS_ONLY(numbers, double)
+NUMBERS_ONLY(float_numbers, float)
+
 /* ---- Sums of float32 in double precision ---- */
 
 enum { DOUBLE_LANES = VECTOR_BYTES / sizeof(double) };
@@ -204,6 +219,8 @@ const cpu_statistics_loops ISA(cpu_statistics) = {
     .norm = {powers, roots},
     .logsumexp = {shares, finish_logsumexps},
     .float_logsumexp = {float_shares, finish_float_logsumexps},
+    .nansum = {numbers, NULL},
+    .float_nansum = {float_numbers, NULL},
     .add_floats = add_floats,
     .add_squared_floats = add_squared_floats,
     .add_distance_terms = add_distance_terms,

@@ -1,7 +1,6 @@
 /* The covariances and correlations of variables, each a row of observations. */
+#include "ops/random/checks.h"
 #include "ops/reduce/reduce.h"
-
-#include <math.h>
 
 static bool check_variables(const tn_op_call *call) {
     const tn_array *self = tn_arg_array(call, 0);
@@ -11,8 +10,7 @@ static bool check_variables(const tn_op_call *call) {
     return self->ndim <= 2 && check_dtype(call, self->dtype, NUMERIC);
 }
 
-/* An argument's weights in `dtype`, or NULL. A negative one becomes NaN, since an error would make a GPU's host wait.
- */
+/* An argument's weights in `dtype`, or NULL. */
 static tn_tensor *weights_of(tn_op_call *call, int arg, const char *name, enum dtype_set allowed, tn_dtype dtype) {
     const tn_array *self = tn_arg_array(call, 0), *given = tn_arg_array(call, arg);
     int64_t count = size_along(self, self->ndim - 1);
@@ -20,7 +18,7 @@ static tn_tensor *weights_of(tn_op_call *call, int arg, const char *name, enum d
         !check_shape(call, arg, name, given->ndim == 0 && count == 1 ? TN_NO_DIMS : TN_DIMS(count)))
         return NULL;
     tn_tensor *weights = tn_to_dtype(tn_arg_tensor(call, arg), dtype);
-    return tn_where(tn_lt(weights, tn_int(0)), tn_float(NAN), weights);
+    return check_values(call, tn_ge(weights, tn_int(0)), "a weight is negative or NaN") ? weights : NULL;
 }
 
 /* The first observation is taken off first, so that equal ones have no variance, whatever their mean rounds to. */
@@ -30,13 +28,15 @@ static tn_tensor *centred(tn_tensor *x, tn_tensor *shares) {
 }
 
 /* A matrix, even for one variable. `frequencies` and `importances` may be NULL. */
-static tn_tensor *covariances(tn_tensor *variables, int64_t correction, tn_tensor *frequencies,
+static tn_tensor *covariances(const tn_op_call *call, tn_tensor *variables, int64_t correction, tn_tensor *frequencies,
                               tn_tensor *importances) {
     tn_tensor *x = tn_atleast_2d(variables);
     tn_tensor *weights = frequencies && importances ? tn_mul(frequencies, importances)
                          : frequencies              ? frequencies
                                                     : importances;
     tn_tensor *total = weights ? tn_sum(weights) : tn_float((double)tn_size(x, 1));
+    if (weights && !check_values(call, tn_ne(total, tn_int(0)), "the weights sum to zero"))
+        return NULL;
     tn_tensor *shares = weights ? tn_div(weights, total) : NULL, *lost = tn_float((double)correction);
     lost = importances ? tn_mul(tn_sum(tn_mul(shares, importances)), lost) : lost;
     x = centred(x, shares);
@@ -57,7 +57,8 @@ static void cov_compose(tn_op_call *call) {
     tn_tensor *fweights = weights_of(call, 2, "`fweights`", INTEGERS, real),
               *aweights = weights_of(call, 3, "`aweights`", REALS, real);
     tn_tensor *x = tn_to_dtype(tn_arg_tensor(call, 0), compute_dtype(dtype));
-    tn_set_result(call, 0, tn_to_dtype(tn_squeeze(covariances(x, tn_arg_int(call, 1), fweights, aweights)), dtype));
+    tn_set_result(call, 0,
+                  tn_to_dtype(tn_squeeze(covariances(call, x, tn_arg_int(call, 1), fweights, aweights)), dtype));
 }
 
 const tn_op cov_op = {
@@ -83,7 +84,7 @@ static void corrcoef_compose(tn_op_call *call) {
     tn_dtype dtype = floating_dtype(tn_arg_array(call, 0)->dtype);
     if (!check_variables(call))
         return;
-    tn_tensor *c = covariances(tn_to_dtype(tn_arg_tensor(call, 0), compute_dtype(dtype)), 1, NULL, NULL);
+    tn_tensor *c = covariances(call, tn_to_dtype(tn_arg_tensor(call, 0), compute_dtype(dtype)), 1, NULL, NULL);
     tn_tensor *deviations = tn_sqrt(tn_real(tn_diagonal(c, 0, 0, 1)));
     c = tn_div(tn_div(c, tn_unsqueeze(deviations, 1)), deviations);
     c = tn_dtype_is_complex(dtype) ? tn_view_as_complex(within_one(tn_view_as_real(c))) : within_one(c);

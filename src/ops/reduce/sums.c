@@ -143,19 +143,34 @@ tn_tensor *tn_mean_with(tn_tensor *self, tn_dims dims, bool keepdim, tn_dtype dt
 
 /* ---- Without the NaNs ---- */
 
-static void nansum_compose(tn_op_call *call) {
+/* Kernels take reals in their own dtype. */
+static void nansum_shape(tn_op_call *call) {
     tn_dtype dtype = tn_arg_array(call, 0)->dtype;
-    tn_tensor *x = tn_arg_tensor(call, 0);
     if (!check_dtype(call, dtype, ORDERED))
         return;
-    x = dtype_is_inexact(dtype) ? tn_where(tn_eq(x, x), x, tn_int(0)) : x;
+    sum_shape(call);
+    if (!dtype_is_inexact(dtype))
+        tn_skip_kernels(call);
+}
+
+static void nansum_compose(tn_op_call *call) {
+    tn_tensor *x = tn_arg_tensor(call, 0);
+    x = dtype_is_inexact(tn_arg_array(call, 0)->dtype) ? tn_where(tn_isnan(x), tn_int(0), x) : x;
     FORWARD(call, sum_dim_op, TENSOR(x), tn_arg_value(call, 1), tn_arg_value(call, 2), tn_arg_value(call, 3));
+}
+
+static void nansum_derivative(tn_backward_step *step) {
+    tn_tensor *grad = keep_dims(step, tn_result_grad(step, 0), tn_saved_dims(step, 1));
+    tn_set_arg_grad(step, 0, tn_where(tn_isnan(tn_saved_arg(step, 0)), tn_int(0), grad));
 }
 
 const tn_op nansum_op = {
     SCHEMA("nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor"),
     .tags = TN_OP_REDUCTION,
+    .shape = nansum_shape,
     .compose = nansum_compose,
+    .derivative = nansum_derivative,
+    .saves = {TN_SAVE_ARG(0)},
 };
 
 tn_tensor *tn_nansum(tn_tensor *self) {
@@ -177,7 +192,7 @@ static void nanmean_compose(tn_op_call *call) {
     tn_dims dims = tn_arg_dims(call, 1);
     bool keepdim = tn_arg_int(call, 2);
     tn_tensor *x = widened(tn_to_dtype(tn_arg_tensor(call, 0), dtype)), *counted = tn_eq(x, x);
-    tn_tensor *sums = tn_sum_dim(tn_where(counted, x, tn_int(0)), dims, keepdim);
+    tn_tensor *sums = tn_nansum_dim(x, dims, keepdim);
     tn_set_result(call, 0, tn_to_dtype(tn_div(sums, tn_sum_dim(counted, dims, keepdim)), dtype));
 }
 

@@ -15,6 +15,7 @@ TEST_LOOP(statistics, COUNT_OF(shapes)) {
         EXPECT_LIKE_CPU(deviation, tn_std_dim(cpu_x, dims, false));
         EXPECT_LIKE_CPU(mean, tn_mean_dim(cpu_x, dims, false));
         EXPECT_LIKE_CPU(tn_logsumexp(x, dims, false), tn_logsumexp(cpu_x, dims, false));
+        EXPECT_LIKE_CPU(tn_norm(x), tn_norm(cpu_x));
         double p = orders[(i + _i) % COUNT_OF(orders)];
         EXPECT_LIKE_CPU(tn_linalg_vector_norm(x, p, dims, false), tn_linalg_vector_norm(cpu_x, p, dims, false));
     }

@@ -82,8 +82,8 @@ static void covariances(const struct model *model) {
 
 ROW("cov", NUMBERS,
     {"<3,4>", "<5> 0", "<0,3>", "<2,3> 2 int64<3>{1,3,2}", "real: <2,4> 1 int32<4>{2,0,1,1} +<4>", "real: <>",
-     "real: <2,0>", "real: <2>{1,2} 3 -> <>{inf}", "real: <3> 1 int64<3>{1,-1,4} -> <>{nan}",
-     "<2,2,2> ! SHAPE expected at most 2 dimensions", "<2,3> 1 int64<2> ! SHAPE expected `fweights` of shape [3]",
+     "real: <2,0>", "real: <2>{1,2} 3 -> <>{inf}", "<2,2,2> ! SHAPE expected at most 2 dimensions",
+     "<2,3> 1 int64<2> ! SHAPE expected `fweights` of shape [3]",
      "<2,3> 1 float32<3> ! DTYPE cov: cannot take float32"},
     .results = {FLOATING}, .model = covariances);
 ROW("corrcoef", NUMBERS, {"<3,6>", "<5>", "<0,3>", "real: <2,3>{1,2,4,7,7,7}"}, .results = {FLOATING},

@@ -91,3 +91,10 @@ TEST(a_running_extreme_keeps_its_gradient_apart) {
     tn_cummax(x, 0, &values, NULL);
     EXPECT_EQUAL(slope(tn_mul(values, VECTOR(1, 2, 4, 8, INFINITY, 32)), x), VECTOR(1, 6, 0, INFINITY, 0, 32));
 }
+
+TEST(bad_weights_are_refused) {
+    tn_tensor *x = VECTOR(1, 2, 4);
+    EXPECT_ERROR(tn_item(tn_cov_with(x, 1, NULL, VECTOR(1, -1, 4))), TN_ERROR_ARGUMENT, "cov: a weight is negative");
+    EXPECT_ERROR(tn_item(tn_cov_with(x, 1, VECTOR_OF(TN_INT64, 0, 1, 0), VECTOR(1, 0, 4))), TN_ERROR_ARGUMENT,
+                 "sum to zero");
+}
