@@ -7,7 +7,7 @@
 
 /* ---- In straight pieces ---- */
 
-/* The next four take integers too. */
+/* This and the next three take integers too. */
 TN_API tn_tensor *tn_relu(tn_tensor *input);
 TN_API tn_status tn_relu_(tn_tensor *input);
 /* x, kept within [0, 6], and within [min_val, max_val]. At a bound the gradient is 0, unlike in tn_clamp. */
@@ -58,6 +58,7 @@ TN_API tn_tensor *tn_gelu_with(tn_tensor *input, tn_gelu_form approximate);
 /* log(1 + exp(beta * x)) / beta, or x where beta * x is over `threshold`. The plain form has 1 and 20. */
 TN_API tn_tensor *tn_softplus(tn_tensor *input);
 TN_API tn_tensor *tn_softplus_with(tn_tensor *input, double beta, double threshold);
+/* log(sigmoid(x)), without overflow. */
 TN_API tn_tensor *tn_log_sigmoid(tn_tensor *input);
 /* x - tanh(x), and x / (1 + |x|). These take complex numbers too, and integers give float32. */
 TN_API tn_tensor *tn_tanhshrink(tn_tensor *input);

@@ -28,6 +28,7 @@ TN_API tn_tensor *tn_rsub_with(tn_tensor *self, tn_tensor *other, tn_tensor *alp
 /* True division: integers give float32. */
 TN_API tn_tensor *tn_div(tn_tensor *self, tn_tensor *other);
 TN_API tn_status tn_div_(tn_tensor *self, tn_tensor *other);
+/* Integers give integers, and cannot take a negative number as the exponent. */
 TN_API tn_tensor *tn_pow(tn_tensor *self, tn_tensor *exponent);
 TN_API tn_status tn_pow_(tn_tensor *self, tn_tensor *exponent);
 TN_API tn_tensor *tn_square(tn_tensor *self);
@@ -51,8 +52,9 @@ TN_API tn_status tn_lerp_(tn_tensor *self, tn_tensor *end, tn_tensor *weight);
 
 /* ---- Signs ---- */
 
-/* Another handle to `self`. */
+/* Another handle to `self`, which cannot be bool. */
 TN_API tn_tensor *tn_positive(tn_tensor *self);
+/* These refuse bool. The absolute value of a complex number is real. */
 TN_API tn_tensor *tn_neg(tn_tensor *self);
 TN_API tn_status tn_neg_(tn_tensor *self);
 TN_API tn_tensor *tn_abs(tn_tensor *self);
@@ -138,6 +140,7 @@ TN_API tn_tensor *tn_expm1(tn_tensor *self);
 TN_API tn_status tn_expm1_(tn_tensor *self);
 TN_API tn_tensor *tn_log1p(tn_tensor *self);
 TN_API tn_status tn_log1p_(tn_tensor *self);
+/* In base e, 2 and 10. */
 TN_API tn_tensor *tn_log(tn_tensor *self);
 TN_API tn_status tn_log_(tn_tensor *self);
 TN_API tn_tensor *tn_log2(tn_tensor *self);
@@ -150,6 +153,7 @@ TN_API tn_tensor *tn_logaddexp2(tn_tensor *self, tn_tensor *other);
 /* self * log(other), and 0 where `self` is 0 and `other` is not NaN. */
 TN_API tn_tensor *tn_xlogy(tn_tensor *self, tn_tensor *other);
 TN_API tn_status tn_xlogy_(tn_tensor *self, tn_tensor *other);
+/* 1 / (1 + exp(-self)). */
 TN_API tn_tensor *tn_sigmoid(tn_tensor *self);
 TN_API tn_status tn_sigmoid_(tn_tensor *self);
 /* log(self / (1 - self)), the inverse of tn_sigmoid. The second form clamps `self` to [eps, 1 - eps] first. */
@@ -184,11 +188,12 @@ TN_API tn_tensor *tn_acosh(tn_tensor *self);
 TN_API tn_status tn_acosh_(tn_tensor *self);
 TN_API tn_tensor *tn_atanh(tn_tensor *self);
 TN_API tn_status tn_atanh_(tn_tensor *self);
-/* The angle of the point (other, self), from -pi to pi; and its distance from the origin, for reals only. */
+/* The angle of the point (other, self), from -pi to pi; and its distance from the origin, which refuses integers. */
 TN_API tn_tensor *tn_atan2(tn_tensor *self, tn_tensor *other);
 TN_API tn_status tn_atan2_(tn_tensor *self, tn_tensor *other);
 TN_API tn_tensor *tn_hypot(tn_tensor *self, tn_tensor *other);
 TN_API tn_status tn_hypot_(tn_tensor *self, tn_tensor *other);
+/* From degrees to radians, and back. No complex numbers. */
 TN_API tn_tensor *tn_deg2rad(tn_tensor *self);
 TN_API tn_status tn_deg2rad_(tn_tensor *self);
 TN_API tn_tensor *tn_rad2deg(tn_tensor *self);

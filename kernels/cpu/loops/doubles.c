@@ -19,7 +19,6 @@
 #define math_floor floor
 #define math_fmod cpu_fmod
 #define math_log cpu_log
-#define math_log1p cpu_log1p
 #define math_logb logb
 #define math_nextafter nextafter
 #define math_pow cpu_pow

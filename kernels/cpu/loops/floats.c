@@ -19,7 +19,6 @@
 #define math_floor floorf
 #define math_fmod cpu_fmodf
 #define math_log cpu_logf
-#define math_log1p cpu_log1pf
 #define math_logb logbf
 #define math_nextafter nextafterf
 #define math_pow cpu_powf

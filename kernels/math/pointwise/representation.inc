@@ -84,7 +84,7 @@ FORMULA SCALAR NAME(next_after)(SCALAR x, SCALAR toward, SCALAR digits) {
 
 /* For a whole power. 2^power alone can overflow where the product does not, so it is applied in three parts. */
 FORMULA SCALAR NAME(ldexp)(SCALAR x, SCALAR power) {
-    SCALAR most = sizeof(SCALAR) == sizeof(float) ? 300 : 2200, bounded = NAME(clamp)(power, -most, most);
+    SCALAR most = sizeof x == 4 ? 300 : 2200, bounded = NAME(clamp)(power, -most, most);
     SCALAR third = NAME(trunc)(bounded / 3), scale = LIBRARY(exp2)(third);
     return x * scale * scale * LIBRARY(exp2)(bounded - 2 * third);
 }

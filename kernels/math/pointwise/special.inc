@@ -29,7 +29,7 @@ FORMULA SCALAR NAME(erfinv_ratio)(SCALAR w) {
 /* One step of Halley's method takes the fit on to double precision. */
 FORMULA SCALAR NAME(erfinv)(SCALAR y) {
     SCALAR size = math_abs(y), x = size * NAME(erfinv_ratio)(-math_log((1 - size) * (1 + size)));
-    if (sizeof(SCALAR) > sizeof(float)) {
+    if (sizeof x > 4) {
         SCALAR near_zero = math_erf(x) - size, near_one = (1 - size) - NAME(erfc)(x);
         SCALAR step = (size < (SCALAR)0.5 ? near_zero : near_one) * (SCALAR)0.88622692545275801365 * math_exp(x * x);
         x -= step / (1 + x * step);

@@ -220,11 +220,13 @@ static bool rounds_twice(const tn_op_call *call) {
 
 static void div_mode_compose(tn_op_call *call) {
     tn_tensor *self = tn_arg_tensor(call, 0), *other = tn_arg_tensor(call, 1);
-    if (arg_is_none(call, 2))
+    if (arg_is_none(call, 2)) {
         FORWARD(call, div_op, TENSOR(self), TENSOR(other));
-    else if (!check_dtype(call, tn_promote_args(call, 0, 2), SIGNED_ORDERED))
         return;
-    else if (arg_choice(call, 2, rounding_modes) == TN_ROUNDING_FLOOR)
+    }
+    if (!check_dtype(call, tn_promote_args(call, 0, 2), SIGNED_ORDERED))
+        return;
+    if (arg_choice(call, 2, rounding_modes) == TN_ROUNDING_FLOOR)
         FORWARD(call, floor_divide_op, TENSOR(self), TENSOR(other));
     else if (rounds_twice(call))
         FORWARD(call, trunc_op, TENSOR(tn_div(self, other)));
