@@ -23,8 +23,8 @@ TN_API tn_status tn_std_mean(tn_tensor *self, tn_dims dims, double correction, b
 
 /* The covariances between the rows of a matrix, whose columns are observations; for one row or a vector, its variance.
    Integers give float32. Each observation counts `fweights` times, an integer, and has the importance `aweights`, a
-   real. Either may be NULL. Weights that are negative or sum to 0 are an error, which a GPU reports at the next wait.
- */
+   real. Either may be NULL. Weights that are negative or sum to 0 are an error, which a GPU reports at the next
+   wait. */
 TN_API tn_tensor *tn_cov(tn_tensor *self);
 TN_API tn_tensor *tn_cov_with(tn_tensor *self, int64_t correction, tn_tensor *fweights, tn_tensor *aweights);
 /* Pearson's correlations between the same. */
@@ -62,8 +62,8 @@ TN_API tn_tensor *tn_cosine_similarity(tn_tensor *x1, tn_tensor *x2, int64_t dim
 TN_API tn_tensor *tn_cosine_similarity_with(tn_tensor *x1, tn_tensor *x2, int64_t dim, double eps);
 
 /* ---- All pairs of rows, of one real dtype, for p >= 0 ----
-   With a `p` of INFINITY, every coordinate that ties gets the whole gradient. NaNs count as in tn_linalg_vector_norm.
- */
+   With a `p` of INFINITY, every coordinate that ties gets the whole gradient. Unlike in PyTorch, NaNs count as they do
+   in tn_linalg_vector_norm. */
 
 /* How to find distances with a `p` of 2. A matrix product is faster, but loses the digits of a distance that is much
    smaller than the rows are long. */

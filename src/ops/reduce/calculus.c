@@ -168,8 +168,8 @@ tn_tensor *tn_cumulative_trapezoid_dx(tn_tensor *y, double dx, int64_t dim) {
 
 /* ---- gradient ---- */
 
-/* The slopes at the inner points: those of the parabolas through their neighbours. `widths` is one or one for each
- * step. */
+/* The slopes at the inner points: those of the parabolas through their neighbours. `widths` is a number, or has an
+   element for each step. */
 static tn_tensor *inner_slopes(tn_tensor *f, tn_tensor *widths, int64_t dim) {
     if (tn_dim(widths) == 0) {
         tn_tensor *rises = tn_sub(tn_slice(f, dim, 2, TN_NONE, 1), tn_slice(f, dim, 0, -2, 1));

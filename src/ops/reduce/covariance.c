@@ -31,9 +31,9 @@ static tn_tensor *centred(tn_tensor *x, tn_tensor *shares) {
 static tn_tensor *covariances(const tn_op_call *call, tn_tensor *variables, int64_t correction, tn_tensor *frequencies,
                               tn_tensor *importances) {
     tn_tensor *x = tn_atleast_2d(variables);
-    tn_tensor *weights = frequencies && importances ? tn_mul(frequencies, importances)
-                         : frequencies              ? frequencies
-                                                    : importances;
+    tn_tensor *weights = frequencies ? frequencies : importances;
+    if (frequencies && importances)
+        weights = tn_mul(frequencies, importances);
     tn_tensor *total = weights ? tn_sum(weights) : tn_float((double)tn_size(x, 1));
     if (weights && !check_values(call, tn_ne(total, tn_int(0)), "the weights sum to zero"))
         return NULL;
@@ -54,11 +54,11 @@ static void cov_compose(tn_op_call *call) {
     if (!check_variables(call))
         return;
     tn_dtype real = dtype_real(compute_dtype(dtype));
-    tn_tensor *fweights = weights_of(call, 2, "`fweights`", INTEGERS, real),
-              *aweights = weights_of(call, 3, "`aweights`", REALS, real);
+    tn_tensor *fweights = weights_of(call, 2, "`fweights`", INTEGERS, real);
+    tn_tensor *aweights = weights_of(call, 3, "`aweights`", REALS, real);
     tn_tensor *x = tn_to_dtype(tn_arg_tensor(call, 0), compute_dtype(dtype));
-    tn_set_result(call, 0,
-                  tn_to_dtype(tn_squeeze(covariances(call, x, tn_arg_int(call, 1), fweights, aweights)), dtype));
+    tn_tensor *matrix = covariances(call, x, tn_arg_int(call, 1), fweights, aweights);
+    tn_set_result(call, 0, tn_to_dtype(tn_squeeze(matrix), dtype));
 }
 
 const tn_op cov_op = {

@@ -125,8 +125,8 @@ static void logcumsumexp_shape(tn_op_call *call) {
 }
 
 /* dx[k] is the sum over j >= k of dy[j] * exp(x[k] - y[j]), whose exponent is split into steps that cannot overflow.
-   The weights of each j would total 1 but for the rounding of y, which is large if y is, so they are divided by that.
- */
+   The weights of each j would total 1 but for the rounding of y, which is large if y is, so they are divided by their
+   total. */
 static void logcumsumexp_derivative(tn_backward_step *step) {
     int64_t dim = tn_saved_int(step, 1);
     tn_tensor *x = widened(tn_saved_arg(step, 0)), *y = bounded(widened(tn_detach(tn_saved_result(step, 0))));

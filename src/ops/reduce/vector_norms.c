@@ -21,8 +21,7 @@ static void real_norm_shape(tn_op_call *call) {
         norm_exists(call, tn_arg_array(call, 0), &dims, tn_arg_float(call, 3));
 }
 
-/* Zeros have the subgradient 0. They are replaced before a division or a power, so that higher derivatives are finite.
- */
+/* Zeros have the subgradient 0. They are replaced before a division or a power, to keep higher derivatives finite. */
 tn_tensor *norm_slopes(tn_tensor *x, tn_tensor *norm, double p) {
     tn_tensor *zero = tn_int(0), *one = tn_int(1);
     if (p == 0)
