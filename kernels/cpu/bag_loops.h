@@ -7,7 +7,9 @@
 /* totals[j] += the sum over i of scales[i] * table[indices[i] * stride + j], leaving out the padding. */
 typedef struct cpu_row_sum {
     float *totals;
-    const float *table, *scales; /* NULL scales are 1 */
+    const void *table;
+    tn_dtype dtype;      /* of the table: float32, or a 16-bit real */
+    const float *scales; /* NULL for 1 */
     const int64_t *indices;
     int64_t count, width, stride, padding;
     int64_t readable; /* indices, those of later bags included, whose rows are worth prefetching */

@@ -39,24 +39,24 @@ static cpu_patch row_of(const bag_job *job, int64_t position, const bag_band *ba
 
 static void sum_block(const bag_job *job, const bag_band *band, int64_t begin, int64_t end, float *totals) {
     const tn_array *weight = job->weight;
-    const float *scales = job->scales ? job->scales->data : NULL;
     memset(totals, 0, (size_t)band->width * sizeof *totals);
-    if (begin < end && weight->dtype == TN_FLOAT32 && weight->strides[1] == 1) {
-        bag_loops()->add_rows(&(cpu_row_sum){totals, (const float *)weight->data + band->column,
-                                             scales ? scales + begin : NULL,
-                                             (const int64_t *)job->indices->data + begin, end - begin, band->width,
-                                             weight->strides[0], job->padding, job->indices->numel - begin});
+    if (begin == end || weight->numel == 0)
         return;
-    }
-    cpu_tile buffer;
-    for (int64_t i = begin; i < end; i++) {
-        if (index_at(job, i) == job->padding)
-            continue;
-        cpu_patch row = row_of(job, i, band);
-        cpu_active->floats->load(&buffer, &row);
-        bag_loops()->add_rows(&(cpu_row_sum){totals, buffer.floats, scales ? scales + i : NULL, (const int64_t[]){0}, 1,
-                                             band->width, 0, TN_NONE, 0});
-    }
+    /* Columns with gaps between them go one at a time. */
+    int64_t width = weight->strides[1] == 1 ? band->width : 1, step = weight->strides[1] * element_size(weight->dtype);
+    for (int64_t j = 0; j < band->width; j += width)
+        bag_loops()->add_rows(&(cpu_row_sum){
+            .totals = totals + j,
+            .table = (const char *)weight->data + (band->column + j) * step,
+            .dtype = weight->dtype,
+            .scales = job->scales ? (const float *)job->scales->data + begin : NULL,
+            .indices = (const int64_t *)job->indices->data + begin,
+            .count = end - begin,
+            .width = width,
+            .stride = weight->strides[0],
+            .padding = job->padding,
+            .readable = job->indices->numel - begin,
+        });
 }
 
 static void sum_short_bag(const bag_job *job, const bag_band *band, int64_t divisor, const cpu_patch *out) {

@@ -99,6 +99,10 @@ static tn_kernel_result check_index(const tn_kernel_call *call) {
 
 /* ---- Slices ---- */
 
+/* The chip cannot guess where the next slices start, but follows each one once it has seen this much of it. */
+#define SLICES_AHEAD 4
+#define PREFETCHED_BYTES 512
+
 typedef struct selection {
     const tn_array *self;
     void *result;
@@ -133,8 +137,11 @@ static void copy_strided_slice(const selection *job, char *to, const char *from)
 /* A constant size makes the copy of a single number one instruction. */
 static ALWAYS_INLINE void copy_slices(char *to, const char *from, int64_t stride, const int64_t *indices, int64_t count,
                                       int64_t bytes) {
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
+        if (bytes > (int64_t)sizeof(int64_t) && i + SLICES_AHEAD < count)
+            prefetch_ahead(from, smaller(bytes, PREFETCHED_BYTES), indices[i + SLICES_AHEAD] * stride);
         memcpy(to + i * bytes, from + indices[i] * stride, (size_t)bytes);
+    }
 }
 
 static void select_slices(int64_t begin, int64_t end, void *data) {

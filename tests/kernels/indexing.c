@@ -95,9 +95,9 @@ TEST_LOOP(nonzero, 4) {
 /* Bags, their length and the columns. */
 static const int64_t bags[][3] = {{90, 5, 247}, {3, 300, 37}, {4, 3, 1100}};
 
-TEST_LOOP(bags_match_a_reduction_of_their_rows, 3 * COUNT_OF(bags)) {
-    const int64_t *sizes = bags[_i / 3];
-    tn_dtype dtype = _i % 3 == 0 ? TN_FLOAT32 : _i % 3 == 1 ? TN_FLOAT16 : TN_FLOAT64;
+TEST_LOOP(bags_match_a_reduction_of_their_rows, 4 * COUNT_OF(bags)) {
+    const int64_t *sizes = bags[_i / 4];
+    tn_dtype dtype = (tn_dtype)(TN_FLOAT16 + _i % 4);
     tn_set_num_threads(3);
     tn_tensor *weight = small_integers(TN_DIMS(50, sizes[2]), dtype),
               *input = random_index(50, TN_DIMS(sizes[0], sizes[1]));
