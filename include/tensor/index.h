@@ -142,7 +142,7 @@ TN_API tn_tensor *tn_masked_fill(tn_tensor *self, tn_tensor *mask, tn_tensor *va
 TN_API tn_status tn_masked_fill_(tn_tensor *self, tn_tensor *mask, tn_tensor *value);
 /* A vector, in row-major order. It waits for the device, to learn its size. */
 TN_API tn_tensor *tn_masked_select(tn_tensor *self, tn_tensor *mask);
-/* The picked elements get the first ones of `source`, in row-major order. Too few is a TN_ERROR_INDEX. */
+/* The picked elements get the first ones of `source`, in row-major order. Too few is an error. */
 TN_API tn_tensor *tn_masked_scatter(tn_tensor *self, tn_tensor *mask, tn_tensor *source);
 TN_API tn_status tn_masked_scatter_(tn_tensor *self, tn_tensor *mask, tn_tensor *source);
 

@@ -1,5 +1,6 @@
 /* Finding, reading and writing the elements that a mask picks. */
 #include "ops/index/index.h"
+#include "ops/random/checks.h"
 
 /* ---- Finding ---- */
 
@@ -140,16 +141,6 @@ tn_tensor *tn_masked_select(tn_tensor *self, tn_tensor *mask) {
     return CALL(masked_select_op, TENSOR(self), TENSOR(mask));
 }
 
-/* A GPU reports a shortage later, as a bad index. */
-static void check_source_suffices(const tn_op_call *call, tn_tensor *mask, int64_t available) {
-    tn_tensor *count = tn_sum(mask);
-    if (tn_call_device(call).type != TN_DEVICE_CPU)
-        checked_index(count, available + 1, false, "masked_scatter");
-    else if (tn_item_int(count) > available)
-        tn_call_fail(call, TN_ERROR_INDEX, "the mask picks %lld elements, but the source has only %lld",
-                     (long long)tn_item_int(count), (long long)available);
-}
-
 /* The number of true elements is not known on the host, so what is left of the source goes to a spare element. */
 static void masked_scatter_compose(tn_op_call *call) {
     tn_dims shape;
@@ -158,7 +149,7 @@ static void masked_scatter_compose(tn_op_call *call) {
     tn_tensor *mask = flat_broadcast(tn_arg_tensor(call, 1), shape), *source = flattened(tn_arg_tensor(call, 2));
     int64_t size = tn_numel(mask), used = tn_numel(source) < size ? tn_numel(source) : size;
     if (used < size)
-        check_source_suffices(call, mask, used);
+        check_values(call, tn_le(tn_sum(mask), tn_int(used)), "the mask picks more elements than the source has");
     tn_tensor *positions = flattened(CALL(list_nonzero_op, TENSOR(mask), INT(used), INT(size)));
     tn_tensor *spare = tn_zeros(TN_DIMS(1), tn_arg_array(call, 0)->dtype, tn_call_device(call));
     tn_tensor *result = tn_cat(TN_LIST(flat_broadcast(tn_arg_tensor(call, 0), shape), spare), 0);

@@ -184,7 +184,8 @@ ROW("masked_select", ALL,
 
 ROW("masked_scatter", ALL,
     {"<2,3>{0} bool<3>{1,0,1} <5>{..} -> <2,3>{0,0,1,2,0,3}", "<2,3> bool<2,3>{1,0} <2,4>", "<3> bool<2,1>{0,1} <3>",
-     "<> bool<>{1} <>", "<2> bool<2>{0} <0>", "<3> bool<3>{1} <2> ! INDEX masked_scatter: "});
+     "<> bool<>{1} <>", "<2> bool<2>{0} <0>",
+     "<3> bool<3>{1} <2> ! ARGUMENT masked_scatter: the mask picks more elements"});
 
 ROW("_nonzero", ALL, {"<2,3>{0,1,1,0} 4 7 -> int64<2,4>{0,0,1,7,1,2,2,7}"}, .flags = CUTS_GRADIENT);
 
