@@ -63,7 +63,7 @@ struct scattering {
 };
 
 /* Whether a reduction can be done in the dtype of argument 0. */
-bool check_reduction(const tn_op_call *call, int reduction);
+bool check_scatter_reduction(const tn_op_call *call, int reduction);
 /* In `compose`: the output, if that is argument 0, and otherwise a copy of that argument. */
 tn_tensor *result_from_self(tn_op_call *call, tn_memory_format format);
 /* An argument that must be a number or a 0-d tensor, as a 0-d tensor of the dtype of argument 0, on its own device. */

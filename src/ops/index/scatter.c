@@ -4,7 +4,7 @@
 
 const char *const scatter_reductions[] = {"sum", "prod", "mean", "amax", "amin", NULL};
 
-bool check_reduction(const tn_op_call *call, int reduction) {
+bool check_scatter_reduction(const tn_op_call *call, int reduction) {
     enum dtype_set allowed = reduction == TN_SCATTER_MEAN ? NUMERIC : ANY_DTYPE;
     if (reduction == TN_SCATTER_AMAX || reduction == TN_SCATTER_AMIN)
         allowed = ORDERED;
@@ -168,7 +168,7 @@ static bool check_source(const tn_op_call *call) {
 static void scatter_with(tn_op_call *call, int reduction, bool include_self) {
     int64_t dim = check_lanes(call);
     bool is_number = tn_arg_is_number(call, 3);
-    if (dim < 0 || !check_reduction(call, reduction) || !(is_number || check_source(call)))
+    if (dim < 0 || !check_scatter_reduction(call, reduction) || !(is_number || check_source(call)))
         return;
     tn_tensor *index = at_least(tn_arg_tensor(call, 2), 1), *source;
     if (is_number)

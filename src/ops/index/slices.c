@@ -97,7 +97,7 @@ static int64_t check_source_slices(tn_op_call *call) {
 }
 
 static void write_slices(tn_op_call *call, int64_t dim, tn_tensor *source, int reduction, bool include_self) {
-    if (dim < 0 || !check_reduction(call, reduction))
+    if (dim < 0 || !check_scatter_reduction(call, reduction))
         return;
     tn_tensor *index = checked_spread(call, dim, false), *result = result_from_self(call, TN_CONTIGUOUS_FORMAT);
     scatter_into(result, (struct scattering){index, at_least(source, 1), dim, reduction, include_self});

@@ -1,60 +1,16 @@
-/* Losses. */
-#include "core/options.h"
-#include "ops/ops.h"
+/* What the losses share. */
+#include "ops/losses/losses.h"
 
-static bool check_reduction(const tn_op_call *call, int arg) {
+bool check_reduction(const tn_op_call *call, int arg) {
     int64_t reduction = tn_arg_int(call, arg);
-    if (reduction < TN_REDUCE_NONE || reduction > TN_REDUCE_SUM)
+    if (reduction == TN_REDUCE_BATCH_MEAN)
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "only kl_div takes TN_REDUCE_BATCH_MEAN");
+    else if (reduction < TN_REDUCE_NONE || reduction > TN_REDUCE_SUM)
         tn_call_fail(call, TN_ERROR_ARGUMENT, "%lld is not a tn_reduction", (long long)reduction);
     return !tn_error();
 }
 
-static tn_tensor *reduce(tn_tensor *losses, int64_t reduction) {
-    return reduction == TN_REDUCE_NONE ? losses : reduction == TN_REDUCE_MEAN ? tn_mean(losses) : tn_sum(losses);
-}
-
-/* ---- mse_loss ---- */
-
-static void mse_loss_shape(tn_op_call *call) {
-    tn_dtype dtype = define_promoted(call, 2, REALS);
-    if (check_reduction(call, 2) && tn_arg_int(call, 2) != TN_REDUCE_NONE)
-        tn_define_result(call, 0, dtype, TN_NO_DIMS, TN_CONTIGUOUS_FORMAT);
-    tn_skip_kernels(call);
-}
-
-static void mse_loss_compose(tn_op_call *call) {
-    tn_tensor *error = tn_sub(tn_arg_tensor(call, 0), tn_arg_tensor(call, 1));
-    tn_set_result(call, 0, reduce(tn_mul(error, error), tn_arg_int(call, 2)));
-}
-
-static void mse_loss_derivative(tn_backward_step *step) {
-    tn_tensor *error = tn_sub(tn_saved_arg(step, 0), tn_saved_arg(step, 1));
-    double count = tn_saved_int(step, 2) == TN_REDUCE_MEAN ? (double)tn_numel(error) : 1;
-    tn_tensor *grad = tn_mul(CALL(mul_op, TENSOR(error), FLOAT(2 / count)), tn_result_grad(step, 0));
-    tn_set_arg_grad(step, 0, grad);
-    if (tn_needs_grad(step, 1))
-        tn_set_arg_grad(step, 1, tn_neg(grad));
-}
-
-const tn_op mse_loss_op = {
-    SCHEMA("mse_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor"),
-    .shape = mse_loss_shape,
-    .compose = mse_loss_compose,
-    .derivative = mse_loss_derivative,
-    .saves = {TN_SAVE_ARG(0) | TN_SAVE_ARG(1), TN_SAVE_ARG(0) | TN_SAVE_ARG(1)},
-};
-
-tn_tensor *tn_mse_loss(tn_tensor *input, tn_tensor *target, tn_reduction reduction) {
-    return CALL(mse_loss_op, TENSOR(input), TENSOR(target), INT(reduction));
-}
-
-/* ---- The fused cross-entropy of rows ---- */
-
-static tn_dtype stats_dtype(const tn_array *logits) {
-    return logits->dtype == TN_FLOAT64 ? TN_FLOAT64 : TN_FLOAT32;
-}
-
-static bool check_classes(const tn_op_call *call, int arg) {
+bool check_classes(const tn_op_call *call, int arg) {
     tn_dtype dtype = tn_arg_array(call, arg)->dtype;
     if (dtype != TN_INT64 && dtype != TN_UINT8)
         tn_call_fail(call, TN_ERROR_DTYPE, "a target of classes must be int64 or uint8, but is %s",
@@ -62,183 +18,20 @@ static bool check_classes(const tn_op_call *call, int arg) {
     return !tn_error();
 }
 
-/* Checks the (logits, target, weight) that start at argument `first`, and gives the shape of the loss. */
-static bool check_rows(tn_op_call *call, int first, int reduction, tn_dims *loss) {
-    const tn_array *logits = tn_arg_array(call, first);
-    if (logits->ndim != 2)
-        tn_call_fail(call, TN_ERROR_SHAPE, "expected logits of [N, C], but got %s", array_shape_text(logits).text);
-    if (!check_reduction(call, reduction) || !check_dtype(call, logits->dtype, REALS) ||
-        !check_classes(call, first + 1) || !check_shape(call, first + 1, "a target", TN_DIMS(logits->shape[0])) ||
-        !check_same_dtype(call, first, first + 2) ||
-        !check_shape(call, first + 2, "a weight", TN_DIMS(logits->shape[1])))
-        return false;
-    tn_require_arg(call, first, logits->dtype, TN_CONTIGUOUS_FORMAT);
-    tn_require_arg(call, first + 1, TN_INT64, TN_CONTIGUOUS_FORMAT);
-    tn_require_arg(call, first + 2, logits->dtype, TN_CONTIGUOUS_FORMAT);
-    *loss = tn_arg_int(call, reduction) == TN_REDUCE_NONE ? TN_DIMS(logits->shape[0]) : TN_NO_DIMS;
-    return true;
+tn_dtype loss_dtype(const tn_op_call *call, int count, int reduction_arg) {
+    tn_dtype dtype = tn_promote_args(call, 0, count);
+    return check_dtype(call, dtype, REALS) && check_reduction(call, reduction_arg) ? dtype : TN_DTYPE_AUTO;
 }
 
-static void rows_shape(tn_op_call *call) {
-    const tn_array *logits = tn_arg_array(call, 0);
-    tn_dims loss;
-    if (!check_rows(call, 0, 3, &loss))
-        return;
-    tn_define_result(call, 0, logits->dtype, loss, TN_CONTIGUOUS_FORMAT);
-    tn_define_result(call, 1, stats_dtype(logits), TN_DIMS(logits->shape[0], 2), TN_CONTIGUOUS_FORMAT);
-    tn_define_result(call, 2, stats_dtype(logits), TN_NO_DIMS, TN_CONTIGUOUS_FORMAT);
+tn_tensor *loss_operand(tn_op_call *call, int arg, tn_dtype dtype) {
+    tn_tensor *tensor = tn_arg_tensor(call, arg);
+    return tensor ? tn_to_dtype(tensor, compute_dtype(dtype)) : NULL;
 }
 
-/* The last two results are there for the backward kernel, and count as constants. */
-static void rows_derivative(tn_backward_step *step) {
-    tn_tensor *grad = tn_result_grad(step, 0);
-    if (grad && tn_needs_grad(step, 0))
-        grad = CALL(cross_entropy_backward_op, TENSOR(grad), TENSOR(tn_saved_arg(step, 0)),
-                    TENSOR(tn_saved_arg(step, 1)), TENSOR(tn_saved_arg(step, 2)), TENSOR(tn_saved_result(step, 1)),
-                    TENSOR(tn_saved_result(step, 2)), INT(tn_saved_int(step, 3)), INT(tn_saved_int(step, 4)));
-    tn_set_arg_grad(step, 0, grad);
+tn_tensor *reduce_losses(tn_tensor *losses, int64_t reduction) {
+    return reduction == TN_REDUCE_NONE ? losses : reduction == TN_REDUCE_MEAN ? tn_mean(losses) : tn_sum(losses);
 }
 
-const tn_op cross_entropy_rows_op = {
-    SCHEMA("_cross_entropy(Tensor logits, Tensor target, Tensor? weight, int reduction, int ignore_index) "
-           "-> (Tensor loss, Tensor stats, Tensor total_weight)"),
-    .shape = rows_shape,
-    .derivative = rows_derivative,
-    .saves = {TN_SAVE_ARG(0) | TN_SAVE_ARG(1) | TN_SAVE_ARG(2) | TN_SAVE_RESULT(1) | TN_SAVE_RESULT(2)},
-};
-
-static void backward_shape(tn_op_call *call) {
-    const tn_array *logits = tn_arg_array(call, 1);
-    tn_dims loss;
-    if (!check_rows(call, 1, 6, &loss) || !check_shape(call, 0, "a gradient", loss) ||
-        !check_shape(call, 4, "statistics", TN_DIMS(logits->shape[0], 2)) ||
-        !check_shape(call, 5, "a total weight", TN_NO_DIMS))
-        return;
-    tn_require_arg(call, 0, logits->dtype, TN_CONTIGUOUS_FORMAT);
-    tn_require_arg(call, 4, stats_dtype(logits), TN_CONTIGUOUS_FORMAT);
-    tn_require_arg(call, 5, stats_dtype(logits), TN_CONTIGUOUS_FORMAT);
-    tn_define_result(call, 0, logits->dtype, tn_array_shape(logits), TN_CONTIGUOUS_FORMAT);
-}
-
-static tn_tensor *is_ignored(tn_tensor *target, int64_t ignore_index) {
-    return CALL(eq_op, TENSOR(target), INT(ignore_index));
-}
-
-/* A row's gradient is g * w * (softmax(x) - onehot). */
-static void backward_compose(tn_op_call *call) {
-    const tn_array *logits = tn_arg_array(call, 1);
-    tn_tensor *scale = tn_arg_tensor(call, 0), *target = tn_arg_tensor(call, 2), *weight = tn_arg_tensor(call, 3);
-    tn_tensor *ignored = is_ignored(target, tn_arg_int(call, 7)), *zero = tn_int(0);
-    if (tn_arg_int(call, 6) == TN_REDUCE_MEAN)
-        scale = tn_div(scale, tn_detach(tn_arg_tensor(call, 5)));
-    if (weight)
-        scale = tn_mul(scale, tn_index_select(weight, 0, tn_to_dtype(tn_where(ignored, zero, target), TN_INT64)));
-    scale = tn_to_dtype(tn_where(ignored, zero, scale), logits->dtype);
-    tn_tensor *onehot = tn_eq(positions_along(logits->shape[1], 1, 2, logits->device), tn_unsqueeze(target, 1));
-    tn_tensor *slope = tn_sub(tn_softmax(tn_arg_tensor(call, 1), 1), tn_to_dtype(onehot, logits->dtype));
-    tn_set_result(call, 0, tn_where(tn_unsqueeze(ignored, 1), zero, tn_mul(slope, tn_unsqueeze(scale, 1))));
-}
-
-const tn_op cross_entropy_backward_op = {
-    SCHEMA("_cross_entropy_backward(Tensor grad, Tensor logits, Tensor target, Tensor? weight, Tensor stats, "
-           "Tensor total_weight, int reduction, int ignore_index) -> Tensor"),
-    .shape = backward_shape,
-    .compose = backward_compose,
-};
-
-/* ---- cross_entropy ---- */
-
-enum { LOGITS, TARGET, WEIGHT, REDUCTION, IGNORE_INDEX, SMOOTHING };
-
-/* [C], [N, C] or [N, C, ...] as a matrix with a row for each loss. */
-static tn_tensor *as_rows(tn_tensor *scores) {
-    tn_dims order = {tn_dim(scores), {0}};
-    if (order.count <= 2)
-        return order.count == 2 ? scores : tn_unsqueeze(scores, 0);
-    for (int d = 1; d < order.count; d++)
-        order.at[d] = d + 1 < order.count ? d + 1 : 1;
-    return tn_flatten(tn_permute(scores, order), 0, -2);
-}
-
-/* -sum(weight * share * log_softmax(logits)) for each row. `share` may be NULL. */
-static tn_tensor *expected_loss(tn_op_call *call, tn_tensor *logits, tn_tensor *share) {
-    tn_tensor *terms = tn_log_softmax(logits, 1), *weight = tn_arg_tensor(call, WEIGHT);
-    terms = share ? tn_mul(terms, share) : terms;
-    return tn_neg(tn_sum_dim(weight ? tn_mul(terms, weight) : terms, TN_DIMS(1), false));
-}
-
-static tn_tensor *loss_for_probabilities(tn_op_call *call, tn_tensor *logits) {
-    tn_tensor *share = as_rows(tn_arg_tensor(call, TARGET));
-    double smoothing = tn_arg_float(call, SMOOTHING);
-    if (tn_arg_int(call, IGNORE_INDEX) >= 0)
-        tn_call_fail(call, TN_ERROR_ARGUMENT, "`ignore_index` cannot be used with a target of probabilities");
-    if (smoothing > 0)
-        share = tn_add(tn_mul(share, tn_float(1 - smoothing)), tn_float(smoothing / (double)tn_size(logits, 1)));
-    return reduce(expected_loss(call, logits, share), tn_arg_int(call, REDUCTION));
-}
-
-static tn_tensor *loss_for_classes(tn_op_call *call, tn_tensor *logits) {
-    tn_tensor *target = tn_flatten(tn_arg_tensor(call, TARGET), 0, -1);
-    int64_t reduction = tn_arg_int(call, REDUCTION), ignore_index = tn_arg_int(call, IGNORE_INDEX);
-    tn_value results[3];
-    tn_call(
-        &cross_entropy_rows_op,
-        TN_ARGS(TENSOR(logits), TENSOR(target), TENSOR(tn_arg_tensor(call, WEIGHT)), INT(reduction), INT(ignore_index)),
-        results, 3);
-    double smoothing = tn_arg_float(call, SMOOTHING);
-    if (smoothing == 0)
-        return results[0].as.tensor;
-    tn_tensor *uniform = tn_where(is_ignored(target, ignore_index), tn_int(0), expected_loss(call, logits, NULL));
-    uniform = tn_div(uniform, tn_int(tn_size(logits, 1)));
-    if (reduction != TN_REDUCE_NONE)
-        uniform = tn_sum_with(uniform, TN_NO_DIMS, false, stats_dtype(tn_arg_array(call, LOGITS)));
-    if (reduction == TN_REDUCE_MEAN)
-        uniform = tn_div(uniform, tn_detach(results[2].as.tensor));
-    tn_tensor *loss = tn_add_with(tn_mul(results[0].as.tensor, tn_float(1 - smoothing)), uniform, tn_float(smoothing));
-    return tn_to_dtype(loss, tn_arg_array(call, LOGITS)->dtype);
-}
-
-static void cross_entropy_compose(tn_op_call *call) {
-    const tn_array *logits = tn_arg_array(call, LOGITS), *target = tn_arg_array(call, TARGET);
-    if (logits->ndim == 0)
-        tn_call_fail(call, TN_ERROR_SHAPE, "the logits have no dimension of classes");
-    if (!check_reduction(call, REDUCTION) || !check_probability(call, SMOOTHING) ||
-        !check_dtype(call, logits->dtype, REALS))
-        return;
-    int class_dim = logits->ndim > 1;
-    tn_dims losses = tn_array_shape(logits);
-    dims_remove(&losses, class_dim);
-    bool probabilities = array_same_shape(logits, target) && tn_dtype_is_floating_point(target->dtype);
-    if (!check_shape(call, WEIGHT, "a weight", TN_DIMS(logits->shape[class_dim])) ||
-        !(probabilities || (check_shape(call, TARGET, "a target", losses) && check_classes(call, TARGET))))
-        return;
-    tn_tensor *rows = as_rows(tn_arg_tensor(call, LOGITS));
-    tn_tensor *loss = probabilities ? loss_for_probabilities(call, rows) : loss_for_classes(call, rows);
-    if (tn_arg_int(call, REDUCTION) == TN_REDUCE_NONE && losses.count != 1)
-        loss = CALL(unsafe_view_op, TENSOR(loss), DIMS(&losses));
-    tn_set_result(call, 0, loss);
-}
-
-const tn_op cross_entropy_op = {
-    SCHEMA("cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, "
-           "int ignore_index=-100, float label_smoothing=0.0) -> Tensor"),
-    .compose = cross_entropy_compose,
-};
-
-static const tn_cross_entropy_options defaults = {.size = sizeof defaults, .ignore_index = -100};
-
-void tn_cross_entropy_options_init(tn_cross_entropy_options *options, size_t size) {
-    options_write(options, size, &defaults, sizeof defaults);
-}
-
-tn_tensor *tn_cross_entropy(tn_tensor *input, tn_tensor *target, tn_reduction reduction) {
-    return tn_cross_entropy_with(input, target, reduction, NULL);
-}
-
-tn_tensor *tn_cross_entropy_with(tn_tensor *input, tn_tensor *target, tn_reduction reduction,
-                                 const tn_cross_entropy_options *given) {
-    tn_cross_entropy_options options = defaults;
-    options_read(&options, sizeof options, given, "cross_entropy");
-    return CALL(cross_entropy_op, TENSOR(input), TENSOR(target), TENSOR(options.weight), INT(reduction),
-                INT(options.ignore_index), FLOAT(options.label_smoothing));
+void set_loss(tn_op_call *call, tn_tensor *losses, int reduction_arg, tn_dtype dtype) {
+    tn_set_result(call, 0, tn_to_dtype(reduce_losses(losses, tn_arg_int(call, reduction_arg)), dtype));
 }

@@ -1,4 +1,4 @@
-/* The typed functions of products and losses. */
+/* The typed functions of products and softmax. */
 #include "ops/functions/functions.h"
 
 TEST(contractions) {
@@ -23,17 +23,10 @@ TEST(contractions) {
     EXPECT_EQUAL(tn_addr_with(one, u, u, two, ten), MATRIX(2, 2, 12, 22, 22, 42));
 }
 
-TEST(products_and_losses) {
+TEST(products_and_softmax) {
     tn_tensor *x = block(), *batch = tn_unsqueeze(x, 0), *logits = MATRIX(2, 2, 0, log(3));
     EXPECT_EQUAL(tn_linear(x, MATRIX(1, 3, 1, 0, 2), VECTOR(10)), MATRIX(2, 1, 15, 24));
     EXPECT_EQUAL(tn_bmm(batch, tn_transpose(batch, 1, 2)), TENSOR(TN_FLOAT32, TN_DIMS(1, 2, 2), 30, 29, 29, 61));
     EXPECT_CLOSE(tn_softmax(logits, 1), MATRIX(2, 2, 0.25, 0.75));
     EXPECT_CLOSE(tn_log_softmax(logits, 0), MATRIX(2, 2, -M_LN2));
-    EXPECT_EQUAL(tn_mse_loss(VECTOR(1, 2), VECTOR(3, 5), TN_REDUCE_SUM), SCALAR(13));
-    tn_cross_entropy_options options = tn_cross_entropy_defaults();
-    options.weight = VECTOR(2, 4);
-    options.ignore_index = 1;
-    options.label_smoothing = 0.5;
-    EXPECT_CLOSE(tn_cross_entropy_with(logits, VECTOR_OF(TN_INT64, 0, 1), TN_REDUCE_NONE, &options),
-                 VECTOR(-1.5 * log(0.25) - log(0.75), 0));
 }

@@ -1,5 +1,5 @@
-/* Rows for softmax and the losses. */
-#include "ops/table/model.h"
+/* Rows for softmax, cross-entropy and the likelihood of classes. */
+#include "ops/rows/losses.h"
 
 /* ---- Softmax ---- */
 
@@ -68,29 +68,12 @@ ROW("_log_softmax_backward_data", REAL, {BACKWARD_SAMPLES}, .model = log_softmax
 
 /* ---- Losses ---- */
 
-static void reduce_losses(const struct model *model, struct array losses, int64_t reduction, double divisor) {
-    struct array result = model_result(model, reduction == TN_REDUCE_NONE ? losses.shape : TN_NO_DIMS);
-    for (int64_t i = 0; i < losses.count; i++)
-        result.at[reduction == TN_REDUCE_NONE ? i : 0] += losses.at[i];
-    if (reduction == TN_REDUCE_MEAN)
-        result.at[0] = creal(result.at[0]) / divisor;
-}
-
-static void mse_loss(const struct model *model) {
-    struct array input = model_array(model, 0), target = model_array(model, 1);
-    struct array losses = array_of(tn_zeros(broadcast_shape(input.shape, target.shape), TN_FLOAT64, tn_cpu()));
-    for (int64_t i = 0; i < losses.count; i++) {
-        number difference = *line_of(input, losses, i) - *line_of(target, losses, i);
-        losses.at[i] = difference * difference;
-    }
-    reduce_losses(model, losses, model_int(model, 2, TN_REDUCE_MEAN), (double)losses.count);
-}
-
 /* For (input, target, weight, reduction, ignore_index, label_smoothing). It gives the divisor of the mean. */
-static double add_cross_entropy(const struct model *model) {
+static double add_cross_entropy(const struct model *model, bool takes_logits) {
     struct array logs = model_array(model, 0), target = model_array(model, 1), weight = model_array(model, 2);
     int64_t dim = logs.shape.count > 1 ? 1 : 0;
-    normalise(model_array(model, 0), dim, logs);
+    if (takes_logits)
+        normalise(model_array(model, 0), dim, logs);
     struct array losses = one_for_each_line(logs, dim);
     bool soft = target.shape.count == logs.shape.count;
     double smoothing = model_real(model, 5, 0), divisor = soft ? (double)losses.count : 0;
@@ -111,11 +94,15 @@ static double add_cross_entropy(const struct model *model) {
 }
 
 static void cross_entropy(const struct model *model) {
-    add_cross_entropy(model);
+    add_cross_entropy(model, true);
+}
+
+static void nll_loss(const struct model *model) {
+    add_cross_entropy(model, false);
 }
 
 static void fused_cross_entropy(const struct model *model) {
-    double total_weight = add_cross_entropy(model);
+    double total_weight = add_cross_entropy(model, true);
     struct array x = model_array(model, 0), logs = model_array(model, 0);
     struct array stats = model_result(model, TN_DIMS(x.shape.at[0], 2));
     normalise(x, 1, logs);
@@ -151,10 +138,6 @@ static void add_statistics(tn_value *args) {
     args[5] = results[2];
 }
 
-ROW("mse_loss", REAL,
-    {"x x", "x x 0", "<2,3> <2,3> 2", "<2> <3> ! SHAPE mse_loss: cannot broadcast [2] with [3]",
-     "<2> <2> 3 ! ARGUMENT mse_loss: 3 is not a tn_reduction"},
-    .flags = FINITE, .model = mse_loss);
 ROW("cross_entropy_loss", REAL,
     {"<3,4> int64<3>{1,0,3}", "<3,4> uint8<3>{1,0,3} None 2", "<3,4> int64<3>{1,-100,3} const +<4> 0",
      "<3,4> int64<3>{1,2,3} const +<4> 1 2", "<4> int64<>{2}", "<4> int64<>{2} None 0", "<0,4> int64<0>",
@@ -175,3 +158,9 @@ ROW("_cross_entropy_backward", REAL,
     {"<> <3,4> int64<3>{1,0,3} None None None 1 -100", "<5> <5,67> int64<5>{66,2,0} const +<67> None None 0 2",
      "<> <4,3> int64<4>{0,1,2} const +<3> None None 1 1", "<> <2,300> int64<2>{299,7} None None None 2 -100"},
     .model = fused_cross_entropy_backward, .prepare = add_statistics);
+ROW("nll_loss_nd", REAL,
+    {"<3,4> int64<3>{1,0,3}", "<3,4> uint8<3>{1,0,3} None 2", "<3,4> int64<3>{1,-100,3} +<4> 0",
+     "<3,4> int64<3>{1,2,3} +<4> 1 2", "<4> int64<>{2} None 0", "<0,4> int64<0>",
+     "<2,3,2,2> int64<2,2,2>{0,2,1} const +<3> 1 1", "<2,3> int64<2>{0,3} ! INDEX ", "<2,3> int64<2>{0,-1} ! INDEX ",
+     "<3,4> int64<2> ! SHAPE nll_loss_nd: expected a target of shape [3], but got [2]"},
+    .model = nll_loss);
