@@ -1,2 +1,24 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-target_sources(tensor PRIVATE ${sources})
+target_sources(tensor PRIVATE
+  attention/attention.c attention/primitives.c
+  index/advanced.c index/embedding.c index/embedding_bag.c index/enumerations.c index/gather.c index/keys.c
+  index/masks.c index/scatter.c index/scatter_gradients.c index/slices.c
+  losses/cross_entropy.c losses/ctc.c losses/losses.c losses/margins.c losses/probabilities.c losses/regression.c
+  norms/batch_norm.c norms/sample_norms.c norms/standardize.c
+  ops.c optimizer_steps.c print.c read.c
+  order/histograms.c order/quantiles.c order/ranks.c order/searching.c order/sorting.c order/unique.c
+  pointwise/activations.c pointwise/arithmetic.c pointwise/choose.c pointwise/compare.c pointwise/complex.c
+  pointwise/dropout.c pointwise/functions.c pointwise/fused.c pointwise/gates.c pointwise/logic.c
+  pointwise/piecewise.c pointwise/representation.c pointwise/rounding.c pointwise/rules.c pointwise/special.c
+  pointwise/trigonometry.c
+  products/bilinear.c products/contractions.c products/products.c products/vectors.c
+  random/checks.c random/distributions.c random/factories.c random/random.c random/sampling.c
+  recurrent/cells.c recurrent/layers.c recurrent/packing.c recurrent/recurrence.c recurrent/stack.c recurrent/step.c
+  recurrent/vendor.c
+  reduce/calculus.c reduce/covariance.c reduce/distances.c reduce/extremes.c reduce/logsumexp.c reduce/moments.c
+  reduce/prod.c reduce/reduce.c reduce/scans.c reduce/softmax.c reduce/sums.c reduce/truth.c reduce/vector_norms.c
+  resample/grid.c resample/resize.c resample/shuffle.c resample/upsample.c
+  shape/axes.c shape/copy.c shape/creation.c shape/diagonals.c shape/joins.c shape/padding.c shape/ranges.c
+  shape/rearrange.c shape/reinterpret.c shape/replacements.c shape/reshape.c shape/splits.c shape/strided.c
+  shape/views.c
+  windows/average_pooling.c windows/conv_primitives.c windows/convolution.c windows/max_pooling.c windows/patches.c
+  windows/pool_primitives.c windows/pooling.c windows/window.c)

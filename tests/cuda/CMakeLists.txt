@@ -21,8 +21,10 @@ target_link_libraries(with-gpu PRIVATE tensor::tensor)
 add_library(test-gpu OBJECT gpu.c)
 target_link_libraries(test-gpu PUBLIC test-support ${CMAKE_DL_LIBS})
 
-file(GLOB sources CONFIGURE_DEPENDS kernels/*.c)
-tn_add_test(cuda-kernels UNREGISTERED LIBRARIES test-gpu SOURCES ${sources})
+tn_add_test(cuda-kernels UNREGISTERED LIBRARIES test-gpu SOURCES
+  kernels/attention.c kernels/convolution.c kernels/copies.c kernels/ctc.c kernels/indexing.c kernels/norms.c
+  kernels/optimizers.c kernels/order.c kernels/pointwise.c kernels/pooling.c kernels/products.c kernels/random.c
+  kernels/recurrent.c kernels/reductions.c kernels/resampling.c kernels/scans.c kernels/softmax.c kernels/statistics.c)
 tn_add_test(cuda-large UNREGISTERED LIBRARIES test-gpu SOURCES large.c)
 tn_add_test(cuda-runtime UNREGISTERED LIBRARIES test-gpu
             SOURCES allocator.c graphs.c streams.c trainer.c training.c transfers.c)

@@ -24,8 +24,9 @@ endif()
 
 # -O1 gives the least time for compiling and running together. Kernels read elements as wider packs and let
 # integers wrap, as nvcc allows.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(emulator-runtime OBJECT ${sources})
+add_library(emulator-runtime OBJECT
+  access.cpp capture.cpp convolution.cpp cublas.cpp cudnn.cpp cudnn_rnn.cpp fiber.cpp fusion.cpp memory.cpp
+  real_cudnn.cpp recurrent.cpp runtime.cpp streams.cpp threads.cpp)
 target_compile_options(emulator-runtime PUBLIC -O1 -fno-strict-aliasing -fwrapv -Wno-unknown-pragmas)
 if(TN_SANITIZE)
   # These checks would double the time to compile. Those of bounds, alignment, shifts and leaks stay.
