@@ -1,7 +1,7 @@
 # The library proper. Its folders are layers: each includes only the public headers and the folders before it.
 target_include_directories(tensor PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_sources(tensor PRIVATE init.c)
-foreach(layer core dispatch autograd ops graph nn optim)
+foreach(layer core dispatch autograd ops graph nn layers optim schedules amp data io profiler resume)
   add_subdirectory(${layer})
 endforeach()
 
@@ -14,7 +14,9 @@ if(has_lto AND NOT TN_SANITIZE AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATIO
 endif()
 
 find_package(Threads REQUIRED)
-target_link_libraries(tensor PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson>=2.13)
+target_link_libraries(tensor PRIVATE PkgConfig::JANSSON Threads::Threads ${CMAKE_DL_LIBS} m)
 # The library stays loaded after dlclose, since threads still have its destructors to run.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(tensor PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic-functions

@@ -1,11 +1,10 @@
-/* Optimizers, and schedules for their learning rates. Updates are PyTorch's, fused across parameters. */
+/* Optimizers. Updates are PyTorch's, fused across parameters. */
 #ifndef TENSOR_OPTIM_H
 #define TENSOR_OPTIM_H
 
 #include <tensor/base.h>
 
 typedef struct tn_optimizer tn_optimizer;
-typedef struct tn_scheduler tn_scheduler;
 
 /* ---- Making an optimizer. `parameters` are distinct leaves; `options` may be NULL. ---- */
 
@@ -68,14 +67,5 @@ TN_API int64_t tn_optimizer_group_count(tn_optimizer *optimizer);
 TN_API double tn_optimizer_get_lr(tn_optimizer *optimizer, int64_t group);
 /* A captured CUDA graph follows the change. It is an error during the capture itself. */
 TN_API tn_status tn_optimizer_set_lr(tn_optimizer *optimizer, int64_t group, double lr);
-
-/* ---- Schedules. Each step works from the present rates, so schedules chain as PyTorch's do. ---- */
-
-/* Multiplies the rate by `gamma` every `step_size` steps. */
-TN_API tn_scheduler *tn_step_lr(tn_optimizer *optimizer, int64_t step_size, double gamma);
-/* Follows half a cosine from the starting rate down to `eta_min` in `t_max` steps, and then back up. */
-TN_API tn_scheduler *tn_cosine_annealing_lr(tn_optimizer *optimizer, int64_t t_max, double eta_min);
-/* Call it after tn_optimizer_step. */
-TN_API tn_status tn_scheduler_step(tn_scheduler *scheduler);
 
 #endif

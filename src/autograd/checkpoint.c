@@ -5,7 +5,9 @@
 #include "core/generator.h"
 #include "core/heap.h"
 
-#include <tensor.h>
+#include <tensor/autograd.h>
+#include <tensor/hooks.h>
+#include <tensor/list.h>
 
 /* A tensor without history, and its version when it was taken. */
 struct snapshot {

@@ -5,7 +5,11 @@
 #include "core/heap.h"
 #include "core/options.h"
 
-#include <tensor.h>
+#include <tensor/autograd.h>
+#include <tensor/core.h>
+#include <tensor/creation.h>
+#include <tensor/function.h>
+#include <tensor/list.h>
 
 enum { INPUTS, SAVED, NOWHERE = -1 };
 

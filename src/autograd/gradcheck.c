@@ -5,7 +5,13 @@
 #include "core/options.h"
 
 #include <math.h>
-#include <tensor.h>
+#include <tensor/autograd.h>
+#include <tensor/core.h>
+#include <tensor/creation.h>
+#include <tensor/gradcheck.h>
+#include <tensor/list.h>
+#include <tensor/random.h>
+#include <tensor/scope.h>
 
 enum { MOST_DERIVATIVES = 1 << 24 };
 

@@ -5,7 +5,10 @@
 
 #include <errno.h>
 #include <search.h>
-#include <tensor.h>
+#include <tensor/autograd.h>
+#include <tensor/compare.h>
+#include <tensor/core.h>
+#include <tensor/reduce.h>
 
 /* The name of the argument that an input belongs to. */
 static const char *input_name(const struct node *node, int input) {

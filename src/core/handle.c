@@ -16,10 +16,24 @@ static uint32_t chunk_count;
 static struct slot *spare_slots;
 
 static const char *const kind_names[KIND_COUNT] = {
-    [KIND_TENSOR] = "a tensor",         [KIND_LIST] = "a list",     [KIND_GENERATOR] = "a generator",
-    [KIND_CONTEXT] = "a context",       [KIND_STREAM] = "a stream", [KIND_EVENT] = "an event",
-    [KIND_CUDA_GRAPH] = "a CUDA graph", [KIND_MODULE] = "a module", [KIND_OPTIMIZER] = "an optimizer",
-    [KIND_SCHEDULER] = "a scheduler",   [KIND_HOOK] = "a hook",     [KIND_MODE] = "a mode",
+    [KIND_TENSOR] = "a tensor",
+    [KIND_LIST] = "a list",
+    [KIND_GENERATOR] = "a generator",
+    [KIND_CONTEXT] = "a context",
+    [KIND_STREAM] = "a stream",
+    [KIND_EVENT] = "an event",
+    [KIND_CUDA_GRAPH] = "a CUDA graph",
+    [KIND_MODULE] = "a module",
+    [KIND_OPTIMIZER] = "an optimizer",
+    [KIND_SCHEDULER] = "a scheduler",
+    [KIND_HOOK] = "a hook",
+    [KIND_MODE] = "a mode",
+    [KIND_AVERAGE] = "a weight average",
+    [KIND_SCALER] = "a gradient scaler",
+    [KIND_DATASET] = "a dataset",
+    [KIND_SAMPLER] = "a sampler",
+    [KIND_LOADER] = "a loader",
+    [KIND_PROFILER] = "a profiler",
 };
 
 static void lock_table(void) {

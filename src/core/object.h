@@ -19,6 +19,12 @@ enum object_kind {
     KIND_MODULE,
     KIND_OPTIMIZER,
     KIND_SCHEDULER,
+    KIND_AVERAGE,
+    KIND_SCALER,
+    KIND_DATASET,
+    KIND_SAMPLER,
+    KIND_LOADER,
+    KIND_PROFILER,
     KIND_HOOK,
     KIND_MODE, /* what a mode refers to; the scope that set the mode owns the handle */
     KIND_COUNT

@@ -1,1 +1,1 @@
-target_sources(tensor PRIVATE activations.c convert.c forward.c layers.c module.c tree.c)
+target_sources(tensor PRIVATE convert.c forward.c module.c tree.c)

@@ -6,8 +6,41 @@
 #include "core/geometry.h"
 #include "dispatch/results.h"
 
-#include <tensor.h>
+#include <tensor/activation.h>
+#include <tensor/attention.h>
+#include <tensor/autograd.h>
+#include <tensor/base.h>
+#include <tensor/compare.h>
+#include <tensor/complex.h>
+#include <tensor/conv.h>
+#include <tensor/core.h>
+#include <tensor/creation.h>
+#include <tensor/device.h>
+#include <tensor/embedding.h>
+#include <tensor/error.h>
+#include <tensor/function.h>
+#include <tensor/gradcheck.h>
+#include <tensor/half.h>
+#include <tensor/hooks.h>
+#include <tensor/index.h>
+#include <tensor/list.h>
+#include <tensor/loss.h>
+#include <tensor/memory.h>
+#include <tensor/norm.h>
 #include <tensor/op.h>
+#include <tensor/pointwise.h>
+#include <tensor/pool.h>
+#include <tensor/products.h>
+#include <tensor/random.h>
+#include <tensor/recurrent.h>
+#include <tensor/reduce.h>
+#include <tensor/resample.h>
+#include <tensor/scan.h>
+#include <tensor/scope.h>
+#include <tensor/settings.h>
+#include <tensor/shape.h>
+#include <tensor/sort.h>
+#include <tensor/statistics.h>
 
 #define OP(descriptor) extern const tn_op descriptor;
 #include "ops/op_list.h"

@@ -1,1 +1,1 @@
-target_sources(tensor PRIVATE adamw.c optimizer.c scheduler.c sgd.c step.c)
+target_sources(tensor PRIVATE adamw.c optimizer.c sgd.c step.c)

@@ -1,1 +1,1 @@
-tn_add_test(nn SOURCES convert.c layers.c modules.c)
+tn_add_test(nn SOURCES convert.c modules.c)

@@ -1,1 +1,1 @@
-tn_add_test(optim SOURCES failures.c schedules.c updates.c)
+tn_add_test(optim SOURCES failures.c updates.c)

@@ -1,0 +1,7 @@
+/* Running averages of a model's weights. */
+#ifndef TENSOR_AVERAGING_H
+#define TENSOR_AVERAGING_H
+
+#include <tensor/base.h>
+
+#endif

@@ -1,0 +1,7 @@
+/* Time, shapes and memory by op. */
+#ifndef TENSOR_PROFILER_H
+#define TENSOR_PROFILER_H
+
+#include <tensor/base.h>
+
+#endif

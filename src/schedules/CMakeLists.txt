@@ -1,0 +1,1 @@
+target_sources(tensor PRIVATE scheduler.c)

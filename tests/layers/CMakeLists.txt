@@ -1,0 +1,1 @@
+tn_add_test(layers SOURCES layers.c)

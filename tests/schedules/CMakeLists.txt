@@ -1,0 +1,1 @@
+tn_add_test(schedules SOURCES schedules.c)
