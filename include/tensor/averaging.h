@@ -4,4 +4,6 @@
 
 #include <tensor/base.h>
 
+typedef struct tn_average tn_average;
+
 #endif
