@@ -34,6 +34,8 @@ TN_API bool tn_is_leaf(tn_tensor *tensor);
 TN_API const char *tn_grad_fn_name(tn_tensor *tensor);
 /* The same data with no history. A write to it still counts against saved copies of the original. */
 TN_API tn_tensor *tn_detach(tn_tensor *tensor);
+/* Makes the tensor itself a leaf that requires no gradient. What was computed from it keeps its history. */
+TN_API tn_status tn_detach_(tn_tensor *tensor);
 
 /* The accumulated gradient of a leaf, or of a tensor given to tn_retain_grad; or NULL, with no error, if it has none.
  */

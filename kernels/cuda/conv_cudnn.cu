@@ -33,13 +33,6 @@ constexpr OperationNames operations[Convolution::roles] = {
      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA},
 };
 
-cudnnDataType_t type_of(tn_dtype dtype) {
-    return dtype == TN_FLOAT32    ? CUDNN_DATA_FLOAT
-           : dtype == TN_BFLOAT16 ? CUDNN_DATA_BFLOAT16
-           : dtype == TN_FLOAT16  ? CUDNN_DATA_HALF
-                                  : CUDNN_DATA_DOUBLE;
-}
-
 /* Sizes come in the order N, C, (D,) H, W in either layout. cuDNN reads the number of groups from the channel counts.
  */
 Descriptor describe_array(const Convolution &convolution, Convolution::Role role) {
@@ -47,7 +40,7 @@ Descriptor describe_array(const Convolution &convolution, Convolution::Role role
     Place strides = convolution.images(role).strides;
     int64_t of_images[] = {strides.image, strides.channel, strides.row, strides.column};
     int64_t of_volumes[] = {strides.image, strides.channel, strides.slice, strides.row, strides.column};
-    cudnnDataType_t type = type_of(array->dtype);
+    cudnnDataType_t type = cudnn_type(array->dtype);
     return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type)
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, array->ndim, array->shape)
@@ -84,7 +77,7 @@ Descriptor describe_operation(const Convolution &convolution) {
         operation.set(names.arrays[role], describe_array(convolution, role));
     C one = 1, zero = 0;
     cudnnBackendAttributeType_t type = std::is_same_v<C, double> ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
-    return operation.set(names.geometry, describe_geometry(convolution, type_of(dtype_of<C>)))
+    return operation.set(names.geometry, describe_geometry(convolution, cudnn_type(dtype_of<C>)))
         .set(names.alpha, type, 1, &one)
         .set(names.beta, type, 1, &zero)
         .finalize();

@@ -24,11 +24,11 @@ struct Patches {
 };
 
 /* What a thread serves once the windows are in place: a channel of `count` pixels, from `offset` in the output. */
-struct Share {
+struct PixelShare {
     int64_t pixel_block, channel, offset;
     int first, count; /* `first` counts within the block */
 
-    DEVICE explicit Share(const Shallow &s) : pixel_block(blockIdx.x) {
+    DEVICE explicit PixelShare(const Shallow &s) : pixel_block(blockIdx.x) {
         channel = s.channel_blocks.peel(pixel_block) * warp_threads + threadIdx.x % warp_threads;
         first = static_cast<int>(threadIdx.x) & -warp_threads;
         int64_t pixel = pixel_block * block_threads + first, left = channel < s.channels ? s.pixels - pixel : 0;
@@ -62,7 +62,7 @@ template <class T>
 static __global__ void __launch_bounds__(block_threads)
     convolve_shallow(T *output, const T *input, const T *weight, const T *bias, const Shallow s) {
     __shared__ Patches patches;
-    Share share(s);
+    PixelShare share(s);
     copy_window(patches, input, s, share.pixel_block);
     if (share.count <= 0)
         return;
@@ -86,7 +86,7 @@ template <class T>
 static __global__ void __launch_bounds__(block_threads)
     convolve_shallow_to_weight(float *parts, const T *input, const T *grad, const Shallow s) {
     __shared__ Patches patches;
-    Share share(s);
+    PixelShare share(s);
     T grads[warp_threads];
 #pragma unroll
     for (int i = 0; i < warp_threads; i++)

@@ -62,8 +62,7 @@ tn_status status_of(cudaError_t error) {
 }
 
 std::mutex indexed_names_lock;
-std::deque<std::string> indexed_names = {"index_select", "index_add",
-                                         "cross_entropy"}; /* by IndexedOp; they never move */
+std::deque<std::string> indexed_names = {"cross_entropy"}; /* by IndexedOp; they never move */
 
 const char *name_of(IndexedOp op) {
     std::lock_guard<std::mutex> guard(indexed_names_lock);

@@ -35,7 +35,7 @@ void dismiss(cudaError_t error);
 /* ---- Bad indices ---- */
 
 /* Stands for an op's name on the device. indexed_op gives one for any name. */
-enum class IndexedOp : int { index_select, index_add, cross_entropy };
+enum class IndexedOp : int { cross_entropy };
 IndexedOp indexed_op(const char *name);
 
 /* The first bad index since the last report. It lies in pinned memory that the device writes directly. */

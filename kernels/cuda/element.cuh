@@ -236,7 +236,6 @@ inline bool has_whole_packs(int64_t length, std::initializer_list<const tn_array
 #define math_exp ::exp
 #define math_expm1 ::expm1
 #define math_log ::log
-#define math_log1p ::log1p
 #define math_sin ::sin
 #define math_cos ::cos
 #define math_sqrt ::sqrt

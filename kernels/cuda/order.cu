@@ -14,7 +14,7 @@ constexpr int tile_entries = block_threads * thread_entries;
 
 /* A gap after each thread's entries keeps the threads of a warp on different banks. */
 template <class Entry>
-struct Tile {
+struct SortTile {
     Entry padded[tile_entries + block_threads];
 
     DEVICE Entry &operator[](int index) {
@@ -73,7 +73,8 @@ static DEVICE Index share_of_first(Entries &entries, Index first, Index middle, 
 
 /* Makes the entries of two merged runs that follow the first `skipped`. Those past the end are all ones. */
 template <class Entry>
-static DEVICE void merge(Tile<Entry> &tile, int first, int middle, int end, int skipped, Entry (&own)[thread_entries]) {
+static DEVICE void merge(SortTile<Entry> &tile, int first, int middle, int end, int skipped,
+                         Entry (&own)[thread_entries]) {
     int share = share_of_first(tile, first, middle, end, skipped);
     int a = first + share, b = middle + skipped - share;
     Entry next_a = a < middle ? tile[a] : ~Entry{0}, next_b = b < end ? tile[b] : ~Entry{0};
@@ -108,7 +109,7 @@ static DEVICE int first_of_thread() {
 
 /* Replaces the tile with what the threads have made. */
 template <class Entry>
-static DEVICE void publish(Tile<Entry> &tile, const Entry (&own)[thread_entries]) {
+static DEVICE void publish(SortTile<Entry> &tile, const Entry (&own)[thread_entries]) {
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < thread_entries; i++)
@@ -118,7 +119,7 @@ static DEVICE void publish(Tile<Entry> &tile, const Entry (&own)[thread_entries]
 
 template <class Entry>
 static __global__ void __launch_bounds__(block_threads) sort_tiles(EarlyStart start, const Pass<Entry> pass) {
-    __shared__ Tile<Entry> tile;
+    __shared__ SortTile<Entry> tile;
     await_predecessor(start);
     int threads = static_cast<int>(blockDim.x), size = threads * thread_entries, span = 1 << pass.span_bits;
     int64_t first_line = blockIdx.x, first_position = pass.tiles.peel(first_line) * span;
@@ -153,7 +154,7 @@ static __global__ void __launch_bounds__(block_threads) sort_tiles(EarlyStart st
 
 template <class Entry>
 static __global__ void __launch_bounds__(block_threads) merge_tiles(EarlyStart start, const Pass<Entry> pass) {
-    __shared__ Tile<Entry> tile;
+    __shared__ SortTile<Entry> tile;
     __shared__ int64_t shares[2]; /* of the first run, in what precedes this tile and in what ends with it */
     await_predecessor(start);
     auto within_line = [&](int64_t position) { return position < pass.length ? position : pass.length; };

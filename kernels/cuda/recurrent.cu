@@ -6,7 +6,7 @@
 namespace tensor_cuda {
 
 template <class SCALAR>
-struct Cells {
+struct CellFormulas {
 #include "math/recurrent.inc"
 };
 
@@ -19,9 +19,9 @@ static __global__ void __launch_bounds__(block_threads)
         return;
     int64_t unit = units.peel(row);
     if constexpr (std::is_same_v<Step, recurrent_step>)
-        Cells<T>::formula_step_unit(cell, &step, row, unit);
+        CellFormulas<T>::formula_step_unit(cell, &step, row, unit);
     else
-        Cells<T>::formula_step_unit_backward(cell, &step, row, unit);
+        CellFormulas<T>::formula_step_unit_backward(cell, &step, row, unit);
 }
 
 template <class Step>

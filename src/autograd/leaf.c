@@ -160,6 +160,18 @@ tn_status tn_requires_grad_(tn_tensor *handle, bool requires_grad) {
     return pending_error();
 }
 
+tn_status tn_detach_(tn_tensor *handle) {
+    struct tensor *tensor = tensor_use(handle, "detach_");
+    if (!tensor || is_leaf(tensor))
+        return tn_requires_grad_(handle, false);
+    object_release(tensor->edge.node);
+    object_release(tensor->base);
+    tensor->edge = (struct edge){0};
+    tensor->base = NULL;
+    tensor->tracked = false;
+    return TN_OK;
+}
+
 bool tn_is_leaf(tn_tensor *handle) {
     struct tensor *tensor = tensor_get(handle, "is_leaf");
     return tensor && is_leaf(tensor);

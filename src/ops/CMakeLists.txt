@@ -4,14 +4,14 @@ target_sources(tensor PRIVATE
   index/masks.c index/scatter.c index/scatter_gradients.c index/slices.c
   losses/cross_entropy.c losses/ctc.c losses/losses.c losses/margins.c losses/probabilities.c losses/regression.c
   norms/batch_norm.c norms/sample_norms.c norms/standardize.c
-  ops.c optimizer_steps.c print.c read.c
+  checks.c ops.c optimizer_steps.c print.c read.c
   order/histograms.c order/quantiles.c order/ranks.c order/searching.c order/sorting.c order/unique.c
   pointwise/activations.c pointwise/arithmetic.c pointwise/choose.c pointwise/compare.c pointwise/complex.c
   pointwise/dropout.c pointwise/functions.c pointwise/fused.c pointwise/gates.c pointwise/logic.c
   pointwise/piecewise.c pointwise/representation.c pointwise/rounding.c pointwise/rules.c pointwise/special.c
   pointwise/trigonometry.c
   products/bilinear.c products/contractions.c products/products.c products/vectors.c
-  random/checks.c random/distributions.c random/factories.c random/random.c random/sampling.c
+  random/distributions.c random/factories.c random/random.c random/sampling.c
   recurrent/cells.c recurrent/layers.c recurrent/packing.c recurrent/recurrence.c recurrent/stack.c recurrent/step.c
   recurrent/vendor.c
   reduce/calculus.c reduce/covariance.c reduce/distances.c reduce/extremes.c reduce/logsumexp.c reduce/moments.c

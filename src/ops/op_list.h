@@ -13,6 +13,9 @@
 #include "ops/shape/op_list.h"
 #include "ops/windows/op_list.h"
 
+/* checks.c */
+OP(assert_async_op)
+
 /* optimizer_steps.c */
 OP(sgd_step_op)
 OP(adamw_step_op)

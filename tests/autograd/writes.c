@@ -140,3 +140,15 @@ TEST(a_write_to_a_complex_view_reaches_the_real_base) {
     tn_backward(tn_sum(tn_real(z)));
     EXPECT_EQUAL(tn_grad(leaf), MATRIX(2, 2, 1, 0, 0, -2));
 }
+
+TEST(detaching_in_place_cuts_only_what_comes_after) {
+    tn_tensor *x = test_leaf(VECTOR(1, 2)), *hidden = tn_mul(x, tn_int(3)), *row = tn_select(hidden, 0, 0);
+    tn_tensor *before = tn_sum(hidden);
+    tn_detach_(hidden);
+    EXPECT(tn_is_leaf(hidden) && !tn_requires_grad(hidden) && !tn_requires_grad(tn_neg(hidden)));
+    tn_backward(tn_add(before, row));
+    EXPECT_EQUAL(tn_grad(x), VECTOR(6, 3));
+    tn_detach_(row);
+    tn_detach_(x);
+    EXPECT(!tn_requires_grad(row) && !tn_requires_grad(x));
+}

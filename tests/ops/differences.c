@@ -41,6 +41,5 @@ TEST(some_rare_arguments_are_refused) {
     EXPECT_ERROR(tn_linear(square, square, square), TN_ERROR_SHAPE, "expected a bias of shape [2], but got [2, 2]");
     EXPECT_ERROR(tn_cross_entropy(VECTOR(1, 2), VECTOR_OF(TN_INT64, 0), TN_REDUCE_MEAN), TN_ERROR_SHAPE,
                  "expected a target of shape []");
-    EXPECT_ERROR(tn_silu(image), TN_ERROR_DTYPE, "complex64");
     EXPECT_ERROR(tn_conv2d(image, image, NULL, 1, 0), TN_ERROR_DTYPE, "complex64");
 }

@@ -1,6 +1,6 @@
 /* Ops that work out their own indices: repeats, classes, triangles and combinations. */
+#include "ops/checks.h"
 #include "ops/index/index.h"
-#include "ops/random/checks.h"
 
 static tn_tensor *counting_to(int64_t count, tn_device device) {
     return tn_arange(0, count, 1, TN_INT64, device);

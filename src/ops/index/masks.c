@@ -1,6 +1,6 @@
 /* Finding, reading and writing the elements that a mask picks. */
+#include "ops/checks.h"
 #include "ops/index/index.h"
-#include "ops/random/checks.h"
 
 /* ---- Finding ---- */
 

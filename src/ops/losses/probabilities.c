@@ -1,6 +1,6 @@
 /* Losses between probabilities, or between logits and probabilities. */
+#include "ops/checks.h"
 #include "ops/losses/losses.h"
-#include "ops/random/checks.h"
 
 /* ---- Yes or no ---- */
 

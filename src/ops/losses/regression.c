@@ -1,7 +1,7 @@
 /* Losses that measure how far values are from their targets. */
 #include "core/options.h"
+#include "ops/checks.h"
 #include "ops/losses/losses.h"
-#include "ops/random/checks.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Histograms. Each op finds the number of every element's bin, and then those are counted. */
+#include "ops/checks.h"
 #include "ops/order/order.h"
-#include "ops/random/checks.h"
 
 #include <math.h>
 

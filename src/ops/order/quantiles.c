@@ -1,6 +1,6 @@
 /* Quantiles: each line is sorted, and read at or between the ranks that `q` names. */
+#include "ops/checks.h"
 #include "ops/order/order.h"
-#include "ops/random/checks.h"
 
 static const char *const interpolations[] = {
     [TN_QUANTILE_LINEAR] = "linear",     [TN_QUANTILE_LOWER] = "lower",     [TN_QUANTILE_HIGHER] = "higher",

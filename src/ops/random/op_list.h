@@ -1,8 +1,5 @@
 /* The random ops. */
 
-/* checks.c */
-OP(assert_async_op)
-
 /* distributions.c */
 OP(exponential_op)
 OP(cauchy_op)

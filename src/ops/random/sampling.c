@@ -1,5 +1,5 @@
 /* Draws whose parameters are tensors. */
-#include "ops/random/checks.h"
+#include "ops/checks.h"
 #include "ops/random/random.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* The covariances and correlations of variables, each a row of observations. */
-#include "ops/random/checks.h"
+#include "ops/checks.h"
 #include "ops/reduce/reduce.h"
 
 static bool check_variables(const tn_op_call *call) {

@@ -130,6 +130,7 @@ OP(as_strided_scatter_op)
 
 /* views.c */
 OP(detach_op)
+OP(detach_in_place_op)
 OP(alias_op)
 OP(permute_op)
 OP(transpose_op)

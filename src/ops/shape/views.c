@@ -16,6 +16,19 @@ tn_tensor *tn_detach(tn_tensor *tensor) {
     return CALL(detach_op, TENSOR(tensor));
 }
 
+static void detach_in_place_compose(tn_op_call *call) {
+    tn_tensor *self = tn_arg_tensor(call, 0);
+    tn_detach_(self);
+    tn_set_result(call, 0, self);
+}
+
+/* It writes no element, so it is not the in-place form that every other op has by name. */
+const tn_op detach_in_place_op = {
+    SCHEMA("detach_(Tensor(a) self) -> Tensor(a)"),
+    .tags = TN_OP_NO_GRADIENT,
+    .compose = detach_in_place_compose,
+};
+
 const tn_op alias_op = {
     SCHEMA("alias(Tensor(a) self) -> Tensor(a)"),
     .aliases = "lift_fresh",

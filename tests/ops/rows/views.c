@@ -24,6 +24,7 @@ ROW("unsqueeze", ALL,
      "<2> 2 ! INDEX unsqueeze: dimension 2 is out of range; expected -2 to 1"},
     .flags = VIEW);
 ROW("detach", ALL, {"<2,3>{..} -> <2,3>{..}", "<> -> <>"}, .flags = VIEW | CUTS_GRADIENT);
+ROW("detach_", ALL, {"<2,3>{..} -> <2,3>{..}"}, .flags = VIEW | CUTS_GRADIENT);
 ROW("permute", ALL,
     {"<2,1,3>{..} [2,0,1] -> <3,2,1>{0,3,1,4,2,5}", "<2,3,4> [1,-1,0] -> <3,4,2>", "<> [] -> <>",
      "<2,3> [0] ! SHAPE permute: [0] does not name each dimension of shape [2, 3]",

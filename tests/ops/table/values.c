@@ -182,8 +182,11 @@ tn_tensor *call_in_place(const struct trial *trial, tn_list *inputs) {
     snprintf(in_place, sizeof in_place, "%.*s_%s", stem, name, name + stem);
     tn_value args[TN_MAX_ARGS], result;
     trial_values(trial, inputs, trial->sample.dtype, test_device(), args);
+    int64_t version = tn_tensor_version(args[0].as.tensor);
     tn_call_by_name(in_place, args, trial->sample.count, &result, 1);
     trial_expect(trial, NULL);
+    bool counted = tn_tensor_version(args[0].as.tensor) > version || trial->row->flags & MAY_ALIAS;
+    trial_expect(trial, counted ? NULL : "the version did not change");
     trial_expect(trial, tn_tensor_id(result.as.tensor) == tn_tensor_id(args[0].as.tensor) ? NULL : "it is not `self`");
     return result.as.tensor;
 }
@@ -209,12 +212,7 @@ void check_outputs(struct trial *trial) {
     if (!fits_in_place(trial, expected))
         return;
     trial->stage = "in place";
-    tn_list *inputs = trial_inputs(trial, test_device());
-    int64_t version = tn_tensor_version(tn_list_get(inputs, 0));
-    tn_tensor *self = call_in_place(trial, inputs);
-    compare_results(trial, TN_LIST(self), expected, 2);
-    bool counted = tn_tensor_version(self) > version || trial->row->flags & MAY_ALIAS;
-    trial_expect(trial, counted ? NULL : "the version did not change");
+    compare_results(trial, TN_LIST(call_in_place(trial, trial_inputs(trial, test_device()))), expected, 2);
 }
 
 void check_meta(struct trial *trial) {

@@ -1,5 +1,5 @@
 /* Checks of the values in tensors. */
-#include "ops/random/checks.h"
+#include "ops/checks.h"
 
 static void assert_shape(tn_op_call *call) {
     const tn_array *self = tn_arg_array(call, 0);

@@ -1,7 +1,7 @@
 /* Checks of the values in tensors, which do not make the host wait. On a GPU they give true, and the next call that
    waits for the device reports a failure; so what follows one must be safe for any values. */
-#ifndef OPS_RANDOM_CHECKS_H
-#define OPS_RANDOM_CHECKS_H
+#ifndef OPS_CHECKS_H
+#define OPS_CHECKS_H
 
 #include "ops/ops.h"
 
