@@ -48,6 +48,7 @@
 #include <tensor/profiler.h>
 #include <tensor/random.h>
 #include <tensor/recurrent.h>
+#include <tensor/recurrent_layers.h>
 #include <tensor/reduce.h>
 #include <tensor/resample.h>
 #include <tensor/resume.h>
@@ -58,5 +59,6 @@
 #include <tensor/shape.h>
 #include <tensor/sort.h>
 #include <tensor/statistics.h>
+#include <tensor/transformer.h>
 
 #endif

@@ -56,8 +56,10 @@ static tn_tensor *conv2d_forward(tn_module *self, tn_tensor *input, void *option
 }
 
 tn_module *tn_nn_conv2d_with(int64_t in_channels, int64_t out_channels, tn_dims kernel_size, bool bias,
-                             const tn_conv_options *given) {
+                             tn_pad_mode padding_mode, const tn_conv_options *given) {
     const char *caller = "nn_conv2d";
+    if (padding_mode != TN_PAD_CONSTANT)
+        tn_error_set(TN_ERROR_UNSUPPORTED, "%s: can pad only with zeros", caller);
     tn_conv_options options = tn_conv_defaults();
     if (!options_read(&options, sizeof options, given, caller))
         return NULL;
@@ -85,7 +87,7 @@ tn_module *tn_nn_conv2d(int64_t in_channels, int64_t out_channels, int64_t kerne
     tn_conv_options options = tn_conv_defaults();
     options.stride = TN_DIMS(stride);
     options.padding = TN_DIMS(padding);
-    return tn_nn_conv2d_with(in_channels, out_channels, TN_DIMS(kernel_size), bias, &options);
+    return tn_nn_conv2d_with(in_channels, out_channels, TN_DIMS(kernel_size), bias, TN_PAD_CONSTANT, &options);
 }
 
 /* ---- Layers without parameters ---- */

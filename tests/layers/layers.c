@@ -30,7 +30,7 @@ TEST(linear_starts_as_in_pytorch) {
 TEST(conv2d_starts_from_the_inputs_of_one_group) {
     tn_conv_options options = tn_conv_defaults();
     options.groups = 2;
-    tn_module *layer = tn_nn_conv2d_with(12, 2000, TN_DIMS(2, 3), true, &options);
+    tn_module *layer = tn_nn_conv2d_with(12, 2000, TN_DIMS(2, 3), true, TN_PAD_CONSTANT, &options);
     EXPECT_DIMS(tn_shape(tn_module_get_parameter(layer, "weight")), TN_DIMS(2000, 6, 2, 3));
     expect_uniform(tn_module_get_parameter(layer, "weight"), 1.0 / 6);
     expect_uniform(tn_module_get_parameter(layer, "bias"), 1.0 / 6);
@@ -69,7 +69,7 @@ TEST(linear_without_inputs_gives_zeros) {
 TEST(conv2d_keeps_its_options) {
     tn_tensor *input = test_uniform(TN_FLOAT32, TN_DIMS(2, 4, 9, 8), -1, 1);
     tn_conv_options options = {sizeof options, TN_DIMS(2, 1), TN_DIMS(1), TN_DIMS(1, 2), .groups = 2};
-    tn_module *layer = placed(tn_nn_conv2d_with(4, 6, TN_DIMS(3, 2), true, &options));
+    tn_module *layer = placed(tn_nn_conv2d_with(4, 6, TN_DIMS(3, 2), true, TN_PAD_CONSTANT, &options));
     tn_tensor *expected = tn_conv2d_with(input, tn_module_get_parameter(layer, "weight"),
                                          tn_module_get_parameter(layer, "bias"), &options);
     options.groups = 1;
@@ -125,9 +125,10 @@ TEST(bad_settings_are_refused) {
     EXPECT_ERROR(tn_nn_conv2d(1, 1, 0, 1, 0, true), TN_ERROR_ARGUMENT, "`kernel_size`");
     EXPECT_ERROR(tn_nn_conv2d(1, 1, 3, 0, 0, true), TN_ERROR_ARGUMENT, "`stride`");
     EXPECT_ERROR(tn_nn_conv2d(1, 1, 3, 1, -1, true), TN_ERROR_ARGUMENT, "`padding`");
-    EXPECT_ERROR(tn_nn_conv2d_with(1, 1, TN_NO_DIMS, true, NULL), TN_ERROR_ARGUMENT, "`kernel_size`");
-    EXPECT_ERROR(tn_nn_conv2d_with(3, 4, TN_DIMS(3), true, &grouped), TN_ERROR_ARGUMENT, "into 2 groups");
-    EXPECT_ERROR(tn_nn_conv2d_with(1, 1, TN_DIMS(3), true, &unset), TN_ERROR_ARGUMENT, "_defaults");
+    EXPECT_ERROR(tn_nn_conv2d_with(1, 1, TN_NO_DIMS, true, TN_PAD_CONSTANT, NULL), TN_ERROR_ARGUMENT, "`kernel_size`");
+    EXPECT_ERROR(tn_nn_conv2d_with(3, 4, TN_DIMS(3), true, TN_PAD_CONSTANT, &grouped), TN_ERROR_ARGUMENT,
+                 "into 2 groups");
+    EXPECT_ERROR(tn_nn_conv2d_with(1, 1, TN_DIMS(3), true, TN_PAD_CONSTANT, &unset), TN_ERROR_ARGUMENT, "_defaults");
     EXPECT_ERROR(tn_nn_max_pool2d_with(TN_DIMS(2, 2, 2), NULL), TN_ERROR_ARGUMENT, "[2, 2, 2]");
     EXPECT_ERROR(tn_nn_dropout(1.5), TN_ERROR_ARGUMENT, "1.5");
     EXPECT_ERROR(tn_nn_dropout(NAN), TN_ERROR_ARGUMENT, "probability");
