@@ -15,6 +15,7 @@
 #include <tensor/activation.h>
 #include <tensor/amp.h>
 #include <tensor/attention.h>
+#include <tensor/autocast.h>
 #include <tensor/autograd.h>
 #include <tensor/averaging.h>
 #include <tensor/base.h>

@@ -164,6 +164,10 @@ typedef struct tn_backend {
     tn_status (*capture_end)(int device, void *stream, void **graph);
     tn_status (*graph_launch)(int device, void *graph, void *stream);
     void (*graph_destroy)(int device, void *graph);
+
+    /* Optional. They open and close a named range on the calling thread, for the vendor's profiler. */
+    void (*range_push)(const char *name);
+    void (*range_pop)(void);
 } tn_backend;
 
 /* What a back-end plug-in exports. It fills in the table and registers its kernels; or it records an error that says

@@ -103,6 +103,8 @@ TN_API tn_status tn_call_by_name(const char *name, const tn_value *args, int arg
    Levels that are multiples of 4 are reserved for the library. */
 
 #define TN_INTERCEPTOR_LEVELS 64
+#define TN_LEVEL_PROFILER 0
+#define TN_LEVEL_AUTOCAST 16
 #define TN_LEVEL_TAPE 32
 
 typedef void (*tn_interceptor)(tn_op_call *call, void *data);

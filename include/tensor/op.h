@@ -12,6 +12,7 @@
 #ifndef TENSOR_OP_H
 #define TENSOR_OP_H
 
+#include <tensor/autocast.h>
 #include <tensor/backend.h>
 #include <tensor/call.h>
 
@@ -49,6 +50,10 @@ struct tn_op {
     void (*derivative)(tn_backward_step *step);
     /* saves[i] names the tensors that the gradient of argument i reads. They are kept only if it is needed. */
     uint32_t saves[TN_MAX_ARGS];
+    /* What autocast does to a call on each kind of device. Arguments that the op writes are never converted. */
+    struct {
+        tn_autocast_policy cpu, gpu;
+    } autocast;
 };
 
 /* The descriptor and its strings must last as long as the process. There can be 4096 ops. */

@@ -4,6 +4,7 @@
 #include "autograd/hooks.h"
 #include "autograd/step.h"
 #include "core/heap.h"
+#include "core/observer.h"
 #include "core/stream.h"
 
 #include <tensor/autograd.h>
@@ -327,6 +328,8 @@ tn_status engine_run(const struct pass *pass) {
     struct engine *outer = engine.context->engine;
     engine.context->engine = &engine;
     tn_set_grad_enabled(pass->create_graph);
+    set_interceptor(&engine.context->modes, TN_LEVEL_AUTOCAST, false);
+    OBSERVE(range, "backward");
     if (plan(&engine))
         run_tasks(&engine);
     if (!pending_error())

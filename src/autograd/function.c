@@ -3,6 +3,7 @@
 #include "autograd/step.h"
 #include "core/error.h"
 #include "core/heap.h"
+#include "core/observer.h"
 #include "core/options.h"
 
 #include <tensor/autograd.h>
@@ -271,6 +272,7 @@ static void record(const tn_function_context *context, struct list *outputs) {
 static struct list *run_forward(tn_function_context *context) {
     const struct application *application = context->application;
     tn_scope scope = tn_scope_begin();
+    OBSERVE(range, application->entry.schema.label);
     tn_list *inputs = handle_new(list_copy(context->inputs));
     tn_no_grad();
     const struct list *given = inputs ? handle_use(application->function.forward(context, inputs, application->data),

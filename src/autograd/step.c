@@ -1,5 +1,6 @@
 /* What a derivative sees: the gradients of its results, what its op saved, and where its own gradients go. */
 #include "autograd/step.h"
+#include "core/observer.h"
 
 #include <math.h>
 #include <tensor/creation.h>
@@ -18,8 +19,10 @@ void step_run(tn_backward_step *step) {
     }
     struct context *context = context_get();
     int64_t depth = context->scope_count;
-    if (scope_push(context))
+    if (scope_push(context)) {
+        OBSERVE(backward_step, node);
         node->entry->op.derivative(step);
+    }
     scopes_unwind(context, depth);
     FOR_EACH_BIT (arg, schema->tensors | schema->lists)
         for (int i = node->args[arg].first; i < node->args[arg].first + node->args[arg].count; i++)

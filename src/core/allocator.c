@@ -15,6 +15,7 @@
 #include "core/allocator.h"
 #include "core/error.h"
 #include "core/heap.h"
+#include "core/observer.h"
 #include "core/stream.h"
 #include "core/thread_cache.h"
 
@@ -36,6 +37,7 @@ struct request {
     uint64_t owner;
 };
 
+const struct observer *_Atomic present_observer;
 static atomic_int captures_underway;
 static struct allocator *host_allocator;
 
@@ -342,6 +344,10 @@ static struct block *take_shared(struct allocator *allocator, size_t bytes, cons
     return block;
 }
 
+static tn_device home_of(const struct allocator *allocator) {
+    return allocator->pinned ? tn_cpu() : allocator->device->id;
+}
+
 struct block *allocator_take(struct allocator *allocator, size_t bytes, struct stream *stream, uint64_t owner) {
     struct request request = {round_up(bytes, BLOCK_UNIT), stream, owner};
     struct block *block = allocator->thread_caches ? thread_cache_take(request.size) : NULL;
@@ -349,6 +355,8 @@ struct block *allocator_take(struct allocator *allocator, size_t bytes, struct s
         block = take_shared(allocator, bytes, &request);
     if (block && allocator->annotate)
         allocator->annotate(block->address, bytes, true);
+    if (block)
+        OBSERVE(memory, home_of(allocator), (int64_t)block->size);
     return block;
 }
 
@@ -375,6 +383,7 @@ void allocator_reclaim(struct block *chain) {
 
 void allocator_give(struct block *block) {
     struct allocator *allocator = block->pool->allocator;
+    OBSERVE(memory, home_of(allocator), -(int64_t)block->size);
     /* A block that other streams still use stays usable, as far as a checker can tell. */
     if (allocator->annotate && !block->uses)
         allocator->annotate(block->address, block->size, false);

@@ -16,6 +16,7 @@ struct modes {
     void *saver, *random_log;         /* handles, for mode_object */
     const struct op_entry *enclosing; /* the outermost composed op that the tape is recording the inside of */
     bool inference, detect_anomaly;
+    uint8_t autocast[TN_DEVICE_CUDA + 1]; /* each device type's dtype or 0, which counts while the interceptor is on */
 };
 
 struct scope {
@@ -35,6 +36,8 @@ struct context {
     struct modes modes;
     struct capture *capture; /* the CUDA graph that is being recorded, or NULL */
     struct engine *engine;   /* the innermost backward pass, or NULL */
+    void *autocast_cache;    /* a handle, for mode_object */
+    struct span *span;       /* the innermost op or range that a profiler is timing, or NULL */
 
     struct scope *scopes;
     int64_t scope_count, scope_capacity;

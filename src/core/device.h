@@ -19,6 +19,7 @@ struct device {
     tn_device id;
     const tn_backend *backend;
     struct allocator allocator;
+    _Atomic int64_t graph_replays; /* each may write to tensors without raising their versions */
     pthread_mutex_t stream_lock;
     atomic_int stream_count;
     struct stream streams[MAX_STREAMS]; /* 0 is the default stream */

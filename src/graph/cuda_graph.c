@@ -124,6 +124,7 @@ tn_status tn_cuda_graph_replay(tn_cuda_graph *handle) {
         write_word(graph, 2 * i + 1, state.offset);
     }
     graph->replayed = !pending_error();
+    graph->device->graph_replays++;
     struct stream *stream = stream_current(context_get(), graph->device);
     if (graph->replayed && storage_record_stream(graph->words->storage, stream) == TN_OK)
         graph->device->backend->graph_launch(graph->device->id.index, graph->native, stream->native);

@@ -16,6 +16,10 @@
 /* checks.c */
 OP(assert_async_op)
 
+/* loss_scaling.c */
+OP(unscale_op)
+OP(update_scale_op)
+
 /* optimizer_steps.c */
 OP(sgd_step_op)
 OP(adamw_step_op)

@@ -51,6 +51,8 @@ void ops_open(void);
 
 /* The first members of a descriptor. */
 #define SCHEMA(text) .size = sizeof(tn_op), .schema = (text)
+/* Its autocast policies on the CPU and on a GPU, as in AUTOCAST(KEEP, FLOAT32). */
+#define AUTOCAST(on_cpu, on_gpu) .autocast = {TN_AUTOCAST_##on_cpu, TN_AUTOCAST_##on_gpu}
 
 /* ---- Calling ---- */
 

@@ -112,7 +112,7 @@ TEST(a_level_has_one_owner_whose_data_is_released_once) {
     EXPECT_ERROR(tn_register_interceptor(ABOVE_TAPE, true, substitute, NULL, NULL), TN_ERROR_STATE, "is taken");
     EXPECT(releases == 0 && tn_unregister_interceptor(ABOVE_TAPE) == TN_OK && releases == 1);
     EXPECT_ERROR(tn_unregister_interceptor(ABOVE_TAPE), TN_ERROR_NOT_FOUND, "has no interceptor");
-    EXPECT_ERROR(tn_unregister_interceptor(TN_LEVEL_TAPE), TN_ERROR_ARGUMENT, "the tape's");
+    EXPECT_ERROR(tn_unregister_interceptor(TN_LEVEL_TAPE), TN_ERROR_ARGUMENT, "the library's");
     EXPECT_ERROR(tn_register_interceptor(64, true, substitute, &releases, test_count_call), TN_ERROR_ARGUMENT, "64");
     EXPECT(releases == 2);
 }
