@@ -43,6 +43,9 @@ TN_API tn_status tn_stream_synchronize(tn_stream *stream);
 /* Later work on `stream` waits for the event, or for all that `other` holds now. The host does not wait. */
 TN_API tn_status tn_stream_wait_event(tn_stream *stream, tn_event *event);
 TN_API tn_status tn_stream_wait_stream(tn_stream *stream, tn_stream *other);
+/* The same, either way, with another library's cudaStream_t on the same device. On the CPU they do nothing. */
+TN_API tn_status tn_stream_wait_native(tn_stream *stream, void *native);
+TN_API tn_status tn_native_wait_stream(void *native, tn_stream *stream);
 
 /* A tensor's memory belongs to the stream that was current when it was made, and is reused there as soon as it is
    freed. If another stream uses the tensor, say so with this: reuse then waits for that stream too. */

@@ -34,6 +34,7 @@ static const char *const kind_names[KIND_COUNT] = {
     [KIND_SAMPLER] = "a sampler",
     [KIND_LOADER] = "a loader",
     [KIND_PROFILER] = "a profiler",
+    [KIND_METADATA] = "metadata",
 };
 
 static void lock_table(void) {

@@ -25,6 +25,7 @@ enum object_kind {
     KIND_SAMPLER,
     KIND_LOADER,
     KIND_PROFILER,
+    KIND_METADATA,
     KIND_HOOK,
     KIND_MODE, /* what a mode refers to; the scope that set the mode owns the handle */
     KIND_COUNT

@@ -183,3 +183,17 @@ tn_status tn_stream_wait_stream(tn_stream *handle, tn_stream *other_handle) {
     /* The CPU's stream is the host itself. */
     return device_is_async(stream->device->id) ? stream_wait(stream, other) : tn_stream_synchronize(other_handle);
 }
+
+tn_status tn_stream_wait_native(tn_stream *handle, void *native) {
+    struct stream *stream = stream_use(handle, "stream_wait_native");
+    if (stream && stream->native != native)
+        stream_wait(stream, &(struct stream){.device = stream->device, .native = native});
+    return pending_error();
+}
+
+tn_status tn_native_wait_stream(void *native, tn_stream *handle) {
+    struct stream *stream = stream_use(handle, "native_wait_stream");
+    if (stream && stream->native != native)
+        stream_wait(&(struct stream){.device = stream->device, .native = native}, stream);
+    return pending_error();
+}
