@@ -132,7 +132,8 @@ TN_API tn_dtype tn_promote_types(tn_dtype a, tn_dtype b);
 typedef enum tn_memory_format {
     TN_PRESERVE_FORMAT = 0,   /* in the order of the source's strides */
     TN_CONTIGUOUS_FORMAT = 1, /* row-major */
-    TN_CHANNELS_LAST = 2      /* [N, C, H, W] stored as N, H, W, C */
+    TN_CHANNELS_LAST = 2,     /* [N, C, H, W] stored as N, H, W, C */
+    TN_CHANNELS_LAST_3D = 3   /* [N, C, D, H, W] stored as N, D, H, W, C */
 } tn_memory_format;
 
 /* ---- Devices ---- */

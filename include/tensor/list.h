@@ -1,5 +1,6 @@
-/* Lists of tensors: the inputs of cat, the results of split, a module's parameters.
-   An item is a tensor or NULL, and may have a name. A negative index counts from the end. */
+/* Lists of tensors: the inputs of cat, the results of split, a module's parameters, a state dict.
+   An item is a tensor or NULL, and may have a name. A negative index counts from the end. Finding a name takes
+   logarithmic time. A call that fails leaves the list as it was. */
 #ifndef TENSOR_LIST_H
 #define TENSOR_LIST_H
 
@@ -35,5 +36,30 @@ TN_API tn_status tn_list_append(tn_list *list, tn_tensor *tensor);
 TN_API tn_status tn_list_append_named(tn_list *list, const char *name, tn_tensor *tensor);
 /* Replaces an item, and keeps its name. */
 TN_API tn_status tn_list_set(tn_list *list, int64_t index, tn_tensor *tensor);
+/* Replaces the first item with this name, or appends one: Python's `list[name] = tensor`. */
+TN_API tn_status tn_list_set_named(tn_list *list, const char *name, tn_tensor *tensor);
+/* Later items move down by one. It takes time in proportion to the list; to drop many items, use tn_list_filter. */
+TN_API tn_status tn_list_remove(tn_list *list, int64_t index);
+
+/* Appends the items of `other`, which may be `list` itself, with their names. */
+TN_API tn_status tn_list_extend(tn_list *list, tn_list *other);
+/* The same with `prefix`, such as "model.", before each name. An item without a name stays without. */
+TN_API tn_status tn_list_extend_with_prefix(tn_list *list, const char *prefix, tn_list *other);
+
+/* ---- New lists, in the order of the old ---- */
+
+/* The same tensors and names. */
+TN_API tn_list *tn_list_copy(tn_list *list);
+/* The same names, with a tn_clone of each tensor: a snapshot of a state dict that training will not change. */
+TN_API tn_list *tn_list_clone(tn_list *list);
+/* The items whose names start with `prefix`, named by what follows it. This undoes tn_list_extend_with_prefix. */
+TN_API tn_list *tn_list_select_prefix(tn_list *list, const char *prefix);
+/* All the other items, with their names as they are. */
+TN_API tn_list *tn_list_exclude_prefix(tn_list *list, const char *prefix);
+
+/* It runs in a scope of its own, and may record an error. The name and the tensor can be NULL. */
+typedef bool (*tn_list_predicate)(const char *name, tn_tensor *tensor, void *data);
+/* The items for which `keep` gives true. */
+TN_API tn_list *tn_list_filter(tn_list *list, tn_list_predicate keep, void *data);
 
 #endif

@@ -12,6 +12,7 @@ target_sources(tensor PRIVATE
   heap.c
   list.c
   memory.c
+  names.c
   options.c
   scope.c
   settings.c

@@ -8,6 +8,19 @@
 
 /* The dimensions of a channels-last tensor, innermost first. */
 static const int channels_last_order[] = {1, 3, 2, 0};
+static const int channels_last_3d_order[] = {1, 4, 3, 2, 0};
+
+/* The number of dimensions that a format needs, or 0 if it suits any. */
+static int format_dims(tn_memory_format format) {
+    return format == TN_CHANNELS_LAST ? 4 : format == TN_CHANNELS_LAST_3D ? 5 : 0;
+}
+
+/* NULL for row-major. */
+static const int *format_order(tn_memory_format format) {
+    return format == TN_CHANNELS_LAST      ? channels_last_order
+           : format == TN_CHANNELS_LAST_3D ? channels_last_3d_order
+                                           : NULL;
+}
 
 static bool count_check(int64_t count, const char *caller) {
     if (count >= 0 && count <= TN_MAX_DIMS)
@@ -127,7 +140,7 @@ static void set_order(struct layout *layout, const int *innermost_first) {
 }
 
 void layout_set_format(struct layout *layout, tn_memory_format format) {
-    set_order(layout, format == TN_CHANNELS_LAST && layout->array.ndim == 4 ? channels_last_order : NULL);
+    set_order(layout, layout->array.ndim == format_dims(format) ? format_order(format) : NULL);
 }
 
 /* An operand's stride along a dimension of the layout, or 0 where it is broadcast. */
@@ -205,8 +218,8 @@ bool tn_array_is_contiguous(const tn_array *array) {
 }
 
 bool array_has_format(const tn_array *array, tn_memory_format format) {
-    if (format == TN_CHANNELS_LAST)
-        return array->ndim == 4 && has_order(array, channels_last_order);
+    if (format_dims(format))
+        return array->ndim == format_dims(format) && has_order(array, format_order(format));
     return format == TN_PRESERVE_FORMAT ? array_is_dense(array) : has_order(array, NULL);
 }
 
@@ -258,10 +271,10 @@ bool array_broadcasts_to(const tn_array *array, const tn_array *target) {
 }
 
 bool format_check(const tn_array *array, tn_memory_format format, const char *caller) {
-    if (format != TN_CHANNELS_LAST || array->ndim == 4)
+    if (!format_dims(format) || array->ndim == format_dims(format))
         return true;
-    tn_error_set(TN_ERROR_SHAPE, "%s: channels-last needs 4 dimensions, but the shape is %s", caller,
-                 array_shape_text(array).text);
+    tn_error_set(TN_ERROR_SHAPE, "%s: channels-last needs %d dimensions, but the shape is %s", caller,
+                 format_dims(format), array_shape_text(array).text);
     return false;
 }
 

@@ -7,10 +7,9 @@
 
 static void list_destroy(struct object *object) {
     struct list *list = (struct list *)object;
-    for (int64_t i = 0; i < list->count; i++) {
+    for (int64_t i = 0; i < list->count; i++)
         object_release(list->items[i].tensor);
-        free(list->items[i].name);
-    }
+    names_free(&list->names);
     free(list->items);
     free(list);
 }
@@ -29,7 +28,7 @@ bool list_append(struct list *list, const char *name, struct tensor *tensor) {
     if (!items)
         return false;
     list->items = items;
-    char *copy = name ? heap_string(name) : NULL;
+    const char *copy = name ? names_add(&list->names, name, list->count) : NULL;
     if (name && !copy)
         return false;
     items[list->count++] = (struct list_item){object_retain(tensor), copy};
@@ -96,10 +95,7 @@ int64_t tn_list_index(tn_list *handle, const char *name) {
     struct list *list = handle_get(handle, KIND_LIST, "list_index");
     if (!list || !require_pointer(name, "list_index", "name"))
         return -1;
-    for (int64_t i = 0; i < list->count; i++)
-        if (list->items[i].name && strcmp(list->items[i].name, name) == 0)
-            return i;
-    return -1;
+    return names_find(&list->names, name, strlen(name));
 }
 
 tn_tensor *tn_list_find(tn_list *handle, const char *name) {
@@ -131,4 +127,113 @@ tn_status tn_list_set(tn_list *handle, int64_t index, tn_tensor *tensor_handle) 
     item->tensor = object_retain(tensor);
     object_release(before);
     return TN_OK;
+}
+
+tn_status tn_list_set_named(tn_list *handle, const char *name, tn_tensor *tensor) {
+    if (!handle_use(handle, KIND_LIST, "list_set_named") || !require_pointer(name, "list_set_named", "name"))
+        return pending_error();
+    int64_t index = tn_list_index(handle, name);
+    return index >= 0 ? tn_list_set(handle, index, tensor) : tn_list_append_named(handle, name, tensor);
+}
+
+/* Drops `count` items from `first` on. */
+static void remove_items(struct list *list, int64_t first, int64_t count) {
+    for (int64_t i = first; i < first + count; i++) {
+        name_move(list->items[i].name, -1);
+        object_release(list->items[i].tensor);
+    }
+    list->count -= count;
+    for (int64_t i = first; i < list->count; i++)
+        list->items[i] = list->items[i + count];
+    /* Backwards, so that a repeated name ends at its first item. */
+    for (int64_t i = list->count - 1; i >= 0; i--)
+        name_move(list->items[i].name, i);
+}
+
+tn_status tn_list_remove(tn_list *handle, int64_t index) {
+    struct list *list = handle_use(handle, KIND_LIST, "list_remove");
+    struct list_item *item = list ? item_at(handle, index, "list_remove") : NULL;
+    if (item)
+        remove_items(list, item - list->items, 1);
+    return pending_error();
+}
+
+/* ---- Whole lists ---- */
+
+static tn_status extend(tn_list *handle, const char *prefix, tn_list *other_handle, const char *caller) {
+    struct list *list = handle_use(handle, KIND_LIST, caller);
+    const struct list *other = handle_use(other_handle, KIND_LIST, caller);
+    if (!list || !other || !require_pointer(prefix, caller, "prefix"))
+        return pending_error();
+    int64_t before = list->count, count = other->count;
+    for (int64_t i = 0; i < count && !pending_error(); i++) {
+        struct list_item item = other->items[i];
+        char *name = item.name ? name_join(prefix, item.name) : NULL;
+        if (!pending_error())
+            list_append(list, name, item.tensor);
+        free(name);
+    }
+    if (pending_error())
+        remove_items(list, before, list->count - before);
+    return pending_error();
+}
+
+tn_status tn_list_extend(tn_list *list, tn_list *other) {
+    return extend(list, "", other, "list_extend");
+}
+
+tn_status tn_list_extend_with_prefix(tn_list *list, const char *prefix, tn_list *other) {
+    return extend(list, prefix, other, "list_extend_with_prefix");
+}
+
+tn_list *tn_list_copy(tn_list *handle) {
+    const struct list *list = handle_use(handle, KIND_LIST, "list_copy");
+    return list ? handle_new(list_copy(list)) : NULL;
+}
+
+/* The items that `keep` accepts, each without the first `skip` bytes of its name. */
+static tn_list *filter(tn_list *handle, tn_list_predicate keep, void *data, size_t skip, const char *caller) {
+    const struct list *list = handle_use(handle, KIND_LIST, caller);
+    if (!list)
+        return NULL;
+    tn_scope outer = tn_scope_begin();
+    /* The predicate could free the caller's handle. */
+    tn_ref(handle);
+    tn_list *kept = tn_list_new();
+    for (int64_t i = 0; i < list->count && !pending_error(); i++) {
+        tn_scope scope = tn_scope_begin();
+        const char *name = list->items[i].name;
+        tn_tensor *tensor = handle_share(list->items[i].tensor);
+        if (!pending_error() && keep(name, tensor, data))
+            tn_list_append_named(kept, name ? name + skip : NULL, tensor);
+        tn_scope_end(scope);
+    }
+    return tn_scope_end_with(outer, pending_error() ? NULL : kept);
+}
+
+static bool has_prefix(const char *name, tn_tensor *tensor, void *prefix) {
+    (void)tensor;
+    return name && strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static bool lacks_prefix(const char *name, tn_tensor *tensor, void *prefix) {
+    return !has_prefix(name, tensor, prefix);
+}
+
+tn_list *tn_list_select_prefix(tn_list *list, const char *prefix) {
+    const char *caller = "list_select_prefix";
+    if (!require_pointer(prefix, caller, "prefix"))
+        return NULL;
+    return filter(list, has_prefix, (void *)prefix, strlen(prefix), caller);
+}
+
+tn_list *tn_list_exclude_prefix(tn_list *list, const char *prefix) {
+    const char *caller = "list_exclude_prefix";
+    return require_pointer(prefix, caller, "prefix") ? filter(list, lacks_prefix, (void *)prefix, 0, caller) : NULL;
+}
+
+tn_list *tn_list_filter(tn_list *list, tn_list_predicate keep, void *data) {
+    if (!keep)
+        tn_error_set(TN_ERROR_ARGUMENT, "list_filter: `keep` is NULL");
+    return keep ? filter(list, keep, data, 0, "list_filter") : NULL;
 }

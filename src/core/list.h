@@ -2,17 +2,19 @@
 #ifndef CORE_LIST_H
 #define CORE_LIST_H
 
+#include "core/names.h"
 #include "core/tensor.h"
 
 struct list_item {
     struct tensor *tensor; /* or NULL */
-    char *name;            /* or NULL */
+    const char *name;      /* owned by the list's `names`; or NULL */
 };
 
 struct list {
     struct object object;
     struct list_item *items;
     int64_t count, capacity;
+    struct names names;
 };
 
 struct list *list_new(void);

@@ -154,7 +154,7 @@ static bool bind_integer(tn_op_call *call, int index, enum arg_type type) {
         return wrong_kind(call, index);
     int64_t integer = value->as.integer;
     call->kernel_args[index].integer = call->args[index].value.as.integer = type == ARG_BOOL ? integer != 0 : integer;
-    if (type == ARG_DTYPE ? dtype_is_valid(integer) : type != ARG_FORMAT || (uint64_t)integer <= TN_CHANNELS_LAST)
+    if (type == ARG_DTYPE ? dtype_is_valid(integer) : type != ARG_FORMAT || (uint64_t)integer <= TN_CHANNELS_LAST_3D)
         return true;
     tn_call_fail(call, type == ARG_DTYPE ? TN_ERROR_DTYPE : TN_ERROR_ARGUMENT, "%lld is not %s", (long long)integer,
                  type_names[type]);

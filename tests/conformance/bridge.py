@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 DTYPE_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
 DTYPES = [None, *(getattr(torch, name) for name in DTYPE_NAMES.split())]
-FORMATS = [torch.preserve_format, torch.contiguous_format, torch.channels_last]
+FORMATS = [torch.preserve_format, torch.contiguous_format, torch.channels_last, torch.channels_last_3d]
 NONE, BOOL, INT, FLOAT, TENSOR, LIST, DIMS, STRING, DEVICE, GENERATOR, FLOATS = range(1, 12)
 ERROR_NOT_FOUND = 9
 # libtensor's schemas are ATen's without these.

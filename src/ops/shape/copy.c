@@ -152,6 +152,18 @@ tn_tensor *tn_clone_with(tn_tensor *self, tn_memory_format format) {
     return CALL(clone_op, TENSOR(self), INT(format));
 }
 
+tn_list *tn_list_clone(tn_list *list) {
+    if (!handle_use(list, KIND_LIST, "list_clone"))
+        return NULL;
+    tn_scope scope = tn_scope_begin();
+    tn_list *clones = tn_list_copy(list);
+    for (int64_t i = 0; i < tn_list_size(clones) && !pending_error(); i++) {
+        tn_tensor *item = tn_list_get(clones, i);
+        tn_list_set(clones, i, item ? tn_clone(item) : NULL);
+    }
+    return tn_scope_end_with(scope, pending_error() ? NULL : clones);
+}
+
 tn_tensor *tn_contiguous(tn_tensor *self) {
     return tn_contiguous_with(self, TN_CONTIGUOUS_FORMAT);
 }
@@ -160,8 +172,8 @@ tn_tensor *tn_contiguous_with(tn_tensor *self, tn_memory_format format) {
     const tn_array *array = array_of(self, "contiguous");
     if (!array)
         return NULL;
-    return (unsigned)format <= TN_CHANNELS_LAST && array_has_format(array, format) ? tn_ref(self)
-                                                                                   : tn_clone_with(self, format);
+    return (unsigned)format <= TN_CHANNELS_LAST_3D && array_has_format(array, format) ? tn_ref(self)
+                                                                                      : tn_clone_with(self, format);
 }
 
 static void to_copy_compose(tn_op_call *call) {
@@ -181,8 +193,8 @@ tn_tensor *tn_to(tn_tensor *self, tn_device device, tn_dtype dtype, bool non_blo
     if (!array)
         return NULL;
     /* Where sizes of 1 let strides pass for both formats, the format is the one that they suggest. */
-    bool laid_out =
-        format == TN_PRESERVE_FORMAT || (array_has_format(array, format) && tn_array_memory_format(array) == format);
+    bool suggested = format == TN_CHANNELS_LAST_3D || tn_array_memory_format(array) == format;
+    bool laid_out = format == TN_PRESERVE_FORMAT || (suggested && array_has_format(array, format));
     if (laid_out && device_equal(array->device, device) && (dtype == TN_DTYPE_AUTO || dtype == array->dtype))
         return tn_ref(self);
     return CALL(to_copy_op, TENSOR(self), INT(dtype), DEVICE(device), BOOL(non_blocking), INT(format));
