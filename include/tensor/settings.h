@@ -7,7 +7,7 @@
 typedef enum tn_setting {
     /* 0 or 1, default 0. Float32 matrix products on a GPU may round their inputs to TF32. */
     TN_SETTING_MATMUL_TF32 = 0,
-    /* 0 or 1, default 1, as in PyTorch. The same for float32 convolutions. */
+    /* 0 or 1, default 1, as in PyTorch. The same for float32 convolutions, and for cuDNN's recurrent layers. */
     TN_SETTING_CONV_TF32 = 1,
     /* 0 or 1, default 0. Time cuDNN's plans for each new convolution, and keep the fastest. */
     TN_SETTING_CONV_BENCHMARK = 2,

@@ -49,10 +49,10 @@ static int64_t words_for_real(const tn_kernel_call *call) {
 
 static void make_range(chunk *part) {
     const tn_array *start = part->call->args[0].array, *step = part->call->args[2].array;
-    if (loops_for(start->dtype)->dtype == TN_INT64 && loops_for(step->dtype)->dtype == TN_INT64) {
+    if (part->call->results[0].dtype <= TN_INT64 || (start->dtype <= TN_INT64 && step->dtype <= TN_INT64)) {
         int64_t from = tn_array_int(start), by = tn_array_int(step);
         for (int64_t i = 0; i < part->count; i++)
-            part->values.integers[i] = from + (part->first + i) * by;
+            part->values.integers[i] = (int64_t)((uint64_t)from + (uint64_t)(part->first + i) * (uint64_t)by);
         cpu_active->integers->store(&part->out, &part->values);
         return;
     }

@@ -19,7 +19,7 @@ static tn_kernel_result arange(const tn_kernel_call *call) {
         return launch(call, fill_range<decltype(first)>, divide_up(result->numel, block_threads), block_threads,
                       elements_of(result), result->numel, first, stride);
     };
-    if (start->dtype <= TN_INT64 && step->dtype <= TN_INT64)
+    if (result->dtype <= TN_INT64 || (start->dtype <= TN_INT64 && step->dtype <= TN_INT64))
         return run(tn_array_int(start), tn_array_int(step));
     return run(tn_array_float(start), tn_array_float(step));
 }

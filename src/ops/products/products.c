@@ -144,6 +144,12 @@ static void matmul_compose(tn_op_call *call) {
         multiply_rows(call, left, right, false, NULL);
         return;
     }
+    if (a->ndim <= 2 && tn_is_grad_enabled() && tn_requires_grad(left)) {
+        /* As (b' a')', the gradient of `a` is one product, and not a sum of one for each matrix of `b`. */
+        tn_tensor *turned = tn_linear(tn_transpose(right, -2, -1), left, NULL);
+        tn_set_result(call, 0, a->ndim == 1 ? turned : tn_contiguous(tn_transpose(turned, -2, -1)));
+        return;
+    }
     int64_t m = a->ndim > 1 ? rows(a, false) : 1, k = rows(b, false), n = columns(b, false);
     tn_tensor *result = product(as_batch(left, shape, m, k), false, as_batch(right, shape, k, n), false);
     if (a->ndim > 1)

@@ -19,10 +19,12 @@ static void arange_shape(tn_op_call *call) {
         return;
     const tn_array *bounds[] = {tn_arg_array(call, 0), tn_arg_array(call, 1), tn_arg_array(call, 2)};
     double start = tn_array_float(bounds[0]), end = tn_array_float(bounds[1]), step = tn_array_float(bounds[2]);
-    bool whole = !dtype_is_inexact(natural);
+    /* As in PyTorch, a range of int64 counts from truncated bounds, and one of a narrower type does not. */
+    bool whole = !dtype_is_inexact(natural) || dtype == TN_INT64;
     int64_t first = tn_array_int(bounds[0]), last = tn_array_int(bounds[1]);
     bool backwards = whole ? (step > 0 ? last < first : last > first) : (step > 0 ? end < start : end > start);
-    if (!isfinite(start) || !isfinite(end) || isnan(step) || step == 0 || backwards) {
+    bool still = step == 0 || (whole && fabs(step) < 1), fits = fmax(fabs(start), fabs(end)) <= 0x1p63;
+    if (!isfinite(start) || !isfinite(end) || isnan(step) || still || backwards || (whole && !fits)) {
         tn_call_fail(call, TN_ERROR_ARGUMENT, "cannot go from %g to %g in steps of %g", start, end, step);
         return;
     }

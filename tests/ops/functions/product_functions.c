@@ -30,3 +30,9 @@ TEST(products_and_softmax) {
     EXPECT_CLOSE(tn_softmax(logits, 1), MATRIX(2, 2, 0.25, 0.75));
     EXPECT_CLOSE(tn_log_softmax(logits, 0), MATRIX(2, 2, -M_LN2));
 }
+
+TEST(a_matrix_shared_by_a_batch_gets_its_gradient_with_one_rounding) {
+    tn_tensor *shared = test_leaf(TENSOR(TN_BFLOAT16, TN_DIMS(1, 1), 1));
+    tn_backward(tn_sum(tn_matmul(shared, TENSOR(TN_BFLOAT16, TN_DIMS(2, 1, 2), 256, 1, -256, 0))));
+    EXPECT_EQUAL(tn_grad(shared), TENSOR(TN_BFLOAT16, TN_DIMS(1, 1), 1));
+}

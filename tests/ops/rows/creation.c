@@ -21,7 +21,8 @@ ROW("full_like", ALL, {"<2,3> 7 -> <2,3>{7}", "<0> 7 -> <0>", "integer: <2> nan 
 ROW("arange.start_step", ORDERED,
     {"0 67 1 dtype device -> <67>{..}", "9 2 -3 dtype device -> <3>{9,6,3}", "3 3 1 dtype device -> <0>",
      "real: 1 2 0.25 dtype device -> <4>{1,1.25,1.5,1.75}", "0 2 1 None device -> int64<2>{..}",
-     "0 1.5 1 None device -> float32<2>{..}",
+     "0 1.5 1 None device -> float32<2>{..}", "1 10 2.5 int64 device -> int64<5>{1,3,5,7,9}",
+     "0.5 4 1.5 int32 device -> int32<3>{..}", "0 2 0.5 int64 device ! ARGUMENT in steps of 0.5",
      "0 3 0 dtype device ! ARGUMENT arange: cannot go from 0 to 3 in steps of 0",
      "0 3 -1 dtype device ! ARGUMENT in steps of -1"});
 
