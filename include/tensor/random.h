@@ -12,6 +12,8 @@
 /* Restarts the default generator. */
 TN_API tn_status tn_seed(uint64_t seed);
 TN_API tn_generator *tn_default_generator(void);
+/* A mode: `generator` is this context's default until the innermost scope ends. It needs an open scope. */
+TN_API tn_status tn_set_default_generator(tn_generator *generator);
 TN_API tn_generator *tn_generator_new(uint64_t seed);
 /* The whole state is the seed, and the number of counters used so far. Either pointer may be NULL. */
 TN_API tn_status tn_generator_get_state(tn_generator *generator, uint64_t *seed, uint64_t *offset);

@@ -60,7 +60,8 @@ TN_API tn_context *tn_context_new(void);
    NULL for the thread's own. Installing one that another thread is using is an error, and changes nothing. */
 TN_API tn_context *tn_context_swap(tn_context *context);
 
-/* All of a context's modes, such as no-grad and the current streams, as a value that any thread can restore. */
+/* All of a context's modes, such as no-grad and the current streams, as a value that any thread can restore.
+   All zeros are the modes of a new context. */
 typedef struct tn_modes {
     uint64_t opaque[16];
 } tn_modes;
@@ -68,5 +69,9 @@ typedef struct tn_modes {
 TN_API void tn_get_modes(tn_modes *modes);
 /* Like any change of mode, it lasts until the innermost scope ends. */
 TN_API void tn_set_modes(const tn_modes *modes);
+
+/* A mode for threads that work beside the main one: the CPU kernels that this context calls use at most `count` of
+   tn_get_num_threads(). A count of 0 or less lifts the limit. */
+TN_API void tn_set_thread_limit(int count);
 
 #endif

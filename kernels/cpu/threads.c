@@ -1,39 +1,8 @@
 /* The thread pool, which is OpenMP's. */
 #include <omp.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "cpu/cpu.h"
-
-/* OpenMP ends the process if it cannot start a thread, so a count that no machine could use is refused. */
-#define MAX_THREADS 1024
-
-static atomic_int thread_count;
-static bool is_forked_child;
-
-/* The pool's threads do not exist in the child, and OpenMP would wait for them forever. */
-static void enter_child(void) {
-    is_forked_child = true;
-}
-
-__attribute__((constructor)) static void start_threads(void) {
-    atomic_store(&thread_count, (int)smaller(omp_get_max_threads(), MAX_THREADS));
-    pthread_atfork(NULL, NULL, enter_child);
-}
-
-tn_status tn_set_num_threads(int count) {
-    if (tn_error())
-        return tn_error_code();
-    if (count < 1 || count > MAX_THREADS)
-        return tn_error_set(TN_ERROR_ARGUMENT, "set_num_threads: the count must be from 1 to %d, not %d", MAX_THREADS,
-                            count);
-    atomic_store(&thread_count, count);
-    return TN_OK;
-}
-
-int tn_get_num_threads(void) {
-    return is_forked_child ? 1 : atomic_load_explicit(&thread_count, memory_order_relaxed);
-}
 
 int64_t cpu_part_count(int64_t count, int64_t grain) {
     if (count / 2 < grain || omp_in_parallel())

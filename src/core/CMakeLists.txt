@@ -19,4 +19,5 @@ target_sources(tensor PRIVATE
   storage.c
   stream.c
   tensor.c
-  thread_cache.c)
+  thread_cache.c
+  thread_count.c)

@@ -14,9 +14,11 @@ struct modes {
     uint64_t interceptors_off;        /* and for each that is switched off */
     uint8_t streams[TN_MAX_DEVICES];  /* each GPU's current stream */
     void *saver, *random_log;         /* handles, for mode_object */
+    void *generator;                  /* the same: what stands in for the default generator */
     const struct op_entry *enclosing; /* the outermost composed op that the tape is recording the inside of */
     bool inference, detect_anomaly;
     uint8_t autocast[TN_DEVICE_CUDA + 1]; /* each device type's dtype or 0, which counts while the interceptor is on */
+    uint16_t thread_limit;
 };
 
 struct scope {

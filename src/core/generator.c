@@ -7,7 +7,12 @@
 #include <tensor/random.h>
 
 /* The library's own reference is never released. */
-struct generator default_generator = {.object = {.references = 1, .kind = KIND_GENERATOR}};
+static struct generator process_generator = {.object = {.references = 1, .kind = KIND_GENERATOR}};
+
+struct generator *default_generator(void) {
+    struct generator *chosen = mode_object(context_get()->modes.generator);
+    return chosen ? chosen : &process_generator;
+}
 
 tn_random_state generator_take(struct generator *generator, uint64_t counters) {
     return (tn_random_state){atomic_load(&generator->seed), atomic_fetch_add(&generator->offset, counters), NULL};
@@ -112,11 +117,20 @@ static tn_status set_state(struct generator *generator, uint64_t seed, uint64_t 
 }
 
 tn_status tn_seed(uint64_t seed) {
-    return set_state(&default_generator, seed, 0);
+    return set_state(default_generator(), seed, 0);
 }
 
 tn_generator *tn_default_generator(void) {
-    return handle_share(&default_generator);
+    return handle_share(default_generator());
+}
+
+tn_status tn_set_default_generator(tn_generator *handle) {
+    struct generator *generator = handle_use(handle, KIND_GENERATOR, "set_default_generator");
+    if (generator && context_get()->scope_count == 0)
+        tn_error_set(TN_ERROR_STATE, "set_default_generator: it lasts until its scope ends, but no scope is open");
+    if (!pending_error())
+        context_get()->modes.generator = handle_share(generator);
+    return pending_error();
 }
 
 static void generator_destroy(struct object *object) {
@@ -133,7 +147,7 @@ tn_generator *tn_generator_new(uint64_t seed) {
 }
 
 static struct generator *generator_get(tn_generator *handle, const char *caller) {
-    return handle ? handle_get(handle, KIND_GENERATOR, caller) : &default_generator;
+    return handle ? handle_get(handle, KIND_GENERATOR, caller) : default_generator();
 }
 
 tn_status tn_generator_get_state(tn_generator *handle, uint64_t *seed, uint64_t *offset) {

@@ -9,7 +9,8 @@ struct generator {
     _Atomic uint64_t seed, offset;
 };
 
-extern struct generator default_generator;
+/* This context's, borrowed. */
+struct generator *default_generator(void);
 
 /* Takes counters for work that runs once. */
 tn_random_state generator_take(struct generator *generator, uint64_t counters);

@@ -77,7 +77,7 @@ void *tn_kernel_scratch(const tn_kernel_call *public, size_t bytes) {
 
 tn_status tn_kernel_random(const tn_kernel_call *public, uint64_t counters, tn_random_state *state) {
     const tn_op_call *call = ((const struct kernel_call *)public)->call;
-    struct generator *generator = &default_generator;
+    struct generator *generator = default_generator();
     for (int i = 0; i < public->arg_count; i++)
         if (call->args[i].value.kind == TN_VALUE_GENERATOR)
             generator = call->args[i].generator;

@@ -28,6 +28,28 @@ TEST(a_seed_restarts_the_sequence) {
     EXPECT(matches(draw(tn_generator_new(5 + (UINT64_C(1) << 32)), 67), first) == 0);
 }
 
+TEST(another_generator_is_the_default_until_the_scope_ends) {
+    tn_tensor *expected = draw(tn_generator_new(7), 67);
+    tn_scope scope = tn_scope_begin();
+    tn_generator *chosen = tn_generator_new(7);
+    tn_set_default_generator(chosen);
+    tn_free(chosen);
+    EXPECT_EQUAL(draw(NULL, 67), expected);
+    tn_seed(7);
+    EXPECT_EQUAL(draw(tn_default_generator(), 67), expected);
+    tn_scope_end(scope);
+    EXPECT_EQUAL(draw(NULL, 67), draw(tn_generator_new(0), 67));
+}
+
+TEST(choosing_the_default_needs_a_generator_and_a_scope) {
+    tn_generator *generator = tn_generator_new(7);
+    EXPECT_ERROR(tn_set_default_generator(NULL), TN_ERROR_HANDLE, "expected a generator");
+    tn_context_swap(tn_context_new());
+    tn_status status = tn_set_default_generator(generator);
+    tn_context_swap(NULL);
+    EXPECT(status == TN_ERROR_STATE);
+}
+
 TEST(a_saved_state_resumes) {
     tn_generator *generator = tn_generator_new(9), *other = tn_generator_new(1);
     uint64_t seed = 0, offset = 0;

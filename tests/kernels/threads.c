@@ -46,6 +46,22 @@ TEST(a_nested_call_is_one_range) {
     EXPECT(counts.ranges == 3 && counts.visits[ITEMS - 1] == 3);
 }
 
+TEST(a_thread_limit_lasts_until_its_scope_ends) {
+    tally counts = {0};
+    tn_set_num_threads(3);
+    tn_scope scope = tn_scope_begin();
+    tn_set_thread_limit(5);
+    EXPECT(tn_get_num_threads() == 3);
+    tn_set_thread_limit(1);
+    tn_parallel_for(ITEMS, 1, count_visits, &counts);
+    EXPECT(counts.ranges == 1);
+    tn_scope_end(scope);
+    EXPECT(tn_get_num_threads() == 3);
+    tn_set_thread_limit(2);
+    tn_set_thread_limit(0);
+    EXPECT(tn_get_num_threads() == 3);
+}
+
 TEST(a_bad_thread_count_is_refused) {
     EXPECT_OK(tn_set_num_threads(5));
     EXPECT_ERROR(tn_set_num_threads(0), TN_ERROR_ARGUMENT, "not 0");
