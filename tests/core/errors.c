@@ -101,8 +101,8 @@ TEST(the_environment_can_ask_for_an_abort) {
 
 TEST(a_bad_index_is_given_with_the_size) {
     tn_tensor *x = MATRIX(2, 3, 1), *index = VECTOR_OF(TN_INT64, 0, 7);
-    EXPECT_ERROR(tn_index_select(x, 1, index), TN_ERROR_INDEX, "index 7 is out of range for dimension 1 of size 3");
-    EXPECT_ERROR(tn_index_add(x, 0, index, x), TN_ERROR_INDEX, "index 7 is out of range for dimension 0 of size 2");
+    EXPECT_ERROR(tn_index_select(x, 1, index), TN_ERROR_INDEX, "index_select: index 7 is out of range for size 3");
+    EXPECT_ERROR(tn_index_add(x, 0, index, x), TN_ERROR_INDEX, "index_add: index 7 is out of range for size 2");
     EXPECT_ERROR(tn_cross_entropy(x, index, TN_REDUCE_MEAN), TN_ERROR_INDEX, "7 is out of range");
 }
 
