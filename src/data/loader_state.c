@@ -1,0 +1,111 @@
+/* A loader's state dict: seven int64 numbers. */
+#include "core/handle.h"
+#include "data/loader.h"
+#include "data/support.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <tensor/core.h>
+#include <tensor/creation.h>
+#include <tensor/list.h>
+
+/* Raise it if the entries change their meaning, or if a seed comes to give other batches. */
+enum { FORMAT_VERSION = 1 };
+
+/* Those from DATASET_LENGTH on only serve to check that a position means the same to the loader that reads it. */
+enum entry { VERSION, SEED, EPOCH, POSITION, DATASET_LENGTH, BATCH_SIZE, EPOCH_LENGTH, ENTRY_COUNT };
+
+static const char *const entry_names[ENTRY_COUNT] = {
+    "version", "seed", "epoch", "position", "dataset_length", "batch_size", "epoch_length",
+};
+
+static void describe(const struct recipe *recipe, const struct epoch *epoch, int64_t position, int64_t *values) {
+    values[VERSION] = FORMAT_VERSION;
+    values[SEED] = epoch->seed;
+    values[EPOCH] = epoch->number;
+    values[POSITION] = position;
+    values[DATASET_LENGTH] = recipe->dataset->length;
+    values[BATCH_SIZE] = recipe->batch_size;
+    values[EPOCH_LENGTH] = position > 0 ? epoch->length : 0;
+}
+
+tn_list *tn_loader_state_dict(tn_loader *handle) {
+    struct loader *loader = handle_use(handle, KIND_LOADER, "loader_state_dict");
+    if (!loader)
+        return NULL;
+    int64_t values[ENTRY_COUNT];
+    describe(&loader->recipe, &loader->epoch, loader->position, values);
+    tn_scope scope = tn_scope_begin();
+    tn_list *state = tn_list_new();
+    for (int i = 0; i < ENTRY_COUNT; i++)
+        tn_list_append_named(state, entry_names[i], tn_from_data(&values[i], TN_NO_DIMS, TN_INT64, tn_cpu()));
+    return tn_scope_end_with(scope, tn_error() ? NULL : state);
+}
+
+static int64_t read_entry(tn_list *state, const char *name, const char *caller) {
+    int64_t index = tn_list_index(state, name);
+    tn_tensor *tensor = index < 0 ? NULL : tn_list_get(state, index);
+    if (!tensor)
+        tn_error_set(TN_ERROR_NOT_FOUND, "%s: \"%s\" is missing", caller, name);
+    else if (tn_tensor_dtype(tensor) != TN_INT64 || tn_dim(tensor) != 0)
+        tn_error_set(TN_ERROR_DTYPE, "%s: \"%s\" must be one int64, but is %s of shape %s", caller, name,
+                     tn_dtype_name(tn_tensor_dtype(tensor)), tn_dims_text(tn_shape(tensor)).text);
+    int64_t value = tn_item_int(tensor);
+    tn_free(tensor);
+    return value;
+}
+
+static bool is_entry(const char *name) {
+    for (int i = 0; name && i < ENTRY_COUNT; i++)
+        if (strcmp(name, entry_names[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool read_state(tn_list *state, int64_t *values, const char *caller) {
+    if (!handle_use(state, KIND_LIST, caller))
+        return false;
+    for (int i = 0; i < ENTRY_COUNT; i++) {
+        values[i] = read_entry(state, entry_names[i], caller);
+        if (i == VERSION && values[i] != FORMAT_VERSION)
+            tn_error_set(TN_ERROR_UNSUPPORTED, "%s: the state is of version %" PRId64 ", but this release reads %d",
+                         caller, values[i], FORMAT_VERSION);
+    }
+    for (int64_t i = 0; !tn_error() && i < tn_list_size(state); i++) {
+        const char *name = tn_list_name(state, i);
+        if (!is_entry(name))
+            tn_error_set(TN_ERROR_ARGUMENT, "%s: \"%s\" is unexpected", caller, name ? name : "");
+    }
+    return !tn_error();
+}
+
+static void check_same_batches(const struct recipe *recipe, struct epoch *epoch, const int64_t *saved,
+                               const char *caller) {
+    if (!epoch_plan(epoch, recipe)) {
+        prefix_error("%s", caller);
+        return;
+    }
+    int64_t ours[ENTRY_COUNT];
+    describe(recipe, epoch, saved[POSITION], ours);
+    for (int i = DATASET_LENGTH; i < ENTRY_COUNT; i++)
+        if (saved[i] != ours[i])
+            tn_error_set(TN_ERROR_ARGUMENT,
+                         "%s: saved in mid-epoch with a \"%s\" of %" PRId64 ", but this loader's is %" PRId64, caller,
+                         entry_names[i], saved[i], ours[i]);
+}
+
+tn_status tn_loader_load_state_dict(tn_loader *handle, tn_list *state) {
+    const char *caller = "loader_load_state_dict";
+    struct loader *loader = handle_use(handle, KIND_LOADER, caller);
+    int64_t saved[ENTRY_COUNT];
+    if (!loader || !read_state(state, saved, caller))
+        return pending_error();
+    struct epoch epoch = {.seed = saved[SEED], .number = saved[EPOCH]};
+    if (loader_check_place(loader, &epoch, 0, caller) && saved[POSITION] > 0)
+        check_same_batches(&loader->recipe, &epoch, saved, caller);
+    if (loader_check_place(loader, &epoch, saved[POSITION], caller))
+        loader_move(loader, epoch, saved[POSITION]);
+    else
+        epoch_release(&epoch);
+    return pending_error();
+}
