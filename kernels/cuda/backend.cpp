@@ -1,8 +1,9 @@
-/* The plug-in's entry point and its table of services: memory, copies, streams, events and graphs. */
+/* The plug-in's entry point and its table of services: memory, copies, streams, events, graphs and ranges. */
 #include "cuda/families.h"
 
 #include <cstring>
 #include <mutex>
+#include <nvtx3/nvToolsExt.h>
 
 namespace tensor_cuda {
 
@@ -204,6 +205,16 @@ void graph_destroy(int device, void *graph) {
     clean_up(device, [&] { return cudaGraphExecDestroy(static_cast<cudaGraphExec_t>(graph)); });
 }
 
+/* ---- Ranges. They do nothing unless a tool such as Nsight Systems has attached itself. ---- */
+
+void range_push(const char *name) {
+    nvtxRangePushA(name);
+}
+
+void range_pop() {
+    nvtxRangePop();
+}
+
 tn_backend services() {
     tn_backend table = {};
     table.device_name = device_name;
@@ -231,6 +242,8 @@ tn_backend services() {
     table.capture_end = capture_end;
     table.graph_launch = graph_launch;
     table.graph_destroy = graph_destroy;
+    table.range_push = range_push;
+    table.range_pop = range_pop;
     return table;
 }
 

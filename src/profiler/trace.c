@@ -1,0 +1,137 @@
+/* A profile in the Trace Event Format, which Perfetto and Chrome read. Events are made and written one at a time, so
+   that a long trace takes no more memory than a short one. Process 0 is the CPU, and 1 + N the GPU N, whose threads are
+   its streams. */
+#include "core/error.h"
+#include "core/heap.h"
+#include "profiler/profiler.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <string.h>
+
+#define CALLER "profiler_export_chrome_trace"
+
+enum { LONGEST_CHARACTER = 4 };
+
+struct trace {
+    FILE *file;
+    int64_t written;
+    uint32_t named_processes; /* a bit for each */
+    int failure;              /* the first errno */
+};
+
+/* The bytes of the UTF-8 character that `text` starts with, or 0. Jansson is the judge, as it has to write the text. */
+static size_t character_length(const char *text) {
+    for (size_t length = 1; length <= LONGEST_CHARACTER && text[length - 1]; length++) {
+        json_t *character = json_stringn(text, length);
+        bool valid = character != NULL;
+        json_decref(character);
+        if (valid)
+            return length;
+    }
+    return 0;
+}
+
+static json_t *name_string(const char *name) {
+    static const char replacement[] = "\xef\xbf\xbd";
+    json_t *string = json_string(name);
+    char *mended = string ? NULL : heap_zeroed(strlen(name) + 1, sizeof replacement);
+    if (!mended)
+        return string;
+    for (char *end = mended; *name;) {
+        size_t length = character_length(name);
+        end = length ? mempcpy(end, name, length) : stpcpy(end, replacement);
+        name += length ? length : 1;
+    }
+    string = json_string(mended);
+    free(mended);
+    return string;
+}
+
+/* Takes over the event. NULL, which is what Jansson gives when it runs out of memory, is a failure. */
+static void write_event(struct trace *trace, json_t *event) {
+    if (!event && !trace->failure)
+        trace->failure = ENOMEM;
+    if (!trace->failure && (fputs(trace->written++ ? ",\n" : "\n", trace->file) < 0 ||
+                            json_dumpf(event, trace->file, JSON_COMPACT | JSON_REAL_PRECISION(15)) != 0))
+        trace->failure = errno;
+    json_decref(event);
+}
+
+/* Takes over `args`. */
+static void write_slice(struct trace *trace, const char *name, const char *category, tn_device device, int64_t thread,
+                        int64_t start, int64_t duration, json_t *args) {
+    int process = device.type == TN_DEVICE_CPU ? 0 : 1 + device.index;
+    if (!(trace->named_processes >> process & 1))
+        write_event(trace, json_pack("{s:s, s:s, s:i, s:{s:s}}", "ph", "M", "name", "process_name", "pid", process,
+                                     "args", "name", tn_device_text(device).text));
+    trace->named_processes |= UINT32_C(1) << process;
+    write_event(trace, json_pack("{s:s, s:o, s:s, s:i, s:I, s:f, s:f, s:o}", "ph", "X", "name", name_string(name),
+                                 "cat", category, "pid", process, "tid", (json_int_t)thread, "ts", (double)start / 1e3,
+                                 "dur", (double)duration / 1e3, "args", args));
+}
+
+/* Under the keys that PyTorch's traces use. It gives NULL if memory runs out. */
+static json_t *describe_inputs(const tn_profiler_event *event) {
+    if (event->input_count == 0)
+        return json_object();
+    json_t *shapes = json_array(), *dtypes = json_array();
+    int failed = 0;
+    for (int i = 0; i < event->input_count; i++) {
+        json_t *shape = json_array();
+        for (int d = 0; d < event->inputs[i].ndim; d++)
+            failed |= json_array_append_new(shape, json_integer(event->inputs[i].shape[d]));
+        failed |= json_array_append_new(shapes, shape);
+        failed |= json_array_append_new(dtypes, json_string(tn_dtype_name(event->inputs[i].dtype)));
+    }
+    json_t *args = failed ? NULL : json_pack("{s:O, s:O}", "Input Dims", shapes, "Input type", dtypes);
+    json_decref(shapes);
+    json_decref(dtypes);
+    return args;
+}
+
+static json_t *with_bytes(json_t *args, const char *key, int64_t bytes) {
+    if (bytes == 0 || json_object_set_new(args, key, json_integer(bytes)) == 0)
+        return args;
+    json_decref(args);
+    return NULL;
+}
+
+static void write_record(struct trace *trace, const struct record *record) {
+    static const char *const categories[] = {
+        [TN_PROFILER_OP] = "cpu_op", [TN_PROFILER_BACKWARD] = "backward", [TN_PROFILER_RANGE] = "user_annotation"};
+    const tn_profiler_event *event = &record->event;
+    json_t *args = with_bytes(describe_inputs(event), "CPU bytes", event->total.cpu_memory);
+    write_slice(trace, event->name, categories[event->kind], tn_cpu(), event->thread, event->start,
+                event->total.cpu_time, with_bytes(args, "GPU bytes", event->total.gpu_memory));
+    const struct stream *stream = record->timer.stream;
+    if (stream)
+        write_slice(trace, event->name, "gpu_op", stream->device->id, stream - stream->device->streams,
+                    record->gpu_start, event->total.gpu_time, describe_inputs(event));
+}
+
+/* Gives the errno of the first failure, or 0. */
+static int write_trace(const struct profiler *profiler, const char *path) {
+    struct trace trace = {.file = fopen(path, "we")};
+    if (!trace.file)
+        return errno;
+    fprintf(trace.file, "{\"schemaVersion\":1,\"droppedEvents\":%" PRId64 ",\"traceEvents\":[", profiler->dropped);
+    for (int64_t i = 0; i < profiler->count && !trace.failure; i++)
+        write_record(&trace, profiler->records[i]);
+    if (fputs("\n]}\n", trace.file) < 0 && !trace.failure)
+        trace.failure = errno;
+    if (fclose(trace.file) != 0 && !trace.failure)
+        trace.failure = errno;
+    return trace.failure;
+}
+
+tn_status tn_profiler_export_chrome_trace(tn_profiler *handle, const char *path) {
+    const struct profiler *profiler = stopped_profiler(handle, CALLER);
+    int failure =
+        profiler && require_pointer(path, CALLER, "path") && !pending_error() ? write_trace(profiler, path) : 0;
+    if (failure)
+        tn_error_set(failure == ENOMEM ? TN_ERROR_MEMORY : TN_ERROR_IO, CALLER ": cannot write %s: %s", path,
+                     strerror(failure));
+    return pending_error();
+}
