@@ -1,8 +1,12 @@
 /* Ties the layers together when the library is loaded, before any constructor of a program that uses it. */
+#include "amp/autocast.h"
 #include "autograd/node.h"
 #include "ops/ops.h"
+#include "profiler/profiler.h"
 
 __attribute__((constructor(101))) static void open_library(void) {
     ops_open();
     tape_open();
+    autocast_open();
+    profiler_open();
 }

@@ -38,16 +38,16 @@ static DEVICE Totals sum_over_block(Totals totals) {
 }
 
 template <class T>
-static DEVICE void finish_loss(T *loss, const CrossEntropy<T> &problem, Totals totals) {
+static DEVICE void finish_loss(Elements loss, const CrossEntropy<T> &problem, Totals totals) {
     *problem.total_weight = static_cast<Compute<T>>(totals.weight);
     if (problem.reduction != LossReduction::none)
-        *loss = convert<T>(problem.reduction == LossReduction::mean ? totals.loss / totals.weight : totals.loss);
+        loss.store(0, problem.reduction == LossReduction::mean ? totals.loss / totals.weight : totals.loss);
 }
 
 /* Each block leaves its totals in `partials`. A lone block needs none, and finishes the loss itself. */
 template <class T, int WIDTH>
 static __global__ void __launch_bounds__(max_block_threads)
-    cross_entropy_rows(EarlyStart start, T *loss, Totals *partials, const CrossEntropy<T> problem) {
+    cross_entropy_rows(EarlyStart start, Elements loss, Totals *partials, const CrossEntropy<T> problem) {
     await_predecessor(start);
     using C = Compute<T>;
     Row<T, WIDTH> row(problem.rows, problem.logits);
@@ -63,7 +63,7 @@ static __global__ void __launch_bounds__(max_block_threads)
         problem.stats[2 * row.number] = normalizer.maximum;
         problem.stats[2 * row.number + 1] = shift;
         if (problem.reduction == LossReduction::none)
-            loss[row.number] = convert<T>(row_loss);
+            loss.store(row.number, row_loss);
     }
     Totals totals = sum_over_block({row_loss, weight});
     if (threadIdx.x == 0 && partials)
@@ -74,7 +74,7 @@ static __global__ void __launch_bounds__(max_block_threads)
 
 template <class T>
 static __global__ void __launch_bounds__(max_block_threads)
-    cross_entropy_totals(EarlyStart start, T *loss, const Totals *partials, int64_t count,
+    cross_entropy_totals(EarlyStart start, Elements loss, const Totals *partials, int64_t count,
                          const CrossEntropy<T> problem) {
     await_predecessor(start);
     Totals totals = {};
@@ -89,14 +89,14 @@ static __global__ void __launch_bounds__(max_block_threads)
 
 template <class T, int WIDTH>
 static __global__ void __launch_bounds__(max_block_threads)
-    cross_entropy_backward_rows(EarlyStart start, T *result, const T *grad, const CrossEntropy<T> problem) {
+    cross_entropy_backward_rows(EarlyStart start, T *result, Elements grad, const CrossEntropy<T> problem) {
     await_predecessor(start);
     using C = Compute<T>;
     Row<T, WIDTH> row(problem.rows, problem.logits);
     int64_t target = problem.target_of(row.number);
     C scale = 0, maximum = 0, shift = 0;
     if (target >= 0) {
-        scale = widen(grad[problem.reduction == LossReduction::none ? row.number : 0]);
+        scale = grad.load<C>(problem.reduction == LossReduction::none ? row.number : 0);
         if (problem.reduction == LossReduction::mean)
             scale /= *problem.total_weight;
         scale *= problem.weight_of(target);
@@ -136,7 +136,7 @@ static tn_kernel_result run_forward(const tn_kernel_call *call) {
     Totals *partials = nullptr;
     if (!problem.flag || (blocks > 1 && !(partials = scratch<Totals>(call, blocks))))
         return TN_KERNEL_FAILED;
-    T *loss = data_of<T>(&call->results[0]);
+    Elements loss = elements_of(&call->results[0]);
     tn_kernel_result outcome =
         launch(call, cross_entropy_rows<T, WIDTH>, blocks, groups.threads, loss, partials, problem);
     if (outcome != TN_KERNEL_DONE || !partials)
@@ -161,7 +161,7 @@ static tn_kernel_result backward(const tn_kernel_call *call) {
         if (!problem.flag)
             return TN_KERNEL_FAILED;
         return launch(call, cross_entropy_backward_rows<T, width>, problem.rows.blocks(), problem.rows.groups.threads,
-                      data_of<T>(result), data_of<T>(args[0].array), problem);
+                      data_of<T>(result), elements_of(args[0].array), problem);
     });
 }
 

@@ -258,6 +258,19 @@ static bool bind_arg(tn_op_call *call, int index, const tn_value *given) {
     return bind_value(call, index, parameter->type);
 }
 
+bool call_rebind_arg(tn_op_call *call, int index, tn_value value) {
+    if (call_failed(call))
+        return false;
+    uint32_t bit = UINT32_C(1) << index;
+    if (call->lists & bit)
+        free((void *)call->args[index].arrays.at);
+    if (call->replaced & bit)
+        object_release(call->args[index].tensor);
+    call->lists &= ~bit;
+    call->replaced &= ~bit;
+    return bind_arg(call, index, &value);
+}
+
 /* ---- The device ---- */
 
 static bool join_device(tn_op_call *call, const struct tensor *tensor) {

@@ -58,6 +58,8 @@ tn_status call_end(tn_op_call *call);
 void call_drop_results(tn_op_call *call);
 /* Puts another tensor in an argument's place, and takes over one reference to it. NULL means failure. */
 bool call_replace_arg(tn_op_call *call, int index, struct tensor *tensor);
+/* Gives an argument another value, on the same device. Its handles must last to the end of the call's scope. */
+bool call_rebind_arg(tn_op_call *call, int index, tn_value value);
 /* The tensor of an argument that is not None; one is made for a literal. NULL means failure. */
 struct tensor *call_arg_tensor(tn_op_call *call, int index);
 

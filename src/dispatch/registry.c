@@ -82,6 +82,8 @@ static struct op_entry *require_named(const char *name, const char *caller) {
 static const char *form_fault(const tn_op *op, const struct schema *schema) {
     if (!op->shape && !op->compose)
         return "has neither `shape` nor `compose`";
+    if ((unsigned)op->autocast.cpu > TN_AUTOCAST_REFUSE || (unsigned)op->autocast.gpu > TN_AUTOCAST_REFUSE)
+        return "has an autocast policy that is not a tn_autocast_policy";
     if (schema->returns_list && op->shape)
         return "returns a list, so it can only be composed";
     if (schema->returns_bool && op->shape)

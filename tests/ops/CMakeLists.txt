@@ -7,7 +7,7 @@ tn_add_test(ops SOURCES
   functions/shape_functions.c functions/window_functions.c
   rows/activations.c rows/attention.c rows/calculus.c rows/comparisons.c rows/contractions.c rows/creation.c
   rows/draws.c rows/dropouts.c rows/elementary.c rows/elementwise_losses.c rows/embeddings.c rows/indexing.c
-  rows/joins.c rows/losses.c rows/margin_losses.c rows/norms.c rows/optimizers.c rows/pointwise.c rows/poolings.c
+  rows/joins.c rows/loss_scaling.c rows/losses.c rows/margin_losses.c rows/norms.c rows/optimizers.c rows/pointwise.c rows/poolings.c
   rows/products.c rows/rearrangements.c rows/recurrent.c rows/reductions.c rows/resampling.c rows/scans.c
   rows/searching.c rows/selections.c rows/shapes.c rows/sorting.c rows/statistics.c rows/views.c rows/windows.c
   table/derivatives.c table/model.c table/sample.c table/table.c table/trial.c table/values.c)

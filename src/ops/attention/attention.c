@@ -86,6 +86,7 @@ const tn_op scaled_dot_product_attention_op = {
            "float dropout_p=0.0, bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor"),
     .tags = TN_OP_RANDOM,
     .compose = attention_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 static const tn_attention_options defaults = {.size = sizeof defaults, .scale = NAN};

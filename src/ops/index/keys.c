@@ -121,6 +121,7 @@ const tn_op index_put_op = {
     .aliases = "index_put.hacked_twin _unsafe_index_put",
     .tags = TN_OP_MIXES_DEVICES,
     .compose = index_put_compose,
+    AUTOCAST(KEEP, WIDEST),
 };
 
 /* ---- Keys ---- */

@@ -240,6 +240,7 @@ const tn_op scatter_add_op = {
     .compose = scatter_add_compose,
     .derivative = scatter_add_derivative,
     .saves = {TN_SAVE_ARG(2), 0, 0, TN_SAVE_ARG(2)},
+    AUTOCAST(KEEP, WIDEST),
 };
 
 tn_tensor *tn_scatter_add(tn_tensor *self, int64_t dim, tn_tensor *index, tn_tensor *src) {

@@ -123,6 +123,7 @@ const tn_op index_copy_op = {
     .compose = index_copy_compose,
     .derivative = index_copy_derivative,
     .saves = {TN_SAVE_ARG(2), 0, 0, TN_SAVE_ARG(2)},
+    AUTOCAST(WIDEST, KEEP),
 };
 
 tn_tensor *tn_index_copy(tn_tensor *self, int64_t dim, tn_tensor *index, tn_tensor *source) {

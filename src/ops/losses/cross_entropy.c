@@ -30,7 +30,8 @@ static void rows_shape(tn_op_call *call) {
     tn_dims loss;
     if (!check_rows(call, 0, 3, &loss))
         return;
-    tn_define_result(call, 0, logits->dtype, loss, TN_CONTIGUOUS_FORMAT);
+    tn_define_result(call, 0, tn_arg_int(call, 5) ? stats_dtype(logits) : logits->dtype, loss, TN_CONTIGUOUS_FORMAT);
+    tn_set_call_dtype(call, logits->dtype);
     tn_define_result(call, 1, stats_dtype(logits), TN_DIMS(logits->shape[0], 2), TN_CONTIGUOUS_FORMAT);
     tn_define_result(call, 2, stats_dtype(logits), TN_NO_DIMS, TN_CONTIGUOUS_FORMAT);
 }
@@ -46,8 +47,8 @@ static void rows_derivative(tn_backward_step *step) {
 }
 
 const tn_op cross_entropy_rows_op = {
-    SCHEMA("_cross_entropy(Tensor logits, Tensor target, Tensor? weight, int reduction, int ignore_index) "
-           "-> (Tensor loss, Tensor stats, Tensor total_weight)"),
+    SCHEMA("_cross_entropy(Tensor logits, Tensor target, Tensor? weight, int reduction, int ignore_index, "
+           "bool half_to_float=False) -> (Tensor loss, Tensor stats, Tensor total_weight)"),
     .shape = rows_shape,
     .derivative = rows_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_ARG(1) | TN_SAVE_ARG(2) | TN_SAVE_RESULT(1) | TN_SAVE_RESULT(2)},
@@ -60,7 +61,8 @@ static void backward_shape(tn_op_call *call) {
         !check_shape(call, 4, "statistics", TN_DIMS(logits->shape[0], 2)) ||
         !check_shape(call, 5, "a total weight", TN_NO_DIMS))
         return;
-    tn_require_arg(call, 0, logits->dtype, TN_CONTIGUOUS_FORMAT);
+    tn_dtype grad_dtype = tn_arg_array(call, 0)->dtype == logits->dtype ? logits->dtype : stats_dtype(logits);
+    tn_require_arg(call, 0, grad_dtype, TN_CONTIGUOUS_FORMAT);
     tn_require_arg(call, 4, stats_dtype(logits), TN_CONTIGUOUS_FORMAT);
     tn_require_arg(call, 5, stats_dtype(logits), TN_CONTIGUOUS_FORMAT);
     tn_define_result(call, 0, logits->dtype, tn_array_shape(logits), TN_CONTIGUOUS_FORMAT);
@@ -79,10 +81,11 @@ static void backward_compose(tn_op_call *call) {
         scale = tn_div(scale, tn_detach(tn_arg_tensor(call, 5)));
     if (weight)
         scale = tn_mul(scale, tn_index_select(weight, 0, tn_to_dtype(tn_where(ignored, zero, target), TN_INT64)));
-    scale = tn_to_dtype(tn_where(ignored, zero, scale), logits->dtype);
+    scale = tn_where(ignored, zero, scale);
     tn_tensor *onehot = tn_eq(positions_along(logits->shape[1], 1, 2, logits->device), tn_unsqueeze(target, 1));
     tn_tensor *slope = tn_sub(tn_softmax(tn_arg_tensor(call, 1), 1), tn_to_dtype(onehot, logits->dtype));
-    tn_set_result(call, 0, tn_where(tn_unsqueeze(ignored, 1), zero, tn_mul(slope, tn_unsqueeze(scale, 1))));
+    tn_tensor *grad = tn_to_dtype(tn_mul(slope, tn_unsqueeze(scale, 1)), logits->dtype);
+    tn_set_result(call, 0, tn_where(tn_unsqueeze(ignored, 1), zero, grad));
 }
 
 const tn_op cross_entropy_backward_op = {
@@ -123,14 +126,14 @@ static tn_tensor *loss_for_probabilities(tn_op_call *call, tn_tensor *logits) {
     return reduce_losses(expected_loss(call, logits, share), tn_arg_int(call, REDUCTION));
 }
 
-static tn_tensor *loss_for_classes(tn_op_call *call, tn_tensor *logits) {
+static tn_tensor *loss_for_classes(tn_op_call *call, tn_tensor *logits, bool half_to_float) {
     tn_tensor *target = tn_flatten(tn_arg_tensor(call, TARGET), 0, -1);
     int64_t reduction = tn_arg_int(call, REDUCTION), ignore_index = tn_arg_int(call, IGNORE_INDEX);
     tn_value results[3];
-    tn_call(
-        &cross_entropy_rows_op,
-        TN_ARGS(TENSOR(logits), TENSOR(target), TENSOR(tn_arg_tensor(call, WEIGHT)), INT(reduction), INT(ignore_index)),
-        results, 3);
+    tn_call(&cross_entropy_rows_op,
+            TN_ARGS(TENSOR(logits), TENSOR(target), TENSOR(tn_arg_tensor(call, WEIGHT)), INT(reduction),
+                    INT(ignore_index), BOOL(half_to_float)),
+            results, 3);
     double smoothing = tn_arg_float(call, SMOOTHING);
     if (smoothing == 0)
         return results[0].as.tensor;
@@ -157,6 +160,8 @@ static bool check_scores(const tn_op_call *call, tn_dims *losses) {
     return check_shape(call, WEIGHT, "a weight", TN_DIMS(scores->shape[class_dim]));
 }
 
+/* Under autocast the loss is float32. In the plain case the kernels give that straight from 16-bit logits, whose copy
+   would be the largest tensor of a language model's step. Otherwise the arguments are converted first. */
 static void cross_entropy_compose(tn_op_call *call) {
     const tn_array *logits = tn_arg_array(call, LOGITS), *target = tn_arg_array(call, TARGET);
     bool probabilities = array_same_shape(logits, target) && tn_dtype_is_floating_point(target->dtype);
@@ -164,8 +169,16 @@ static void cross_entropy_compose(tn_op_call *call) {
     if (!check_scores(call, &losses) || !check_probability(call, SMOOTHING) ||
         !(probabilities || (check_shape(call, TARGET, "a target", losses) && check_classes(call, TARGET))))
         return;
+    bool autocast = tn_is_autocast_enabled(logits->device.type);
+    tn_no_autocast();
+    if (autocast && (probabilities || !arg_is_none(call, WEIGHT) || tn_arg_float(call, SMOOTHING) != 0)) {
+        FORWARD(call, cross_entropy_op, TENSOR(widened(tn_arg_tensor(call, LOGITS))),
+                TENSOR(widened(tn_arg_tensor(call, TARGET))), TENSOR(widened(tn_arg_tensor(call, WEIGHT))),
+                tn_arg_value(call, REDUCTION), tn_arg_value(call, IGNORE_INDEX), tn_arg_value(call, SMOOTHING));
+        return;
+    }
     tn_tensor *rows = as_rows(tn_arg_tensor(call, LOGITS));
-    tn_tensor *loss = probabilities ? loss_for_probabilities(call, rows) : loss_for_classes(call, rows);
+    tn_tensor *loss = probabilities ? loss_for_probabilities(call, rows) : loss_for_classes(call, rows, autocast);
     if (tn_arg_int(call, REDUCTION) == TN_REDUCE_NONE && losses.count != 1)
         loss = CALL(unsafe_view_op, TENSOR(loss), DIMS(&losses));
     tn_set_result(call, 0, loss);
@@ -175,6 +188,7 @@ const tn_op cross_entropy_op = {
     SCHEMA("cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, "
            "int ignore_index=-100, float label_smoothing=0.0) -> Tensor"),
     .compose = cross_entropy_compose,
+    AUTOCAST(INSIDE, INSIDE),
 };
 
 static const tn_cross_entropy_options defaults = {.size = sizeof defaults, .ignore_index = -100};
@@ -222,6 +236,7 @@ const tn_op nll_loss_op = {
            "-> Tensor"),
     .aliases = "nll_loss nll_loss2d",
     .compose = nll_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_nll_loss(tn_tensor *input, tn_tensor *target, tn_reduction reduction) {

@@ -123,6 +123,7 @@ const tn_op ctc_loss_op = {
     SCHEMA("ctc_loss.Tensor(" PROBLEM CHOICES),
     .tags = TN_OP_MIXES_DEVICES,
     .compose = ctc_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 static tn_tensor *listed_lengths(const tn_op_call *call, int arg) {
@@ -139,6 +140,7 @@ const tn_op ctc_loss_listed_op = {
            "blank" CHOICES),
     .tags = TN_OP_MIXES_DEVICES,
     .compose = ctc_loss_listed_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_ctc_loss(tn_tensor *log_probs, tn_tensor *targets, tn_tensor *input_lengths, tn_tensor *target_lengths,

@@ -40,6 +40,7 @@ const tn_op margin_ranking_loss_op = {
     SCHEMA("margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int reduction=Mean) -> "
            "Tensor"),
     .compose = margin_ranking_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_margin_ranking_loss(tn_tensor *input1, tn_tensor *input2, tn_tensor *target, tn_reduction reduction,
@@ -62,6 +63,7 @@ static void hinge_embedding_loss_compose(tn_op_call *call) {
 const tn_op hinge_embedding_loss_op = {
     SCHEMA("hinge_embedding_loss(Tensor self, Tensor target, float margin=1.0, int reduction=Mean) -> Tensor"),
     .compose = hinge_embedding_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_hinge_embedding_loss(tn_tensor *input, tn_tensor *target, tn_reduction reduction, double margin) {
@@ -97,6 +99,7 @@ const tn_op cosine_embedding_loss_op = {
     SCHEMA("cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int reduction=Mean) "
            "-> Tensor"),
     .compose = cosine_embedding_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_cosine_embedding_loss(tn_tensor *input1, tn_tensor *input2, tn_tensor *target, tn_reduction reduction,
@@ -146,6 +149,7 @@ const tn_op triplet_margin_loss_op = {
     SCHEMA("triplet_margin_loss(Tensor anchor, Tensor positive, Tensor negative, float margin=1.0, float p=2.0, "
            "float eps=1e-06, bool swap=False, int reduction=Mean) -> Tensor"),
     .compose = triplet_margin_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 static const tn_triplet_margin_options triplet_defaults = {
@@ -210,6 +214,7 @@ const tn_op multi_margin_loss_op = {
     SCHEMA("multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, "
            "int reduction=Mean) -> Tensor"),
     .compose = multi_margin_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 static const tn_multi_margin_options multi_defaults = {.size = sizeof multi_defaults, .p = 1, .margin = 1};
@@ -259,6 +264,7 @@ static void multilabel_margin_loss_compose(tn_op_call *call) {
 const tn_op multilabel_margin_loss_op = {
     SCHEMA("multilabel_margin_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor"),
     .compose = multilabel_margin_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_multilabel_margin_loss(tn_tensor *input, tn_tensor *target, tn_reduction reduction) {

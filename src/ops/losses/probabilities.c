@@ -67,6 +67,7 @@ const tn_op binary_cross_entropy_op = {
     .compose = binary_cross_entropy_compose,
     .derivative = binary_cross_entropy_derivative,
     .saves = {ALL_THREE, ALL_THREE, ALL_THREE},
+    AUTOCAST(FLOAT32, REFUSE),
 };
 
 tn_tensor *tn_binary_cross_entropy(tn_tensor *input, tn_tensor *target, tn_reduction reduction) {
@@ -97,6 +98,7 @@ const tn_op binary_cross_entropy_with_logits_op = {
     SCHEMA("binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, "
            "int reduction=Mean) -> Tensor"),
     .compose = with_logits_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_binary_cross_entropy_with_logits(tn_tensor *input, tn_tensor *target, tn_reduction reduction) {
@@ -121,6 +123,7 @@ const tn_op multilabel_soft_margin_loss_op = {
     SCHEMA(
         "multilabel_soft_margin_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean) -> Tensor"),
     .compose = multilabel_soft_margin_loss_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_multilabel_soft_margin_loss(tn_tensor *input, tn_tensor *target, tn_reduction reduction) {
@@ -143,6 +146,7 @@ static void soft_margin_loss_compose(tn_op_call *call) {
 const tn_op soft_margin_loss_op = {
     SCHEMA("soft_margin_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor"),
     .compose = soft_margin_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_soft_margin_loss(tn_tensor *input, tn_tensor *target, tn_reduction reduction) {
@@ -169,6 +173,7 @@ static void kl_div_compose(tn_op_call *call) {
 const tn_op kl_div_op = {
     SCHEMA("kl_div(Tensor self, Tensor target, int reduction=Mean, *, bool log_target=False) -> Tensor"),
     .compose = kl_div_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_kl_div(tn_tensor *input, tn_tensor *target, tn_reduction reduction, bool log_target) {

@@ -41,6 +41,7 @@ const tn_op mse_loss_op = {
     .compose = mse_loss_compose,
     .derivative = mse_loss_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_ARG(1), TN_SAVE_ARG(0) | TN_SAVE_ARG(1)},
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_mse_loss(tn_tensor *input, tn_tensor *target, tn_reduction reduction) {
@@ -57,6 +58,7 @@ static void l1_loss_compose(tn_op_call *call) {
 const tn_op l1_loss_op = {
     SCHEMA("l1_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor"),
     .compose = l1_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_l1_loss(tn_tensor *input, tn_tensor *target, tn_reduction reduction) {
@@ -81,6 +83,7 @@ static void huber_loss_compose(tn_op_call *call) {
 const tn_op huber_loss_op = {
     SCHEMA("huber_loss(Tensor self, Tensor target, int reduction=Mean, float delta=1.0) -> Tensor"),
     .compose = huber_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_huber_loss(tn_tensor *input, tn_tensor *target, tn_reduction reduction, double delta) {
@@ -101,6 +104,7 @@ static void smooth_l1_loss_compose(tn_op_call *call) {
 const tn_op smooth_l1_loss_op = {
     SCHEMA("smooth_l1_loss(Tensor self, Tensor target, int reduction=Mean, float beta=1.0) -> Tensor"),
     .compose = smooth_l1_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_smooth_l1_loss(tn_tensor *input, tn_tensor *target, tn_reduction reduction, double beta) {
@@ -132,6 +136,7 @@ const tn_op poisson_nll_loss_op = {
     SCHEMA(
         "poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction) -> Tensor"),
     .compose = poisson_nll_loss_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 static const tn_poisson_nll_options poisson_defaults = {
@@ -181,6 +186,7 @@ const tn_op gaussian_nll_loss_op = {
     SCHEMA("gaussian_nll_loss(Tensor input, Tensor target, Tensor var, bool full=False, float eps=1e-06, "
            "int reduction=Mean) -> Tensor"),
     .compose = gaussian_nll_loss_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_gaussian_nll_loss(tn_tensor *input, tn_tensor *target, tn_tensor *variance, tn_reduction reduction) {

@@ -44,12 +44,14 @@ const tn_op layer_norm_op = {
     SCHEMA("layer_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
            "bool cudnn_enable=True) -> Tensor"),
     .compose = layer_norm_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 const tn_op native_layer_norm_op = {
     SCHEMA("native_layer_norm(Tensor input, int[] normalized_shape, Tensor? weight, Tensor? bias, float eps) "
            "-> (Tensor, Tensor, Tensor)"),
     .compose = layer_norm_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_layer_norm(tn_tensor *input, tn_dims normalized_shape, tn_tensor *weight, tn_tensor *bias) {
@@ -89,6 +91,7 @@ static void rms_norm_compose(tn_op_call *call) {
 const tn_op rms_norm_op = {
     SCHEMA("rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor"),
     .compose = rms_norm_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_rms_norm(tn_tensor *input, tn_dims normalized_shape, tn_tensor *weight) {
@@ -124,6 +127,7 @@ const tn_op group_norm_op = {
     SCHEMA("group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
            "bool cudnn_enabled=True) -> Tensor"),
     .compose = group_norm_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 static void native_group_norm_compose(tn_op_call *call) {
@@ -178,6 +182,7 @@ static void local_response_norm_compose(tn_op_call *call) {
 const tn_op local_response_norm_op = {
     SCHEMA("local_response_norm(Tensor input, int size, float alpha=0.0001, float beta=0.75, float k=1) -> Tensor"),
     .compose = local_response_norm_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_local_response_norm(tn_tensor *input, int64_t size) {

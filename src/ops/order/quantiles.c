@@ -90,6 +90,7 @@ const tn_op quantile_op = {
     .aliases = "quantile.scalar",
     .tags = TN_OP_REDUCTION,
     .compose = quantile_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 
 tn_tensor *tn_quantile(tn_tensor *self, tn_tensor *q, int64_t dim, bool keepdim) {
@@ -106,6 +107,7 @@ const tn_op nanquantile_op = {
     .aliases = "nanquantile.scalar",
     .tags = TN_OP_REDUCTION,
     .compose = quantile_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 
 tn_tensor *tn_nanquantile(tn_tensor *self, tn_tensor *q, int64_t dim, bool keepdim) {

@@ -252,6 +252,7 @@ const tn_op softplus_op = {
     .shape = activation_shape,
     .derivative = softplus_derivative,
     .saves = {TN_SAVE_ARG(0)},
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_softplus(tn_tensor *input) {

@@ -228,6 +228,7 @@ const tn_op pow_op = {
     .aliases = "pow.Tensor_Scalar pow.Scalar pow.Tensor",
     .tags = TN_OP_POINTWISE,
     .compose = pow_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_pow(tn_tensor *self, tn_tensor *exponent) {
@@ -246,6 +247,7 @@ const tn_op square_op = {
     SCHEMA("square(Tensor self) -> Tensor"),
     .tags = TN_OP_POINTWISE,
     .compose = square_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_square(tn_tensor *self) {

@@ -102,6 +102,7 @@ const tn_op polar_op = {
     .shape = from_reals_shape,
     .derivative = polar_derivative,
     .saves = {TN_SAVE_ARG(1), BOTH_OPERANDS},
+    AUTOCAST(FLOAT32, KEEP),
 };
 
 tn_tensor *tn_polar(tn_tensor *abs, tn_tensor *angle) {

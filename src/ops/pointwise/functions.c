@@ -10,7 +10,7 @@ static void reciprocal_derivative(tn_backward_step *step) {
 
 const tn_op reciprocal_op = {
     SCHEMA("reciprocal(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
-    .derivative = reciprocal_derivative,         .saves = {TN_SAVE_RESULT(0)},
+    .derivative = reciprocal_derivative,         .saves = {TN_SAVE_RESULT(0)}, AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_reciprocal(tn_tensor *self) {
@@ -45,7 +45,7 @@ static void rsqrt_derivative(tn_backward_step *step) {
 
 const tn_op rsqrt_op = {
     SCHEMA("rsqrt(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
-    .derivative = rsqrt_derivative,         .saves = {TN_SAVE_RESULT(0)},
+    .derivative = rsqrt_derivative,         .saves = {TN_SAVE_RESULT(0)}, AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_rsqrt(tn_tensor *self) {
@@ -64,7 +64,7 @@ static void exp_derivative(tn_backward_step *step) {
 
 const tn_op exp_op = {
     SCHEMA("exp(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
-    .derivative = exp_derivative,         .saves = {TN_SAVE_RESULT(0)},
+    .derivative = exp_derivative,         .saves = {TN_SAVE_RESULT(0)}, AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_exp(tn_tensor *self) {
@@ -108,6 +108,7 @@ const tn_op expm1_op = {
     .shape = function_shape,
     .derivative = expm1_derivative,
     .saves = {TN_SAVE_ARG(0)},
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_expm1(tn_tensor *self) {
@@ -126,7 +127,7 @@ static void log_derivative(tn_backward_step *step) {
 
 const tn_op log_op = {
     SCHEMA("log(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
-    .derivative = log_derivative,         .saves = {TN_SAVE_ARG(0)},
+    .derivative = log_derivative,         .saves = {TN_SAVE_ARG(0)}, AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_log(tn_tensor *self) {
@@ -143,7 +144,7 @@ static void log2_derivative(tn_backward_step *step) {
 
 const tn_op log2_op = {
     SCHEMA("log2(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
-    .derivative = log2_derivative,         .saves = {TN_SAVE_ARG(0)},
+    .derivative = log2_derivative,         .saves = {TN_SAVE_ARG(0)}, AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_log2(tn_tensor *self) {
@@ -160,7 +161,7 @@ static void log10_derivative(tn_backward_step *step) {
 
 const tn_op log10_op = {
     SCHEMA("log10(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
-    .derivative = log10_derivative,         .saves = {TN_SAVE_ARG(0)},
+    .derivative = log10_derivative,         .saves = {TN_SAVE_ARG(0)}, AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_log10(tn_tensor *self) {
@@ -182,6 +183,7 @@ const tn_op log1p_op = {
     .shape = function_shape,
     .derivative = log1p_derivative,
     .saves = {TN_SAVE_ARG(0)},
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_log1p(tn_tensor *self) {

@@ -31,6 +31,7 @@ const tn_op addcmul_op = {
     .shape = addcmul_shape,
     .derivative = addcmul_derivative,
     .saves = {0, TN_SAVE_ARG(2), TN_SAVE_ARG(1)},
+    AUTOCAST(KEEP, WIDEST),
 };
 
 tn_tensor *tn_addcmul(tn_tensor *self, tn_tensor *tensor1, tn_tensor *tensor2) {
@@ -74,6 +75,7 @@ const tn_op addcdiv_op = {
     .shape = addcdiv_shape,
     .derivative = addcdiv_derivative,
     .saves = {0, TN_SAVE_ARG(2), TN_SAVE_ARG(1) | TN_SAVE_ARG(2)},
+    AUTOCAST(KEEP, WIDEST),
 };
 
 tn_tensor *tn_addcdiv(tn_tensor *self, tn_tensor *tensor1, tn_tensor *tensor2) {

@@ -34,6 +34,7 @@ static void softmin_compose(tn_op_call *call) {
 const tn_op softmin_op = {
     SCHEMA("softmin(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"),
     .compose = softmin_compose,
+    AUTOCAST(KEEP, FLOAT32_RESULT),
 };
 
 tn_tensor *tn_softmin(tn_tensor *input, int64_t dim) {
@@ -65,6 +66,7 @@ const tn_op gumbel_softmax_op = {
     SCHEMA("gumbel_softmax(Tensor logits, float tau=1, bool hard=False, int dim=-1) -> Tensor"),
     .tags = TN_OP_RANDOM,
     .compose = gumbel_softmax_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_gumbel_softmax(tn_tensor *logits, double tau, bool hard, int64_t dim) {

@@ -149,6 +149,7 @@ static void prelu_compose(tn_op_call *call) {
 const tn_op prelu_op = {
     SCHEMA("prelu(Tensor self, Tensor weight) -> Tensor"),
     .compose = prelu_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 tn_tensor *tn_prelu(tn_tensor *input, tn_tensor *weight) {

@@ -54,6 +54,7 @@ const tn_op erfinv_op = {
     .shape = real_function_shape,
     .derivative = erfinv_derivative,
     .saves = {TN_SAVE_ARG(0)},
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_erfinv(tn_tensor *self) {

@@ -44,7 +44,7 @@ static void tan_derivative(tn_backward_step *step) {
 
 const tn_op tan_op = {
     SCHEMA("tan(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,      .shape = function_shape,
-    .derivative = tan_derivative,         .saves = {TN_SAVE_RESULT(0)},
+    .derivative = tan_derivative,         .saves = {TN_SAVE_RESULT(0)}, AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_tan(tn_tensor *self) {
@@ -72,7 +72,7 @@ static void asin_derivative(tn_backward_step *step) {
 
 const tn_op asin_op = {
     SCHEMA("asin(Tensor self) -> Tensor"), .aliases = "arcsin",       .tags = TN_OP_POINTWISE, .shape = function_shape,
-    .derivative = asin_derivative,         .saves = {TN_SAVE_ARG(0)},
+    .derivative = asin_derivative,         .saves = {TN_SAVE_ARG(0)}, AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_asin(tn_tensor *self) {
@@ -89,7 +89,7 @@ static void acos_derivative(tn_backward_step *step) {
 
 const tn_op acos_op = {
     SCHEMA("acos(Tensor self) -> Tensor"), .aliases = "arccos",       .tags = TN_OP_POINTWISE, .shape = function_shape,
-    .derivative = acos_derivative,         .saves = {TN_SAVE_ARG(0)},
+    .derivative = acos_derivative,         .saves = {TN_SAVE_ARG(0)}, AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_acos(tn_tensor *self) {
@@ -125,7 +125,7 @@ static void sinh_derivative(tn_backward_step *step) {
 
 const tn_op sinh_op = {
     SCHEMA("sinh(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
-    .derivative = sinh_derivative,         .saves = {TN_SAVE_ARG(0)},
+    .derivative = sinh_derivative,         .saves = {TN_SAVE_ARG(0)}, AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_sinh(tn_tensor *self) {
@@ -142,7 +142,7 @@ static void cosh_derivative(tn_backward_step *step) {
 
 const tn_op cosh_op = {
     SCHEMA("cosh(Tensor self) -> Tensor"), .tags = TN_OP_POINTWISE,   .shape = function_shape,
-    .derivative = cosh_derivative,         .saves = {TN_SAVE_ARG(0)},
+    .derivative = cosh_derivative,         .saves = {TN_SAVE_ARG(0)}, AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_cosh(tn_tensor *self) {
@@ -226,6 +226,7 @@ const tn_op atan2_op = {
     .shape = real_pair_shape,
     .derivative = atan2_derivative,
     .saves = {BOTH_OPERANDS, BOTH_OPERANDS},
+    AUTOCAST(KEEP, WIDEST),
 };
 
 tn_tensor *tn_atan2(tn_tensor *self, tn_tensor *other) {

@@ -30,6 +30,7 @@ static void bilinear_compose(tn_op_call *call) {
 const tn_op bilinear_op = {
     SCHEMA("bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None) -> Tensor"),
     .compose = bilinear_compose,
+    AUTOCAST(WIDEST, WIDEST),
 };
 
 tn_tensor *tn_bilinear(tn_tensor *input1, tn_tensor *input2, tn_tensor *weight, tn_tensor *bias) {
@@ -76,6 +77,7 @@ static void cross_compose(tn_op_call *call) {
 const tn_op cross_op = {
     SCHEMA("cross(Tensor self, Tensor other, int? dim=None) -> Tensor"),
     .compose = cross_compose,
+    AUTOCAST(KEEP, WIDEST),
 };
 
 tn_tensor *tn_cross(tn_tensor *self, tn_tensor *other, int64_t dim) {

@@ -166,6 +166,7 @@ static void tensordot_compose(tn_op_call *call) {
 const tn_op tensordot_op = {
     SCHEMA("tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor"),
     .compose = tensordot_compose,
+    AUTOCAST(LOWER, WIDEST),
 };
 
 tn_tensor *tn_tensordot(tn_tensor *self, tn_tensor *other, tn_dims dims_self, tn_dims dims_other) {
@@ -257,6 +258,7 @@ static void einsum_compose(tn_op_call *call) {
 const tn_op einsum_op = {
     SCHEMA("einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor"),
     .compose = einsum_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 tn_tensor *tn_einsum(const char *equation, tn_list *operands) {

@@ -80,6 +80,7 @@ static void mm_compose(tn_op_call *call) {
 const tn_op mm_op = {
     SCHEMA("mm(Tensor self, Tensor mat2) -> Tensor"),
     .compose = mm_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 tn_tensor *tn_mm(tn_tensor *self, tn_tensor *other) {
@@ -93,6 +94,7 @@ static void bmm_compose(tn_op_call *call) {
 const tn_op bmm_op = {
     SCHEMA("bmm(Tensor self, Tensor mat2) -> Tensor"),
     .compose = bmm_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 tn_tensor *tn_bmm(tn_tensor *self, tn_tensor *other) {
@@ -163,6 +165,7 @@ const tn_op matmul_op = {
     SCHEMA("matmul(Tensor self, Tensor other) -> Tensor"),
     .aliases = "linalg_matmul",
     .compose = matmul_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 tn_tensor *tn_matmul(tn_tensor *self, tn_tensor *other) {
@@ -190,6 +193,7 @@ static void linear_compose(tn_op_call *call) {
 const tn_op linear_op = {
     SCHEMA("linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor"),
     .compose = linear_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 tn_tensor *tn_linear(tn_tensor *input, tn_tensor *weight, tn_tensor *bias) {

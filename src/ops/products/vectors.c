@@ -39,6 +39,7 @@ static void dot_compose(tn_op_call *call) {
 const tn_op dot_op = {
     SCHEMA("dot(Tensor self, Tensor tensor) -> Tensor"),
     .compose = dot_compose,
+    AUTOCAST(KEEP, WIDEST),
 };
 
 tn_tensor *tn_dot(tn_tensor *self, tn_tensor *other) {
@@ -52,6 +53,7 @@ static void vdot_compose(tn_op_call *call) {
 const tn_op vdot_op = {
     SCHEMA("vdot(Tensor self, Tensor other) -> Tensor"),
     .compose = vdot_compose,
+    AUTOCAST(KEEP, WIDEST),
 };
 
 tn_tensor *tn_vdot(tn_tensor *self, tn_tensor *other) {
@@ -65,6 +67,7 @@ static void mv_compose(tn_op_call *call) {
 const tn_op mv_op = {
     SCHEMA("mv(Tensor self, Tensor vec) -> Tensor"),
     .compose = mv_compose,
+    AUTOCAST(KEEP, LOWER),
 };
 
 tn_tensor *tn_mv(tn_tensor *self, tn_tensor *vec) {
@@ -100,6 +103,7 @@ static void inner_compose(tn_op_call *call) {
 const tn_op inner_op = {
     SCHEMA("inner(Tensor self, Tensor other) -> Tensor"),
     .compose = inner_compose,
+    AUTOCAST(LOWER, WIDEST),
 };
 
 tn_tensor *tn_inner(tn_tensor *self, tn_tensor *other) {
@@ -171,6 +175,7 @@ static void addmm_compose(tn_op_call *call) {
 const tn_op addmm_op = {
     SCHEMA("addmm(Tensor self, Tensor mat1, Tensor mat2, " SCALES),
     .compose = addmm_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 tn_tensor *tn_addmm(tn_tensor *self, tn_tensor *mat1, tn_tensor *mat2) {
@@ -188,6 +193,7 @@ static void addmv_compose(tn_op_call *call) {
 const tn_op addmv_op = {
     SCHEMA("addmv(Tensor self, Tensor mat, Tensor vec, " SCALES),
     .compose = addmv_compose,
+    AUTOCAST(KEEP, LOWER),
 };
 
 tn_tensor *tn_addmv(tn_tensor *self, tn_tensor *mat, tn_tensor *vec) {
@@ -205,6 +211,7 @@ static void addr_compose(tn_op_call *call) {
 const tn_op addr_op = {
     SCHEMA("addr(Tensor self, Tensor vec1, Tensor vec2, " SCALES),
     .compose = addr_compose,
+    AUTOCAST(KEEP, LOWER),
 };
 
 tn_tensor *tn_addr(tn_tensor *self, tn_tensor *vec1, tn_tensor *vec2) {
@@ -222,6 +229,7 @@ static void baddbmm_compose(tn_op_call *call) {
 const tn_op baddbmm_op = {
     SCHEMA("baddbmm(Tensor self, Tensor batch1, Tensor batch2, " SCALES),
     .compose = baddbmm_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 tn_tensor *tn_baddbmm(tn_tensor *self, tn_tensor *batch1, tn_tensor *batch2) {
@@ -241,6 +249,7 @@ static void addbmm_compose(tn_op_call *call) {
 const tn_op addbmm_op = {
     SCHEMA("addbmm(Tensor self, Tensor batch1, Tensor batch2, " SCALES),
     .compose = addbmm_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 tn_tensor *tn_addbmm(tn_tensor *self, tn_tensor *batch1, tn_tensor *batch2) {

@@ -84,21 +84,25 @@ static void rnn_relu_cell_compose(tn_op_call *call) {
 const tn_op lstm_cell_op = {
     SCHEMA("lstm_cell(Tensor input, Tensor[] hx, " WEIGHTS ") -> (Tensor, Tensor)"),
     .compose = lstm_cell_compose,
+    AUTOCAST(WIDEST, LOWER),
 };
 
 const tn_op gru_cell_op = {
     SCHEMA("gru_cell(Tensor input, Tensor hx, " WEIGHTS ") -> Tensor"),
     .compose = gru_cell_compose,
+    AUTOCAST(WIDEST, LOWER),
 };
 
 const tn_op rnn_tanh_cell_op = {
     SCHEMA("rnn_tanh_cell(Tensor input, Tensor hx, " WEIGHTS ") -> Tensor"),
     .compose = rnn_tanh_cell_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 const tn_op rnn_relu_cell_op = {
     SCHEMA("rnn_relu_cell(Tensor input, Tensor hx, " WEIGHTS ") -> Tensor"),
     .compose = rnn_relu_cell_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 tn_status tn_lstm_cell(tn_tensor *input, tn_tensor *hx, tn_tensor *cx, tn_tensor *weight_ih, tn_tensor *weight_hh,

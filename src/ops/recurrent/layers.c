@@ -86,14 +86,14 @@ static void padded_compose(tn_op_call *call) {
     SCHEMA(name ".data(Tensor data, Tensor(cpu) batch_sizes, " state " hx, " SETTINGS ") -> (" results ")"),           \
         .tags = TN_OP_RANDOM, .compose = packed_compose
 
-const tn_op lstm_op = {PADDED("lstm", "Tensor[]", "Tensor, Tensor, Tensor")};
-const tn_op lstm_data_op = {PACKED("lstm", "Tensor[]", "Tensor, Tensor, Tensor")};
-const tn_op gru_op = {PADDED("gru", "Tensor", "Tensor, Tensor")};
-const tn_op gru_data_op = {PACKED("gru", "Tensor", "Tensor, Tensor")};
-const tn_op rnn_tanh_op = {PADDED("rnn_tanh", "Tensor", "Tensor, Tensor")};
-const tn_op rnn_tanh_data_op = {PACKED("rnn_tanh", "Tensor", "Tensor, Tensor")};
-const tn_op rnn_relu_op = {PADDED("rnn_relu", "Tensor", "Tensor, Tensor")};
-const tn_op rnn_relu_data_op = {PACKED("rnn_relu", "Tensor", "Tensor, Tensor")};
+const tn_op lstm_op = {PADDED("lstm", "Tensor[]", "Tensor, Tensor, Tensor"), AUTOCAST(LOWER, LOWER)};
+const tn_op lstm_data_op = {PACKED("lstm", "Tensor[]", "Tensor, Tensor, Tensor"), AUTOCAST(LOWER, LOWER)};
+const tn_op gru_op = {PADDED("gru", "Tensor", "Tensor, Tensor"), AUTOCAST(WIDEST, LOWER)};
+const tn_op gru_data_op = {PACKED("gru", "Tensor", "Tensor, Tensor"), AUTOCAST(WIDEST, LOWER)};
+const tn_op rnn_tanh_op = {PADDED("rnn_tanh", "Tensor", "Tensor, Tensor"), AUTOCAST(LOWER, LOWER)};
+const tn_op rnn_tanh_data_op = {PACKED("rnn_tanh", "Tensor", "Tensor, Tensor"), AUTOCAST(LOWER, LOWER)};
+const tn_op rnn_relu_op = {PADDED("rnn_relu", "Tensor", "Tensor, Tensor"), AUTOCAST(LOWER, LOWER)};
+const tn_op rnn_relu_data_op = {PACKED("rnn_relu", "Tensor", "Tensor, Tensor"), AUTOCAST(LOWER, LOWER)};
 
 /* ---- The typed functions ---- */
 

@@ -161,6 +161,7 @@ const tn_op cdist_op = {
     SCHEMA("cdist(Tensor x1, Tensor x2, float p=2., int? compute_mode=None) -> Tensor"),
     .aliases = "_cdist_forward",
     .compose = cdist_compose,
+    AUTOCAST(FLOAT32, FLOAT32),
 };
 
 tn_tensor *tn_cdist(tn_tensor *x1, tn_tensor *x2, double p) {
@@ -231,6 +232,7 @@ const tn_op pdist_op = {
     SCHEMA("pdist(Tensor self, float p=2.) -> Tensor"),
     .aliases = "_pdist_forward",
     .compose = pdist_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_pdist(tn_tensor *self, double p) {

@@ -47,6 +47,7 @@ const tn_op logsumexp_op = {
     .aliases = "special_logsumexp",
     .tags = TN_OP_REDUCTION,
     .compose = logsumexp_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_logsumexp(tn_tensor *self, tn_dims dims, bool keepdim) {

@@ -27,6 +27,7 @@ const tn_op prod_dim_op = {
     .shape = prod_shape,
     .derivative = prod_derivative,
     .saves = {TN_SAVE_ARG(0)},
+    AUTOCAST(FLOAT32, FLOAT32_RESULT),
 };
 
 static void prod_compose(tn_op_call *call) {
@@ -38,6 +39,7 @@ const tn_op prod_op = {
     SCHEMA("prod(Tensor self, *, ScalarType? dtype=None) -> Tensor"),
     .tags = TN_OP_REDUCTION,
     .compose = prod_compose,
+    AUTOCAST(FLOAT32, FLOAT32_RESULT),
 };
 
 tn_tensor *tn_prod(tn_tensor *self) {

@@ -73,6 +73,7 @@ const tn_op cumsum_op = {
     SCHEMA("cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor"),
     .shape = accumulation_shape,
     .derivative = cumsum_derivative,
+    AUTOCAST(KEEP, FLOAT32_RESULT),
 };
 
 tn_tensor *tn_cumsum(tn_tensor *self, int64_t dim) {
@@ -103,6 +104,7 @@ const tn_op cumprod_op = {
     .shape = accumulation_shape,
     .derivative = cumprod_derivative,
     .saves = {TN_SAVE_ARG(0)},
+    AUTOCAST(KEEP, FLOAT32_RESULT),
 };
 
 tn_tensor *tn_cumprod(tn_tensor *self, int64_t dim) {

@@ -66,6 +66,7 @@ static void softmax_compose(tn_op_call *call) {
 const tn_op softmax_op = {
     SCHEMA("softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"),
     .compose = softmax_compose,
+    AUTOCAST(KEEP, FLOAT32_RESULT),
 };
 
 tn_tensor *tn_softmax(tn_tensor *input, int64_t dim) {
@@ -104,6 +105,7 @@ static void log_softmax_compose(tn_op_call *call) {
 const tn_op log_softmax_op = {
     SCHEMA("log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"),
     .compose = log_softmax_compose,
+    AUTOCAST(KEEP, FLOAT32_RESULT),
 };
 
 tn_tensor *tn_log_softmax(tn_tensor *input, int64_t dim) {

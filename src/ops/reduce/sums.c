@@ -45,6 +45,7 @@ const tn_op sum_dim_op = {
     .shape = sum_shape,
     .compose = convert_and_reduce,
     .derivative = sum_derivative,
+    AUTOCAST(KEEP, FLOAT32_RESULT),
 };
 
 static void sum_compose(tn_op_call *call) {
@@ -55,6 +56,7 @@ const tn_op sum_op = {
     SCHEMA("sum(Tensor self, *, ScalarType? dtype=None) -> Tensor"),
     .tags = TN_OP_REDUCTION,
     .compose = sum_compose,
+    AUTOCAST(KEEP, FLOAT32_RESULT),
 };
 
 tn_tensor *tn_sum(tn_tensor *self) {

@@ -95,6 +95,7 @@ const tn_op vector_norm_op = {
     .aliases = "norm.Scalar norm.ScalarOpt_dim norm.ScalarOpt_dim_dtype",
     .tags = TN_OP_REDUCTION,
     .compose = vector_norm_compose,
+    AUTOCAST(KEEP, FLOAT32_RESULT),
 };
 
 tn_tensor *tn_norm(tn_tensor *self) {
@@ -132,6 +133,7 @@ static void normalize_compose(tn_op_call *call) {
 const tn_op normalize_op = {
     SCHEMA("normalize(Tensor input, float p=2., int[1] dim=1, float eps=1e-12) -> Tensor"),
     .compose = normalize_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_normalize(tn_tensor *input, int64_t dim) {
@@ -165,6 +167,7 @@ static void renorm_compose(tn_op_call *call) {
 const tn_op renorm_op = {
     SCHEMA("renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor"),
     .compose = renorm_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_renorm(tn_tensor *self, double p, int64_t dim, double maxnorm) {
@@ -200,6 +203,7 @@ static void dist_compose(tn_op_call *call) {
 const tn_op dist_op = {
     SCHEMA("dist(Tensor self, Tensor other, Scalar p=2) -> Tensor"),
     .compose = dist_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_dist(tn_tensor *self, tn_tensor *other, double p) {
@@ -220,6 +224,7 @@ static void pairwise_distance_compose(tn_op_call *call) {
 const tn_op pairwise_distance_op = {
     SCHEMA("pairwise_distance(Tensor x1, Tensor x2, float p=2., float eps=1e-06, bool keepdim=False) -> Tensor"),
     .compose = pairwise_distance_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_pairwise_distance(tn_tensor *x1, tn_tensor *x2) {
@@ -260,6 +265,7 @@ static void cosine_similarity_compose(tn_op_call *call) {
 const tn_op cosine_similarity_op = {
     SCHEMA("cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor"),
     .compose = cosine_similarity_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_cosine_similarity(tn_tensor *x1, tn_tensor *x2, int64_t dim) {
@@ -285,6 +291,7 @@ static void vecdot_compose(tn_op_call *call) {
 const tn_op vecdot_op = {
     SCHEMA("linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor"),
     .compose = vecdot_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 tn_tensor *tn_linalg_vecdot(tn_tensor *x, tn_tensor *y, int64_t dim) {

@@ -145,16 +145,19 @@ static void grid_sampler_compose(tn_op_call *call) {
 const tn_op grid_sampler_op = {
     SCHEMA("grid_sampler(Tensor input, " FILTER_ARGS ") -> Tensor"),
     .compose = grid_sampler_compose,
+    AUTOCAST(FLOAT32, WIDEST),
 };
 
 const tn_op grid_sampler_2d_op = {
     SCHEMA("grid_sampler_2d(Tensor input, " FILTER_ARGS ") -> Tensor"),
     .compose = grid_sampler_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 
 const tn_op grid_sampler_3d_op = {
     SCHEMA("grid_sampler_3d(Tensor input, " FILTER_ARGS ") -> Tensor"),
     .compose = grid_sampler_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 
 tn_tensor *tn_grid_sample(tn_tensor *input, tn_tensor *grid) {

@@ -54,9 +54,11 @@ static void antialiased_cubic_compose(tn_op_call *call) {
 #define SCALES_3 "float? scales_d=None, " SCALES_2
 #define ALIGNING "bool align_corners, "
 #define SIZED(name, rank, aligning)                                                                                    \
-    SCHEMA(name "(Tensor self, int[" #rank "] output_size, " aligning SCALES_##rank ") -> Tensor")
+    SCHEMA(name "(Tensor self, int[" #rank "] output_size, " aligning SCALES_##rank ") -> Tensor"),                    \
+        AUTOCAST(KEEP, FLOAT32)
 #define LISTED(name, aligning)                                                                                         \
-    SCHEMA(name "(Tensor input, int[]? output_size, " aligning "float[]? scale_factors) -> Tensor")
+    SCHEMA(name "(Tensor input, int[]? output_size, " aligning "float[]? scale_factors) -> Tensor"),                   \
+        AUTOCAST(KEEP, FLOAT32)
 
 const tn_op upsample_nearest1d_op = {SIZED("upsample_nearest1d", 1, ""), .compose = nearest_compose};
 const tn_op upsample_nearest1d_vec_op = {LISTED("upsample_nearest1d.vec", ""), .compose = nearest_compose};
@@ -138,6 +140,7 @@ const tn_op interpolate_op = {
     SCHEMA("interpolate(Tensor input, int[]? size=None, float[]? scale_factor=None, str mode='nearest', "
            "bool align_corners=False, bool recompute_scale_factor=False, bool antialias=False) -> Tensor"),
     .compose = interpolate_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 static const tn_interpolate_options defaults = {.size = sizeof defaults};

@@ -73,6 +73,7 @@ static void trace_compose(tn_op_call *call) {
 const tn_op trace_op = {
     SCHEMA("trace(Tensor self) -> Tensor"),
     .compose = trace_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 
 tn_tensor *tn_trace(tn_tensor *self) {

@@ -25,7 +25,7 @@ static void sliding_compose(tn_op_call *call) {
 
 const tn_op avg_pool1d_op = {SCHEMA("avg_pool1d" SLIDING_ARGS(1)), .compose = sliding_compose};
 const tn_op avg_pool2d_op = {SCHEMA("avg_pool2d" SLIDING_ARGS(2)), .compose = sliding_compose};
-const tn_op avg_pool3d_op = {SCHEMA("avg_pool3d" SLIDING_ARGS(3)), .compose = sliding_compose};
+const tn_op avg_pool3d_op = {SCHEMA("avg_pool3d" SLIDING_ARGS(3)), .compose = sliding_compose, AUTOCAST(FLOAT32, KEEP)};
 
 /* ---- Adaptive windows ---- */
 
@@ -48,6 +48,7 @@ const tn_op adaptive_avg_pool3d_op = {
     SCHEMA("adaptive_avg_pool3d(Tensor self, int[3] output_size) -> Tensor"),
     .aliases = "_adaptive_avg_pool3d",
     .compose = adaptive_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 
 /* ---- Norms ---- */
@@ -87,9 +88,9 @@ static void norm_compose(tn_op_call *call) {
 #define NORM_ARGS(n)                                                                                                   \
     "(Tensor input, float norm_type, int[" #n "] kernel_size, int[" #n "] stride=[], bool ceil_mode=False) -> Tensor"
 
-const tn_op lp_pool1d_op = {SCHEMA("lp_pool1d" NORM_ARGS(1)), .compose = norm_compose};
-const tn_op lp_pool2d_op = {SCHEMA("lp_pool2d" NORM_ARGS(2)), .compose = norm_compose};
-const tn_op lp_pool3d_op = {SCHEMA("lp_pool3d" NORM_ARGS(3)), .compose = norm_compose};
+const tn_op lp_pool1d_op = {SCHEMA("lp_pool1d" NORM_ARGS(1)), .compose = norm_compose, AUTOCAST(KEEP, FLOAT32)};
+const tn_op lp_pool2d_op = {SCHEMA("lp_pool2d" NORM_ARGS(2)), .compose = norm_compose, AUTOCAST(KEEP, FLOAT32)};
+const tn_op lp_pool3d_op = {SCHEMA("lp_pool3d" NORM_ARGS(3)), .compose = norm_compose, AUTOCAST(KEEP, FLOAT32)};
 
 /* ---- Typed functions ---- */
 

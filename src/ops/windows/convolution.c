@@ -130,9 +130,9 @@ static void plain_compose(tn_op_call *call) {
     convolve(call, &c, op_axes(call));
 }
 
-const tn_op conv1d_op = {SCHEMA("conv1d" PLAIN_ARGS(1)), .compose = plain_compose};
-const tn_op conv2d_op = {SCHEMA("conv2d" PLAIN_ARGS(2)), .compose = plain_compose};
-const tn_op conv3d_op = {SCHEMA("conv3d" PLAIN_ARGS(3)), .compose = plain_compose};
+const tn_op conv1d_op = {SCHEMA("conv1d" PLAIN_ARGS(1)), .compose = plain_compose, AUTOCAST(LOWER, LOWER)};
+const tn_op conv2d_op = {SCHEMA("conv2d" PLAIN_ARGS(2)), .compose = plain_compose, AUTOCAST(LOWER, LOWER)};
+const tn_op conv3d_op = {SCHEMA("conv3d" PLAIN_ARGS(3)), .compose = plain_compose, AUTOCAST(LOWER, LOWER)};
 
 /* An odd amount of padding has its extra zero at the end. */
 static bool pad_to_same_size(const tn_op_call *call, struct convolution *c, int axes) {
@@ -164,9 +164,12 @@ static void named_padding_compose(tn_op_call *call) {
         convolve(call, &c, axes);
 }
 
-const tn_op conv1d_padding_op = {SCHEMA("conv1d.padding" NAMED_PADDING_ARGS(1)), .compose = named_padding_compose};
-const tn_op conv2d_padding_op = {SCHEMA("conv2d.padding" NAMED_PADDING_ARGS(2)), .compose = named_padding_compose};
-const tn_op conv3d_padding_op = {SCHEMA("conv3d.padding" NAMED_PADDING_ARGS(3)), .compose = named_padding_compose};
+const tn_op conv1d_padding_op = {SCHEMA("conv1d.padding" NAMED_PADDING_ARGS(1)), .compose = named_padding_compose,
+                                 AUTOCAST(LOWER, LOWER)};
+const tn_op conv2d_padding_op = {SCHEMA("conv2d.padding" NAMED_PADDING_ARGS(2)), .compose = named_padding_compose,
+                                 AUTOCAST(LOWER, LOWER)};
+const tn_op conv3d_padding_op = {SCHEMA("conv3d.padding" NAMED_PADDING_ARGS(3)), .compose = named_padding_compose,
+                                 AUTOCAST(LOWER, LOWER)};
 
 static void transposed_compose(tn_op_call *call) {
     struct convolution c = {
@@ -177,16 +180,19 @@ static void transposed_compose(tn_op_call *call) {
     convolve(call, &c, op_axes(call));
 }
 
-const tn_op conv_transpose1d_op = {SCHEMA("conv_transpose1d" TRANSPOSED_ARGS(1)), .compose = transposed_compose};
+const tn_op conv_transpose1d_op = {SCHEMA("conv_transpose1d" TRANSPOSED_ARGS(1)), .compose = transposed_compose,
+                                   AUTOCAST(LOWER, LOWER)};
 const tn_op conv_transpose2d_op = {
     SCHEMA("conv_transpose2d" TRANSPOSED_ARGS(2)),
     .aliases = "conv_transpose2d.input",
     .compose = transposed_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 const tn_op conv_transpose3d_op = {
     SCHEMA("conv_transpose3d" TRANSPOSED_ARGS(3)),
     .aliases = "conv_transpose3d.input",
     .compose = transposed_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 static tn_dims for_each_axis(const tn_op_call *call, int arg, int axes) {
@@ -214,6 +220,7 @@ const tn_op convolution_op = {
     SCHEMA("convolution(Tensor input, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] dilation, "
            "bool transposed, int[] output_padding, int groups) -> Tensor"),
     .compose = general_compose,
+    AUTOCAST(LOWER, LOWER),
 };
 
 /* ---- Typed functions ---- */

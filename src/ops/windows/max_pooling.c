@@ -28,7 +28,8 @@ static void sliding_compose(tn_op_call *call) {
 
 const tn_op max_pool1d_op = {SCHEMA("max_pool1d" SLIDING_ARGS(1) " -> Tensor"), .compose = sliding_compose};
 const tn_op max_pool2d_op = {SCHEMA("max_pool2d" SLIDING_ARGS(2) " -> Tensor"), .compose = sliding_compose};
-const tn_op max_pool3d_op = {SCHEMA("max_pool3d" SLIDING_ARGS(3) " -> Tensor"), .compose = sliding_compose};
+const tn_op max_pool3d_op = {SCHEMA("max_pool3d" SLIDING_ARGS(3) " -> Tensor"), .compose = sliding_compose,
+                             AUTOCAST(FLOAT32, KEEP)};
 
 const tn_op max_pool1d_with_indices_op = {
     SCHEMA("max_pool1d_with_indices" SLIDING_ARGS(1) PAIR),
@@ -62,6 +63,7 @@ const tn_op adaptive_max_pool2d_op = {
 const tn_op adaptive_max_pool3d_op = {
     SCHEMA("adaptive_max_pool3d(Tensor self, int[3] output_size)" PAIR),
     .compose = adaptive_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 
 /* ---- Fractional windows ---- */
@@ -134,11 +136,13 @@ const tn_op fractional_max_pool2d_op = {
     SCHEMA("fractional_max_pool2d" FRACTIONAL_ARGS(2)),
     .tags = TN_OP_RANDOM,
     .compose = fractional_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 const tn_op fractional_max_pool3d_op = {
     SCHEMA("fractional_max_pool3d" FRACTIONAL_ARGS(3)),
     .tags = TN_OP_RANDOM,
     .compose = fractional_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 
 /* ---- Unpooling ---- */
@@ -186,16 +190,19 @@ static void unpool_compose(tn_op_call *call) {
 const tn_op max_unpool1d_op = {
     SCHEMA("max_unpool1d(Tensor self, Tensor indices, int[1] output_size) -> Tensor"),
     .compose = unpool_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 const tn_op max_unpool2d_op = {
     SCHEMA("max_unpool2d(Tensor self, Tensor indices, int[2] output_size) -> Tensor"),
     .compose = unpool_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 /* ATen's last two arguments have no effect. */
 const tn_op max_unpool3d_op = {
     SCHEMA(
         "max_unpool3d(Tensor self, Tensor indices, int[3] output_size, int[3] stride=1, int[3] padding=0) -> Tensor"),
     .compose = unpool_compose,
+    AUTOCAST(FLOAT32, KEEP),
 };
 
 /* ---- Typed functions ---- */
