@@ -120,6 +120,7 @@ const tn_op trapezoid_op = {
     SCHEMA("trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor"),
     .aliases = "trapz.x",
     .compose = trapezoid_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_trapezoid(tn_tensor *y, tn_tensor *x, int64_t dim) {
@@ -134,6 +135,7 @@ const tn_op trapezoid_dx_op = {
     SCHEMA("trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor"),
     .aliases = "trapz.dx",
     .compose = trapezoid_dx_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_trapezoid_dx(tn_tensor *y, double dx, int64_t dim) {
@@ -147,6 +149,7 @@ static void cumulative_trapezoid_compose(tn_op_call *call) {
 const tn_op cumulative_trapezoid_op = {
     SCHEMA("cumulative_trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor"),
     .compose = cumulative_trapezoid_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_cumulative_trapezoid(tn_tensor *y, tn_tensor *x, int64_t dim) {
@@ -160,6 +163,7 @@ static void cumulative_trapezoid_dx_compose(tn_op_call *call) {
 const tn_op cumulative_trapezoid_dx_op = {
     SCHEMA("cumulative_trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor"),
     .compose = cumulative_trapezoid_dx_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_cumulative_trapezoid_dx(tn_tensor *y, double dx, int64_t dim) {

@@ -95,6 +95,7 @@ const tn_op sum_to_size_op = {
     SCHEMA("sum_to_size(Tensor self, int[] size) -> Tensor"),
     .tags = TN_OP_REDUCTION,
     .compose = sum_to_size_compose,
+    AUTOCAST(KEEP, FLOAT32),
 };
 
 tn_tensor *tn_sum_to_size(tn_tensor *self, tn_dims shape) {

@@ -80,6 +80,7 @@ const tn_op view_as_complex_op = {
     .tags = TN_OP_VIEW,
     .shape = view_as_complex_shape,
     .derivative = view_as_complex_derivative,
+    AUTOCAST(FLOAT32, KEEP),
 };
 
 tn_tensor *tn_view_as_complex(tn_tensor *self) {
