@@ -22,7 +22,7 @@ TN_API tn_status tn_init_dirac_(tn_tensor *tensor, int64_t groups);
 TN_API tn_status tn_init_uniform_(tn_tensor *tensor, double a, double b, tn_generator *generator);
 TN_API tn_status tn_init_normal_(tn_tensor *tensor, double mean, double std, tn_generator *generator);
 /* The normal distribution within [a, b], for a real tensor. The bounds are values, and not multiples of `std`; either
-   may be infinite. An interval more than 30 `std` from the mean is an error. */
+   may be infinite. */
 TN_API tn_status tn_init_trunc_normal_(tn_tensor *tensor, double mean, double std, double a, double b,
                                        tn_generator *generator);
 /* For a matrix: normal around 0, but for ceil(sparsity * rows) zeros at random places in each column. */

@@ -80,6 +80,8 @@ TN_API tn_status tn_module_register_buffer(tn_module *module, const char *name, 
 /* A buffer that is not persistent moves with the module, but is no part of its state dict. */
 TN_API tn_status tn_module_register_buffer_with(tn_module *module, const char *name, tn_tensor *buffer,
                                                 bool persistent);
+/* Lets a state dict lack one of the module's own parameters or buffers, as older files may. It then keeps its value. */
+TN_API tn_status tn_module_allow_missing(tn_module *module, const char *name);
 /* No module may contain itself. It is an error to add or walk a tree that is more than 256 deep, or to run sequences
    nested deeper than that. */
 TN_API tn_status tn_module_add_module(tn_module *module, const char *name, tn_module *child);
@@ -152,7 +154,7 @@ TN_API tn_status tn_module_to_dtype(tn_module *module, tn_dtype dtype);
 TN_API tn_status tn_module_to_memory_format(tn_module *module, tn_memory_format format);
 /* All three with one copy. TN_DTYPE_AUTO and TN_PRESERVE_FORMAT change nothing. */
 TN_API tn_status tn_module_to(tn_module *module, tn_device device, tn_dtype dtype, tn_memory_format format);
-/* Gives each new memory on `device`, not initialised, and drops its gradient: the way back from the meta device. */
+/* Gives each new memory on `device`, not initialised, and drops its gradient. */
 TN_API tn_status tn_module_to_empty(tn_module *module, tn_device device);
 
 /* A deep copy: the same tree, ties, modes and values, in tensors of its own, without gradients and without hooks. It is
@@ -167,15 +169,16 @@ TN_API tn_module *tn_module_clone(tn_module *module);
 TN_API tn_list *tn_module_state_dict(tn_module *module);
 
 /* Copies each entry into the module's tensor of that name, across devices and dtypes. A tied tensor needs only one of
-   its names, and takes the last that is given. If entries are missing, unexpected or misshapen, the error counts them
-   and names as many as fit, and nothing changes. Its code is TN_ERROR_SHAPE if shapes are the only fault, and otherwise
-   TN_ERROR_NOT_FOUND. */
+   its names; of several, the last in the module's order counts. A load that fails changes nothing. If entries are
+   missing, unexpected or misshapen, the error counts them and names as many as fit. Its code is TN_ERROR_SHAPE if
+   shapes are the only fault, and otherwise TN_ERROR_NOT_FOUND. */
 TN_API tn_status tn_module_load_state_dict(tn_module *module, tn_list *state);
 
 typedef struct tn_load_state_dict_options {
     size_t size;
     bool strict; /* true; with false, missing and unexpected entries are no error, while misshapen ones still are */
-    bool assign; /* false; with true, the module's tensors share the entries' memory, and take their dtype and device */
+    bool assign; /* false; with true, tensors share the entries' memory, take their dtype and device, and drop their
+                    gradients: the way to fill a module on the meta device */
     uint8_t reserved[6];
 } tn_load_state_dict_options;
 

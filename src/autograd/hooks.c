@@ -1,33 +1,24 @@
 /* Hooks on gradients. Each belongs to the node whose result it watches. */
 #include "autograd/hooks.h"
 #include "core/heap.h"
+#include "core/hook.h"
 
 #include <tensor/creation.h>
 #include <tensor/hooks.h>
 
 /* With neither function, it retains the gradient. */
 struct hook {
-    struct object object;
+    struct hook_base base;
     struct hook *next;
     int result;
     tn_grad_hook before;
     tn_accumulated_hook after;
-    void *data;
-    tn_destructor destroy;
     struct tensor *retained;
-    bool removed;
-    atomic_int running; /* a hook that removes itself keeps its data until it returns */
 };
-
-static void release_data(struct hook *hook) {
-    tn_destructor destroy = hook->destroy;
-    hook->destroy = NULL;
-    destroy_data(hook->data, destroy);
-}
 
 static void hook_destroy(struct object *object) {
     struct hook *hook = (struct hook *)object;
-    release_data(hook);
+    hook_release_data(&hook->base);
     object_release(hook->retained);
     free(hook);
 }
@@ -36,7 +27,7 @@ void hooks_free(struct node *node) {
     while (node->hooks) {
         struct hook *hook = node->hooks;
         node->hooks = hook->next;
-        release_data(hook);
+        hook_release_data(&hook->base);
         object_release(hook);
     }
 }
@@ -46,7 +37,7 @@ static void append(struct edge edge, struct hook *added) {
     struct hook **link = &edge.node->hooks;
     while (*link) {
         struct hook *hook = *link;
-        if (hook->removed && hook->running == 0) {
+        if (hook->base.removed && hook->base.running == 0) {
             *link = hook->next;
             object_release(hook);
         } else {
@@ -74,8 +65,8 @@ static struct hook *hook_add(struct edge edge, tn_grad_hook before, tn_accumulat
         destroy_data(data, destroy);
         return NULL;
     }
-    *hook = (struct hook){.before = before, .after = after, .data = data, .destroy = destroy};
-    object_init(&hook->object, KIND_HOOK, hook_destroy);
+    *hook = (struct hook){.base = {.data = data, .destroy = destroy}, .before = before, .after = after};
+    object_init(&hook->base.object, KIND_HOOK, hook_destroy);
     append(edge, hook);
     return hook;
 }
@@ -98,12 +89,10 @@ tn_hook *tn_register_post_accumulate_grad_hook(tn_tensor *leaf, tn_accumulated_h
 }
 
 tn_status tn_hook_remove(tn_hook *handle) {
-    struct hook *hook = handle_get(handle, KIND_HOOK, "hook_remove");
+    struct hook_base *hook = handle_get(handle, KIND_HOOK, "hook_remove");
     if (!hook)
         return pending_error();
-    hook->removed = true;
-    if (hook->running == 0)
-        release_data(hook);
+    hook_remove(hook);
     return TN_OK;
 }
 
@@ -154,13 +143,12 @@ static void retain(struct hook *retainer, struct tensor *grad) {
 static void call_hook(struct hook *hook, struct tensor **grad) {
     tn_scope scope = tn_scope_begin();
     tn_tensor *given = handle_share(*grad), *returned = NULL;
-    hook->running++;
+    hook_enter(&hook->base);
     if (given && hook->before)
-        returned = hook->before(given, hook->data);
+        returned = hook->before(given, hook->base.data);
     else if (given)
-        hook->after(given, hook->data);
-    if (--hook->running == 0 && hook->removed)
-        release_data(hook);
+        hook->after(given, hook->base.data);
+    hook_leave(&hook->base);
     struct tensor *replacement = returned && *grad ? tensor_use(returned, "backward") : NULL;
     if (replacement && !array_same_kind(&replacement->array, &(*grad)->array)) {
         tn_error_set(TN_ERROR_AUTOGRAD, "backward: a hook got a gradient of %s, but returned one of %s",
@@ -175,7 +163,7 @@ static void call_hook(struct hook *hook, struct tensor **grad) {
 
 void hooks_run(struct node *node, struct tensor **grads, bool accumulate) {
     for (struct hook *hook = node->hooks; hook && !pending_error(); hook = hook->next)
-        if (hook->before && !hook->removed && grads[hook->result])
+        if (hook->before && !hook->base.removed && grads[hook->result])
             call_hook(hook, &grads[hook->result]);
     for (struct hook *hook = node->hooks; hook && accumulate && !pending_error(); hook = hook->next)
         if (!hook->before && !hook->after && grads[hook->result])
@@ -184,6 +172,6 @@ void hooks_run(struct node *node, struct tensor **grads, bool accumulate) {
 
 void hooks_run_accumulated(struct node *leaf, struct tensor *grad) {
     for (struct hook *hook = leaf->hooks; hook && !pending_error(); hook = hook->next)
-        if (hook->after && !hook->removed)
+        if (hook->after && !hook->base.removed)
             call_hook(hook, &grad);
 }

@@ -1,1 +1,14 @@
-target_sources(tensor PRIVATE convert.c forward.c module.c tree.c)
+target_sources(tensor PRIVATE
+  address_map.c
+  backward_hooks.c
+  clone.c
+  convert.c
+  forward.c
+  hooks.c
+  init.c
+  load.c
+  members.c
+  module.c
+  state.c
+  summary.c
+  tree.c)

@@ -1,5 +1,6 @@
 /* Running a module. */
-#include "nn/module.h"
+#include "nn/hooks.h"
+#include "nn/tree.h"
 
 #include <inttypes.h>
 
@@ -39,18 +40,43 @@ static struct flow run_children(const struct module *module, struct flow flow, i
     return flow;
 }
 
-static struct flow run_in_scope(struct module *module, struct flow input, int depth) {
-    /* This handle also keeps the module alive, should its function drop every other reference. */
-    tn_module *self = handle_share(module);
-    if (module->forward) {
+/* The module's own work. The result may be the input's handle, and is NULL after an error. */
+static struct flow run_bare(struct module *module, tn_module *self, struct flow input, int depth) {
+    const struct behaviour *behaviour = &module->behaviour;
+    struct flow output = {NULL, behaviour->list_forward != NULL};
+    if (behaviour->forward) {
         tn_tensor *tensor = flow_tensor(input, module, "takes");
-        return (struct flow){pending_error() ? NULL : module->forward(self, tensor, module->data), false};
-    }
-    if (module->list_forward) {
+        output.handle = pending_error() ? NULL : behaviour->forward(self, tensor, behaviour->data);
+    } else if (behaviour->list_forward) {
         tn_list *list = flow_list(input);
-        return (struct flow){pending_error() ? NULL : module->list_forward(self, list, module->data), true};
+        output.handle = pending_error() ? NULL : behaviour->list_forward(self, list, behaviour->data);
+    } else if (behaviour->role == ROLE_SEQUENCE) {
+        output = run_children(module, input, depth);
+    } else {
+        tn_error_set(TN_ERROR_UNSUPPORTED, "forward: a %s only holds members, and cannot be run", module->type);
     }
-    return run_children(module, input, depth);
+    if (!handle_use(output.handle, output.is_list ? KIND_LIST : KIND_TENSOR, module->type))
+        output.handle = NULL;
+    return output;
+}
+
+static tn_list *apply_hooks(struct module *module, tn_module *self, enum hook_kind kind, tn_list *subject,
+                            tn_list *other) {
+    struct hook_set hooks = hooks_of_kind(&module->hooks, kind);
+    subject = hooks_apply(&hooks, self, subject, other);
+    hooks_release(&hooks);
+    return subject;
+}
+
+static struct flow run_hooked(struct module *module, tn_module *self, struct flow input, int depth) {
+    tn_list *inputs = apply_hooks(module, self, HOOK_FORWARD_PRE, flow_list(input), NULL);
+    struct hooked_run *hooked = hooked_run_begin(module, &inputs);
+    /* A mode that the module sets must not reach its hooks. */
+    tn_scope scope = tn_scope_begin();
+    tn_list *outputs = flow_list(run_bare(module, self, (struct flow){inputs, true}, depth));
+    outputs = tn_scope_end_with(scope, outputs);
+    outputs = apply_hooks(module, self, HOOK_FORWARD, outputs, inputs);
+    return (struct flow){hooked_run_end(hooked, outputs), true};
 }
 
 /* The result is a new handle, or NULL with an error. */
@@ -58,9 +84,11 @@ static struct flow run(struct module *module, struct flow input, int depth) {
     if (!depth_is_allowed(depth, "forward"))
         return (struct flow){0};
     tn_scope scope = tn_scope_begin();
-    struct flow output = run_in_scope(module, input, depth);
-    bool valid = handle_use(output.handle, output.is_list ? KIND_LIST : KIND_TENSOR, module->type);
-    output.handle = tn_scope_end_with(scope, valid ? output.handle : NULL);
+    /* This handle also keeps the module alive, should its function drop every other reference. */
+    tn_module *self = handle_share(module);
+    struct flow output = hooks_are_active(&module->hooks) ? run_hooked(module, self, input, depth)
+                                                          : run_bare(module, self, input, depth);
+    output.handle = tn_scope_end_with(scope, output.handle);
     return output;
 }
 

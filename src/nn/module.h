@@ -3,47 +3,77 @@
 #define NN_MODULE_H
 
 #include "core/handle.h"
+#include "core/names.h"
 
 #include <tensor.h>
-
-enum { DEEPEST_TREE = 256 };
+#include <tensor/error.h>
+#include <tensor/list.h>
+#include <tensor/nn.h>
+#include <tensor/scope.h>
 
 enum member_kind { MEMBER_PARAMETER, MEMBER_BUFFER, MEMBER_CHILD, MEMBER_KINDS };
 
 struct member {
-    char *name;
-    void *object; /* a counted tensor or module; NULL for a name that is only reserved */
+    const char *name; /* owned by the `names` of its struct members */
+    void *object;     /* a counted tensor or module; NULL for a name that is only reserved */
+    bool transient;   /* left out of the state dict */
+    bool optional;    /* a state dict may lack it */
 };
 
 struct members {
     struct member *at;
+    int64_t count, capacity;
+    struct names names;
+};
+
+enum module_role {
+    ROLE_FUNCTION,
+    ROLE_SEQUENCE,
+    ROLE_MODULE_LIST,
+    ROLE_MODULE_DICT,
+    ROLE_PARAMETER_LIST,
+    ROLE_PARAMETER_DICT
+};
+
+/* What a module does, apart from its members. */
+struct behaviour {
+    enum module_role role;
+    /* ROLE_FUNCTION has one of these two. */
+    tn_forward_function forward;
+    tn_list_forward_function list_forward;
+    void *data;
+    tn_destructor destroy_data;
+    void *(*copy_data)(void *data);
+    size_t settings_size; /* of `data`, if that came from tn_module_set_settings */
+};
+
+/* Counted hooks, in the order of registration. */
+struct hook_set {
+    struct module_hook **at;
     int64_t count, capacity;
 };
 
 struct module {
     struct object object;
     char *type;
+    char *description; /* or NULL */
     bool training;
+    struct behaviour behaviour;
     struct members members[MEMBER_KINDS];
-
-    /* At most one of these is set. A module with neither runs its children in order. */
-    tn_forward_function forward;
-    tn_list_forward_function list_forward;
-    void *data;
-    tn_destructor destroy_data;
-
+    struct hook_set hooks;
     struct module *next_to_destroy;
 };
 
+/* The behaviour's data is destroyed if this fails. */
+tn_module *module_new(const char *type, struct behaviour behaviour);
 /* A module whose `data` is its own copy of `settings`. */
 tn_module *module_new_with_settings(const char *type, tn_forward_function forward, const void *settings, size_t size);
 
-/* `prefix` is the module's path from the root, with a final dot; the root's is empty. */
-typedef void (*module_visitor)(struct module *module, const char *prefix, void *data);
+/* Adds the member, or replaces the one of its name. It copies the name, and takes its own reference to the object. */
+void members_set(struct members *members, struct member member);
+void members_free(struct members *members);
 
-/* Visits each distinct module of a tree, parents first, until an error is recorded. `depth` is that of the root. */
-tn_status module_walk(struct module *root, int depth, module_visitor visit, void *data, const char *caller);
-/* Whether a module may lie at this depth, where a root has 1; otherwise it records an error. */
-bool depth_is_allowed(int depth, const char *caller);
+/* A tensor that is not initialised, with the shape and dtype of `like`, and its strides if those are dense. */
+tn_tensor *empty_like_on(tn_tensor *like, tn_device device);
 
 #endif

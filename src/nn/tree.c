@@ -1,50 +1,21 @@
-/* Walking a tree of modules: listing its tensors, and setting its mode. */
+/* Walking a tree of modules: listing its modules and tensors, and setting its modes. */
+#include "nn/tree.h"
 #include "core/heap.h"
-#include "nn/module.h"
+#include "nn/address_map.h"
 
-#include <search.h>
 #include <string.h>
+#include <tensor/autograd.h>
+#include <tensor/core.h>
 
-/* ---- Sets of addresses, as search trees ---- */
-
-static int compare_addresses(const void *a, const void *b) {
-    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
-}
-
-/* Whether the address was new to the set, and is now in it. */
-static bool set_add(void **set, const void *address) {
-    if (tfind(address, set, compare_addresses))
-        return false;
-    if (tsearch(address, set, compare_addresses))
-        return true;
-    tn_error_set(TN_ERROR_MEMORY, "out of memory while walking a module");
-    return false;
-}
-
-static void keep_address(void *address) {
-    (void)address;
-}
-
-static void set_free(void *set) {
-    tdestroy(set, keep_address);
-}
-
-/* ---- The walk ---- */
+/* ---- Listing modules ---- */
 
 struct walk {
-    module_visitor visit;
-    void *data;
+    struct tree tree;
+    enum tree_reach reach;
     const char *caller;
-    void *visited;
+    struct address_map met;
+    int64_t repeats;
 };
-
-static char *path_join(const char *prefix, const char *name, const char *suffix) {
-    size_t size = strlen(prefix) + strlen(name) + strlen(suffix) + 1;
-    char *path = heap_alloc(size);
-    if (path)
-        snprintf(path, size, "%s%s%s", prefix, name, suffix);
-    return path;
-}
 
 bool depth_is_allowed(int depth, const char *caller) {
     if (depth > DEEPEST_TREE)
@@ -52,85 +23,212 @@ bool depth_is_allowed(int depth, const char *caller) {
     return depth <= DEEPEST_TREE;
 }
 
-static void walk_from(struct walk *walk, struct module *module, const char *prefix, int depth) {
-    if (!depth_is_allowed(depth, walk->caller) || !set_add(&walk->visited, module))
-        return;
-    walk->visit(module, prefix, walk->data);
-    const struct members *children = &module->members[MEMBER_CHILD];
-    for (int64_t i = 0; i < children->count && !pending_error(); i++) {
-        char *path = path_join(prefix, children->at[i].name, ".");
-        if (path)
-            walk_from(walk, children->at[i].object, path, depth + 1);
-        free(path);
-    }
+/* The limit stops a tree that shares a child at every level, and so has paths beyond counting. */
+static bool should_enter(struct walk *walk, struct module *module) {
+    if (address_map_set(&walk->met, module, module))
+        return true;
+    if (walk->reach == EACH_PATH && ++walk->repeats > MOST_REPEATS)
+        tn_error_set(TN_ERROR_ARGUMENT, "%s: shared modules come up again more than %d times", walk->caller,
+                     MOST_REPEATS);
+    return walk->reach == EACH_PATH && !pending_error();
 }
 
-tn_status module_walk(struct module *root, int depth, module_visitor visit, void *data, const char *caller) {
-    struct walk walk = {visit, data, caller, NULL};
-    walk_from(&walk, root, "", depth);
-    set_free(walk.visited);
+static void walk_from(struct walk *walk, struct place place, int depth) {
+    struct tree *tree = &walk->tree;
+    if (!depth_is_allowed(depth, walk->caller) || !should_enter(walk, place.module))
+        return;
+    struct place *places = heap_reserve(tree->at, &tree->capacity, tree->count + 1, sizeof *places);
+    if (!places)
+        return;
+    tree->at = places;
+    int64_t index = tree->count++;
+    places[index] = place;
+    object_retain(place.module);
+    const struct members *children = &place.module->members[MEMBER_CHILD];
+    for (int64_t i = 0; walk->reach != ROOT_ONLY && i < children->count && !pending_error(); i++)
+        walk_from(walk, (struct place){children->at[i].object, children->at[i].name, index}, depth + 1);
+}
+
+static struct tree list_from(struct module *root, int depth, enum tree_reach reach, const char *caller) {
+    struct walk walk = {.reach = reach, .caller = caller};
+    if (root)
+        walk_from(&walk, (struct place){root, "", -1}, depth);
+    address_map_free(&walk.met);
+    if (pending_error())
+        tree_free(&walk.tree);
+    return walk.tree;
+}
+
+struct tree tree_list(tn_module *root, enum tree_reach reach, const char *caller) {
+    return list_from(handle_use(root, KIND_MODULE, caller), 1, reach, caller);
+}
+
+struct tree tree_list_below(struct module *root, const char *caller) {
+    return list_from(root, 2, EACH_MODULE, caller);
+}
+
+void tree_free(struct tree *tree) {
+    for (int64_t i = 0; i < tree->count; i++)
+        object_release(tree->at[i].module);
+    free(tree->at);
+    *tree = (struct tree){0};
+}
+
+/* The path of `name` within the module at this place, which the caller frees; or NULL, with an error. */
+static char *path_to(const struct tree *tree, int64_t place, const char *name) {
+    size_t name_size = strlen(name) + 1, size = name_size;
+    for (int64_t i = place; i > 0; i = tree->at[i].parent)
+        size += strlen(tree->at[i].name) + 1;
+    char *path = heap_alloc(size);
+    if (!path)
+        return NULL;
+    char *start = memcpy(path + size - name_size, name, name_size);
+    for (int64_t i = place; i > 0; i = tree->at[i].parent) {
+        size_t length = strlen(tree->at[i].name);
+        *--start = '.';
+        start = memcpy(start - length, tree->at[i].name, length);
+    }
+    return path;
+}
+
+/* ---- Visiting ---- */
+
+static void visit_place(const struct tree *tree, int64_t index, tn_module_visitor visit, void *data) {
+    const struct place *place = &tree->at[index];
+    tn_scope scope = tn_scope_begin();
+    char *path = path_to(tree, place->parent, place->name);
+    tn_module *module = handle_share(place->module);
+    if (!pending_error())
+        visit(module, path, data);
+    free(path);
+    tn_scope_end(scope);
+}
+
+static tn_status visit_tree(tn_module *root, bool children_first, tn_module_visitor visit, void *data,
+                            const char *caller) {
+    if (!visit)
+        return tn_error_set(TN_ERROR_ARGUMENT, "%s: `visit` is NULL", caller);
+    struct tree tree = tree_list(root, EACH_MODULE, caller);
+    for (int64_t i = 0; i < tree.count && !pending_error(); i++) {
+        if (!children_first) {
+            visit_place(&tree, i, visit, data);
+            continue;
+        }
+        /* Every module from this one up to the parent of the next has no children left. */
+        int64_t unfinished = i + 1 < tree.count ? tree.at[i + 1].parent : -1;
+        for (int64_t finished = i; finished != unfinished; finished = tree.at[finished].parent)
+            visit_place(&tree, finished, visit, data);
+    }
+    tree_free(&tree);
     return pending_error();
+}
+
+tn_status tn_module_visit(tn_module *module, tn_module_visitor visit, void *data) {
+    return visit_tree(module, false, visit, data, "module_visit");
+}
+
+tn_status tn_module_apply(tn_module *module, tn_module_visitor visit, void *data) {
+    return visit_tree(module, true, visit, data, "module_apply");
 }
 
 /* ---- Listing tensors ---- */
 
-struct listing {
-    enum member_kind kind;
-    tn_list *list;
-    void *listed;
-};
-
-static void list_members(struct module *module, const char *prefix, void *data) {
-    struct listing *listing = data;
-    const struct members *members = &module->members[listing->kind];
-    for (int64_t i = 0; i < members->count; i++) {
-        const struct member *member = &members->at[i];
-        if (!member->object || !set_add(&listing->listed, member->object))
-            continue;
-        char *path = path_join(prefix, member->name, "");
-        tn_list_append_named(listing->list, path, handle_share(member->object));
-        free(path);
-    }
+static void append_object(tn_list *list, const char *name, void *object) {
+    tn_tensor *tensor = handle_share(object);
+    tn_list_append_named(list, name, tensor);
+    tn_free(tensor);
 }
 
-static tn_list *list_tensors(tn_module *handle, enum member_kind kind, const char *caller) {
-    struct module *module = handle_use(handle, KIND_MODULE, caller);
-    if (!module)
-        return NULL;
+void tree_append_member(const struct tree *tree, int64_t place, const struct member *member, tn_list *list) {
+    char *path = path_to(tree, place, member->name);
+    append_object(list, path, member->object);
+    free(path);
+}
+
+static tn_list *list_tensors(tn_module *root, enum tree_reach reach, enum member_kind kind, bool named,
+                             const char *caller) {
     tn_scope scope = tn_scope_begin();
-    struct listing listing = {kind, tn_list_new(), NULL};
-    tn_status status = module_walk(module, 1, list_members, &listing, caller);
-    set_free(listing.listed);
-    return tn_scope_end_with(scope, status == TN_OK ? listing.list : NULL);
+    struct tree tree = tree_list(root, reach, caller);
+    struct address_map listed = {0};
+    tn_list *list = tn_list_new();
+    for (int64_t place = 0; place < tree.count; place++) {
+        const struct members *members = &tree.at[place].module->members[kind];
+        for (int64_t i = 0; i < members->count && !pending_error(); i++) {
+            const struct member *member = &members->at[i];
+            if (!member->object || !address_map_set(&listed, member->object, member->object))
+                continue;
+            if (named)
+                tree_append_member(&tree, place, member, list);
+            else
+                append_object(list, NULL, member->object);
+        }
+    }
+    address_map_free(&listed);
+    tree_free(&tree);
+    return tn_scope_end_with(scope, pending_error() ? NULL : list);
+}
+
+tn_list *tree_tensors(tn_module *root, enum member_kind kind, const char *caller) {
+    return list_tensors(root, EACH_MODULE, kind, false, caller);
 }
 
 tn_list *tn_module_parameters(tn_module *module) {
-    return list_tensors(module, MEMBER_PARAMETER, "module_parameters");
+    return list_tensors(module, EACH_MODULE, MEMBER_PARAMETER, true, "module_parameters");
 }
 
 tn_list *tn_module_buffers(tn_module *module) {
-    return list_tensors(module, MEMBER_BUFFER, "module_buffers");
+    return list_tensors(module, EACH_MODULE, MEMBER_BUFFER, true, "module_buffers");
+}
+
+tn_list *tn_module_own_parameters(tn_module *module) {
+    return list_tensors(module, ROOT_ONLY, MEMBER_PARAMETER, true, "module_own_parameters");
+}
+
+tn_list *tn_module_own_buffers(tn_module *module) {
+    return list_tensors(module, ROOT_ONLY, MEMBER_BUFFER, true, "module_own_buffers");
+}
+
+int64_t tn_module_parameter_count(tn_module *module, bool only_trainable) {
+    const char *caller = "module_parameter_count";
+    tn_scope scope = tn_scope_begin();
+    tn_list *parameters = tree_tensors(module, MEMBER_PARAMETER, caller);
+    int64_t count = 0;
+    for (int64_t i = 0; i < tn_list_size(parameters); i++) {
+        tn_tensor *parameter = tn_list_get(parameters, i);
+        bool counts = !only_trainable || tn_requires_grad(parameter);
+        if (counts && __builtin_add_overflow(count, tn_numel(parameter), &count))
+            tn_error_set(TN_ERROR_SHAPE, "%s: the count overflows", caller);
+    }
+    tn_scope_end(scope);
+    return pending_error() ? -1 : count;
 }
 
 /* ---- Modes and gradients ---- */
 
-static void set_training(struct module *module, const char *prefix, void *training) {
-    (void)prefix;
-    module->training = *(bool *)training;
-}
-
-tn_status tn_module_train(tn_module *handle, bool training) {
-    struct module *module = handle_use(handle, KIND_MODULE, "module_train");
-    return module ? module_walk(module, 1, set_training, &training, "module_train") : pending_error();
+tn_status tn_module_train(tn_module *module, bool training) {
+    struct tree tree = tree_list(module, EACH_MODULE, "module_train");
+    for (int64_t i = 0; i < tree.count; i++)
+        tree.at[i].module->training = training;
+    tree_free(&tree);
+    return pending_error();
 }
 
 tn_status tn_module_eval(tn_module *module) {
     return tn_module_train(module, false);
 }
 
+tn_status tn_module_requires_grad_(tn_module *module, bool requires_grad) {
+    tn_scope scope = tn_scope_begin();
+    tn_list *parameters = tree_tensors(module, MEMBER_PARAMETER, "module_requires_grad_");
+    for (int64_t i = 0; i < tn_list_size(parameters); i++)
+        tn_requires_grad_(tn_list_get(parameters, i), requires_grad);
+    tn_scope_end(scope);
+    return pending_error();
+}
+
 tn_status tn_module_zero_grad(tn_module *module) {
     tn_scope scope = tn_scope_begin();
-    tn_list *parameters = list_tensors(module, MEMBER_PARAMETER, "module_zero_grad");
+    tn_list *parameters = tree_tensors(module, MEMBER_PARAMETER, "module_zero_grad");
     for (int64_t i = 0; i < tn_list_size(parameters); i++)
         tn_set_grad(tn_list_get(parameters, i), NULL);
     tn_scope_end(scope);
