@@ -1,3 +1,7 @@
 find_package(ZLIB REQUIRED)
-add_executable(fashion_mnist fashion_mnist.c idx.c)
-target_link_libraries(fashion_mnist PRIVATE tensor::tensor ZLIB::ZLIB)
+add_library(example-support STATIC cli.c fashion.c idx.c)
+target_include_directories(example-support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(example-support PUBLIC tensor::tensor PRIVATE ZLIB::ZLIB)
+
+add_executable(fashion_mnist fashion_mnist.c)
+target_link_libraries(fashion_mnist PRIVATE example-support)
