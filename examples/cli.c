@@ -1,6 +1,7 @@
 /* Parses the examples' command lines with getopt, and reports how they ended. */
 #include "cli.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -121,10 +122,14 @@ void cli_expect_arguments(const struct cli_call *call, int least, int most, cons
         tn_error_set(TN_ERROR_USER, "unexpected argument \"%s\"; --help lists the options", call->arguments[most]);
 }
 
-int cli_finish(const char *program_name) {
+bool flush_output(void) {
     if (fflush(stdout) != 0 || ferror(stdout))
-        tn_error_set(TN_ERROR_IO, "cannot write to standard output");
-    if (!tn_error())
+        tn_error_set(TN_ERROR_IO, "cannot write to standard output: %s", strerror(errno));
+    return !tn_error();
+}
+
+int cli_finish(const char *program_name) {
+    if (flush_output())
         return EXIT_SUCCESS;
     fprintf(stderr, "%s: %s\n", program_name, tn_error());
     return EXIT_FAILURE;

@@ -47,7 +47,9 @@ bool cli_given(const struct cli_call *call, const char *option);
 /* Records an error unless the count of arguments is in that range. `wanted` names those that must be there. */
 void cli_expect_arguments(const struct cli_call *call, int least, int most, const char *wanted);
 
-/* Flushes standard output, prints the pending error if there is one, and gives the status for main to return. */
+/* Flushes standard output, and returns whether no error is pending. */
+bool flush_output(void);
+/* Flushes it too, prints the pending error if there is one, and gives the status for main to return. */
 int cli_finish(const char *program_name);
 
 double seconds_now(void);
