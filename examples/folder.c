@@ -33,9 +33,11 @@ void *allocated(void *memory) {
 static char *read_all(FILE *file, size_t *length) {
     char *text = NULL;
     for (size_t room = 1 << 16;; room *= 2) {
-        char *grown = allocated(realloc(text, room));
-        if (!grown)
-            return text;
+        char *grown = realloc(text, room);
+        if (!grown) {
+            free(text);
+            return allocated(NULL);
+        }
         text = grown;
         *length += fread(text + *length, 1, room - *length, file);
         if (*length < room)
