@@ -8,6 +8,7 @@
 #include <tensor/core.h>
 #include <tensor/device.h>
 #include <tensor/list.h>
+#include <tensor/profiler.h>
 #include <tensor/random.h>
 
 enum { MAX_WORKERS = 1024, MAX_PREFETCH_FACTOR = 1024 };
@@ -199,6 +200,7 @@ tn_list *tn_loader_next(tn_loader *handle) {
         return NULL;
     }
     tn_scope scope = tn_scope_begin();
+    tn_record_function("loader_next");
     tn_list *batch = fetch(loader);
     for (int64_t i = 0; !pending_error() && i < tn_list_size(batch); i++) {
         tn_tensor *tensor = tn_list_get(batch, i);

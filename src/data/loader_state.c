@@ -2,9 +2,9 @@
 #include "core/handle.h"
 #include "data/loader.h"
 #include "data/support.h"
+#include "nn/state.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <tensor/core.h>
 #include <tensor/creation.h>
 #include <tensor/list.h>
@@ -42,41 +42,21 @@ tn_list *tn_loader_state_dict(tn_loader *handle) {
     return tn_scope_end_with(scope, tn_error() ? NULL : state);
 }
 
-static int64_t read_entry(tn_list *state, const char *name, const char *caller) {
-    int64_t index = tn_list_index(state, name);
-    tn_tensor *tensor = index < 0 ? NULL : tn_list_get(state, index);
-    if (!tensor)
-        tn_error_set(TN_ERROR_NOT_FOUND, "%s: \"%s\" is missing", caller, name);
-    else if (tn_tensor_dtype(tensor) != TN_INT64 || tn_dim(tensor) != 0)
-        tn_error_set(TN_ERROR_DTYPE, "%s: \"%s\" must be one int64, but is %s of shape %s", caller, name,
-                     tn_dtype_name(tn_tensor_dtype(tensor)), tn_dims_text(tn_shape(tensor)).text);
-    int64_t value = tn_item_int(tensor);
-    tn_free(tensor);
-    return value;
-}
-
-static bool is_entry(const char *name) {
-    for (int i = 0; name && i < ENTRY_COUNT; i++)
-        if (strcmp(name, entry_names[i]) == 0)
-            return true;
-    return false;
-}
-
-static bool read_state(tn_list *state, int64_t *values, const char *caller) {
-    if (!handle_use(state, KIND_LIST, caller))
-        return false;
-    for (int i = 0; i < ENTRY_COUNT; i++) {
-        values[i] = read_entry(state, entry_names[i], caller);
-        if (i == VERSION && values[i] != FORMAT_VERSION)
-            tn_error_set(TN_ERROR_UNSUPPORTED, "%s: the state is of version %" PRId64 ", but this release reads %d",
-                         caller, values[i], FORMAT_VERSION);
+static bool read_state(tn_loader *loader, tn_list *state, int64_t *values, const char *caller) {
+    tn_scope scope = tn_scope_begin();
+    bool fits = handle_use(state, KIND_LIST, caller) && state_fits(tn_loader_state_dict(loader), state, caller);
+    for (int i = 0; fits && i < ENTRY_COUNT; i++) {
+        tn_tensor *tensor = tn_list_find(state, entry_names[i]);
+        if (tn_tensor_dtype(tensor) != TN_INT64)
+            tn_error_set(TN_ERROR_DTYPE, "%s: \"%s\" must be int64, but is %s", caller, entry_names[i],
+                         tn_dtype_name(tn_tensor_dtype(tensor)));
+        values[i] = tn_item_int(tensor);
     }
-    for (int64_t i = 0; !tn_error() && i < tn_list_size(state); i++) {
-        const char *name = tn_list_name(state, i);
-        if (!is_entry(name))
-            tn_error_set(TN_ERROR_ARGUMENT, "%s: \"%s\" is unexpected", caller, name ? name : "");
-    }
-    return !tn_error();
+    if (fits && values[VERSION] != FORMAT_VERSION)
+        tn_error_set(TN_ERROR_UNSUPPORTED, "%s: the state is of version %" PRId64 ", but this release reads %d", caller,
+                     values[VERSION], FORMAT_VERSION);
+    tn_scope_end(scope);
+    return fits && !tn_error();
 }
 
 static void check_same_batches(const struct recipe *recipe, struct epoch *epoch, const int64_t *saved,
@@ -98,7 +78,7 @@ tn_status tn_loader_load_state_dict(tn_loader *handle, tn_list *state) {
     const char *caller = "loader_load_state_dict";
     struct loader *loader = handle_use(handle, KIND_LOADER, caller);
     int64_t saved[ENTRY_COUNT];
-    if (!loader || !read_state(state, saved, caller))
+    if (!loader || !read_state(handle, state, saved, caller))
         return pending_error();
     struct epoch epoch = {.seed = saved[SEED], .number = saved[EPOCH]};
     if (loader_check_place(loader, &epoch, 0, caller) && saved[POSITION] > 0)

@@ -60,7 +60,7 @@ TEST(a_bad_state_is_named_and_changes_nothing) {
     } faults[] = {
         {"version", tn_int(2), TN_ERROR_UNSUPPORTED},   {"epoch", tn_int(-1), TN_ERROR_ARGUMENT},
         {"position", tn_int(5), TN_ERROR_ARGUMENT},     {"position", tn_int(-1), TN_ERROR_ARGUMENT},
-        {"seed", tn_float(1), TN_ERROR_DTYPE},          {"surplus", tn_int(1), TN_ERROR_ARGUMENT},
+        {"seed", tn_float(1), TN_ERROR_DTYPE},          {"surplus", tn_int(1), TN_ERROR_NOT_FOUND},
         {"epoch_length", tn_int(9), TN_ERROR_ARGUMENT},
     };
     for (int i = 0; i < COUNT_OF(faults); i++)
