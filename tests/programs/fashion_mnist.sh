@@ -1,35 +1,9 @@
 #!/usr/bin/env bash
 # The example learns a small made-up data set, plain or gzipped, and names each damaged file.
+# shellcheck source=tests/programs/data.sh
+source "$(dirname "$0")/data.sh"
 # shellcheck source=tests/programs/expect.sh
 source "$(dirname "$0")/expect.sh"
-
-bytes() {
-    printf '%s' "$@" | basenc --decode --base16
-}
-
-# Black images of class 0, and then as many white ones of class 9.
-write_set() {
-    local half=$2 count
-    printf -v count '%08X' $((2 * half))
-    { bytes 00000803 "$count" 0000001C 0000001C && halves $((half * 784)) '\377'; } >"data/$1-images-idx3-ubyte"
-    { bytes 00000801 "$count" && halves "$half" '\11'; } >"data/$1-labels-idx1-ubyte"
-}
-
-halves() {
-    head --bytes "$1" /dev/zero
-    head --bytes "$1" /dev/zero | tr '\0' "$2"
-}
-
-fresh_data() {
-    rm -rf data
-    mkdir data
-    write_set train 70
-    write_set t10k 3
-}
-
-overwrite() {
-    bytes "$3" | dd of="$1" bs=1 seek="$2" conv=notrunc status=none
-}
 
 expect_refusal() {
     expect 1 "$1" --data data --device cpu
@@ -41,6 +15,9 @@ fresh_data
 gzip "$images"
 expect 0 '^test accuracy 1\.0000$' --data data --device cpu --epochs 4
 grep --quiet '^epoch 4 .* 140/140 .* images/s$' output
+grep --only-matching 'loss [0-9.]*' output >losses
+expect 0 '^test accuracy 1\.0000$' --data data --device cpu --epochs 4 --autocast bfloat16
+grep --only-matching 'loss [0-9.]*' output | differs losses -
 
 truncate --size -6 "$images.gz"
 expect_refusal "$images.gz: the file is cut off"
@@ -65,5 +42,7 @@ cp data/train-labels-idx1-ubyte "$labels"
 expect_refusal "$labels must hold a label .* for each image"
 
 expect 1 'epochs takes a whole number' --epochs 2x
+expect 1 'autocast takes float32, bfloat16' --autocast int8
+expect 1 'float16 needs a gradient scaler' --autocast float16
 expect 1 'abacus' --device abacus
 expect 1 'unexpected argument "data"' data
