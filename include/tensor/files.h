@@ -32,14 +32,14 @@ TN_API const char *tn_metadata_key(tn_metadata *metadata, int64_t index);
 /* ---- Loading ----
 
    Limits: a safetensors header, an index or a pickle has at most 100,000,000 bytes, and an .npy header 65,535. JSON
-   nests 2,048 deep, and a .pt file 64 deep. A pickle makes at most 2^24 values, and flattens to at most 16 MiB plus 64
-   times its size. The members of a zip archive expand to at most 1,032 times its size, which is all that deflate can
-   do; for a lower bound, use tn_memory_set_limit. */
+   nests 2,048 deep, and a .pt file 64 deep. A pickle makes at most 2^22 values. Flattened, it has at most as many,
+   in at most 16 MiB plus 64 times its size. The members of a zip archive expand to at most 1,032 times its size, which
+   is all that deflate can do; for a lower bound, use tn_memory_set_limit. */
 
 /* The named tensors of a file, in the file's order, on the CPU. None requires a gradient. The contents tell the format,
    whatever the name ends in. `path` may be:
    - a safetensors file, or the JSON index of a sharded model;
-   - an .npz file, or an .npy file, which gives one item without a name;
+   - an .npz file, or an .npy file, whose array has no name; nor have any that were appended to it;
    - a zip file from torch.save. Nested dicts, lists and tuples give dotted names, such as "optimizer.state.0.step".
      Numbers become 0-d bool, int64, float64 or complex128 tensors, strings go to the metadata, and None is left out.
      Tensors that shared a storage still do;
@@ -53,8 +53,9 @@ typedef struct tn_load_options {
        and delete the file or save over it with this library. If another program may rewrite the file in place, as cp
        does, set false: that would change the tensors, or raise SIGBUS. */
     bool mmap;
-    /* False. Leave out the Python objects in a .pt file that are not plain data, instead of failing at the first. */
-    bool skip_objects;
+    /* False. Leave out what cannot be a tensor here, instead of failing at the first: entries of other dtypes, and the
+       Python objects in a .pt file that are not plain data. Damage is still an error. */
+    bool skip_unsupported;
     uint8_t reserved[6];
 } tn_load_options;
 

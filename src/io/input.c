@@ -85,6 +85,10 @@ char *reader_take_text(struct reader *reader, uint64_t bytes, int64_t limit, con
     return text;
 }
 
+bool reader_is_finished(const struct reader *reader) {
+    return reader->left == 0 || fault("%lld bytes follow its data", (long long)reader->left);
+}
+
 /* ---- Tensors ---- */
 
 static void reverse_each(uint8_t *data, int64_t bytes, int64_t width) {

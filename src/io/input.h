@@ -32,6 +32,8 @@ struct reader reader_of_memory(const void *memory, int64_t bytes);
 bool reader_take(struct reader *reader, void *to, int64_t bytes, const char *what);
 /* At most `limit` bytes, with a zero after them, for the caller to free. */
 char *reader_take_text(struct reader *reader, uint64_t bytes, int64_t limit, const char *what);
+/* It is an error if any bytes are left. */
+bool reader_is_finished(const struct reader *reader);
 /* Row-major elements, in a new CPU tensor. */
 tn_tensor *reader_take_tensor(struct reader *reader, tn_dims shape, tn_dtype dtype, bool big_endian);
 

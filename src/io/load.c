@@ -1,7 +1,10 @@
 /* The functions that load, and telling a file's format from its first bytes. */
 #include "io/load.h"
 #include "core/options.h"
+#include "io/archive.h"
 #include "io/fault.h"
+#include "io/npy.h"
+#include "io/path.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -15,6 +18,16 @@ bool load_add(const struct load *load, const char *name, tn_tensor *tensor) {
     return tn_list_append_named(load->tensors, name, tn_to_device(tensor, load->options.device)) == TN_OK;
 }
 
+bool load_skip(const struct load *load, const char *name) {
+    tn_status code = tn_error_code();
+    if (load->options.skip_unsupported && (code == TN_ERROR_DTYPE || code == TN_ERROR_UNSUPPORTED)) {
+        tn_error_clear();
+        if (load->is_shard)
+            tn_list_append_named(load->tensors, name, NULL);
+    }
+    return !tn_error();
+}
+
 /* ---- Formats ---- */
 
 enum format { FORMAT_ANY, FORMAT_SAFETENSORS, FORMAT_INDEX, FORMAT_NPY, FORMAT_ZIP, FORMAT_PICKLE, FORMAT_LFS_POINTER };
@@ -25,20 +38,29 @@ static bool starts_with(const char *text, const char *start) {
 
 /* Safetensors has no magic number, and its first four bytes, a length, can be anything. `head` is padded with zeros. */
 static enum format guess_format(const char *head, const char *path) {
-    if (starts_with(head, "\x93NUMPY"))
+    if (starts_with(head, NPY_MAGIC))
         return FORMAT_NPY;
     if (head[7] == 0 && head[8] == '{')
         return FORMAT_SAFETENSORS;
     if (starts_with(head, "PK\3\4") || starts_with(head, "PK\5\6"))
         return FORMAT_ZIP;
-    if (head[0] == '\x80' && head[1] >= 2 && head[1] <= 5 && (head[2] == '\x8a' || head[2] == '\x95'))
+    if (head[0] == '\x80' && head[1] >= 2 && head[1] <= 5 && head[2] != 0)
         return FORMAT_PICKLE;
     if (starts_with(head, "version https://git-lfs"))
         return FORMAT_LFS_POINTER;
-    const char *extension = strrchr(path, '.');
-    if ((head[strspn(head, " \t\r\n")] == '{' && head[7]) || (extension && strcmp(extension, ".json") == 0))
+    if ((head[strspn(head, " \t\r\n")] == '{' && head[7]) || path_ends_with(path, ".json"))
         return FORMAT_INDEX;
     return head[7] == 0 || head[8] == '{' ? FORMAT_SAFETENSORS : FORMAT_ANY;
+}
+
+static bool read_archive(const struct load *load, const struct input *input) {
+    zip_t *archive = archive_open(input);
+    if (!archive)
+        return false;
+    int64_t pickle = find_pt_pickle(archive);
+    bool done = pickle >= 0 ? read_pt(load, archive, pickle) : read_npz(load, archive);
+    zip_discard(archive);
+    return done;
 }
 
 static bool read_format(const struct load *load, const struct input *input, const char *path, enum format wanted) {
@@ -58,6 +80,14 @@ static bool read_format(const struct load *load, const struct input *input, cons
         return read_safetensors(load, input);
     case FORMAT_INDEX:
         return read_shard_index(load, input, path);
+    case FORMAT_NPY:
+        return read_npy(load, input);
+    case FORMAT_ZIP:
+        return read_archive(load, input);
+    case FORMAT_PICKLE:
+        tn_error_set(TN_ERROR_UNSUPPORTED, "it is a bare pickle, as in PyTorch's legacy format from before 1.6; in "
+                                           "Python, write it again with torch.save(torch.load(path), new_path)");
+        return false;
     default:
         return fault("it is not a safetensors, index, .npy, .npz or .pt file");
     }
@@ -131,4 +161,11 @@ tn_list *tn_load_with(const char *path, const tn_load_options *options, tn_metad
 
 tn_list *tn_load_safetensors(const char *path, tn_metadata **metadata) {
     return load_path("load_safetensors", path, FORMAT_SAFETENSORS, NULL, metadata);
+}
+
+tn_tensor *tn_load_npy(const char *path) {
+    tn_list *loaded = load_path("load_npy", path, FORMAT_NPY, NULL, NULL);
+    tn_tensor *tensor = loaded ? tn_list_get(loaded, 0) : NULL;
+    tn_free(loaded);
+    return tensor;
 }

@@ -3,28 +3,15 @@
 #include "core/heap.h"
 #include "io/fault.h"
 #include "io/input.h"
+#include "io/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <tensor/core.h>
 #include <tensor/creation.h>
 #include <unistd.h>
-
-const char *path_last_part(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-char *path_beside(const char *path, const char *name) {
-    char *joined;
-    if (asprintf(&joined, "%.*s%s", (int)(path_last_part(path) - path), path, name) >= 0)
-        return joined;
-    fault_no_memory();
-    return NULL;
-}
 
 /* ---- The new file ---- */
 

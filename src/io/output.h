@@ -28,9 +28,4 @@ bool can_be_saved(tn_tensor *tensor);
 tn_tensor *row_major_on_host(tn_tensor *tensor);
 int64_t row_major_bytes(tn_tensor *tensor);
 
-/* What follows the last slash. */
-const char *path_last_part(const char *path);
-/* The path of `name` in the folder that holds `path`, for the caller to free. */
-char *path_beside(const char *path, const char *name);
-
 #endif

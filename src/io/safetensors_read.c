@@ -14,7 +14,7 @@
 struct entry {
     const char *name;
     const json_t *shape;
-    tn_dtype dtype;
+    tn_dtype dtype; /* TN_DTYPE_AUTO if the entry is skipped */
     int64_t begin, end;
     int64_t place; /* in the header */
 };
@@ -24,10 +24,12 @@ struct entry {
 static bool parse_dtype(const json_t *name, tn_dtype *dtype) {
     if (!json_is_string(name))
         return fault("\"dtype\" is missing, or is not a string");
-    for (*dtype = TN_BOOL; tn_dtype_size(*dtype); ++*dtype) {
-        const char *known = safetensors_dtype_name(*dtype);
-        if (known && strcmp(known, json_string_value(name)) == 0)
+    for (tn_dtype each = TN_BOOL; tn_dtype_size(each); each++) {
+        const char *known = safetensors_dtype_name(each);
+        if (known && strcmp(known, json_string_value(name)) == 0) {
+            *dtype = each;
             return true;
+        }
     }
     tn_error_set(TN_ERROR_DTYPE, "the dtype %.40s is not supported", json_string_value(name));
     return false;
@@ -47,10 +49,11 @@ static bool parse_shape(const json_t *sizes, tn_dims *shape) {
     return true;
 }
 
-static bool parse_entry(json_t *description, struct entry *entry) {
+static bool parse_entry(const struct load *load, json_t *description, struct entry *entry) {
     tn_dims shape;
     entry->shape = json_object_get(description, "shape");
-    if (!parse_dtype(json_object_get(description, "dtype"), &entry->dtype) || !parse_shape(entry->shape, &shape))
+    parse_dtype(json_object_get(description, "dtype"), &entry->dtype);
+    if (!load_skip(load, entry->name) || !parse_shape(entry->shape, &shape))
         return false;
     json_int_t begin, end;
     if (json_unpack(description, "{s:[II!]}", "data_offsets", &begin, &end) != 0 || begin < 0 || end < begin)
@@ -58,7 +61,7 @@ static bool parse_entry(json_t *description, struct entry *entry) {
     entry->begin = begin;
     entry->end = end;
     int64_t bytes = shape_bytes(shape, entry->dtype);
-    return bytes == end - begin ||
+    return !entry->dtype || bytes == end - begin ||
            fault("%s of shape %s takes %lld bytes, but its offsets span %lld", tn_dtype_name(entry->dtype),
                  tn_dims_text(shape).text, (long long)bytes, (long long)(end - begin));
 }
@@ -76,15 +79,15 @@ static bool parse_metadata(json_t *strings, tn_metadata *metadata) {
 }
 
 /* Returns the number of entries. */
-static size_t parse_header(json_t *header, struct entry *entries, tn_metadata *metadata) {
+static size_t parse_header(const struct load *load, json_t *header, struct entry *entries) {
     size_t count = 0;
     for (void *at = json_object_iter(header); at && !tn_error(); at = json_object_iter_next(header, at)) {
         const char *name = json_object_iter_key(at);
         if (strcmp(name, SAFETENSORS_METADATA) == 0) {
-            parse_metadata(json_object_iter_value(at), metadata);
+            parse_metadata(json_object_iter_value(at), load->metadata);
         } else {
             entries[count] = (struct entry){.name = name, .place = (int64_t)count};
-            parse_entry(json_object_iter_value(at), &entries[count++]);
+            parse_entry(load, json_object_iter_value(at), &entries[count++]);
         }
         fault_within(name);
     }
@@ -171,6 +174,8 @@ static void add_tensors(const struct load *load, const struct input *input, int6
                         const struct entry *entries, size_t count) {
     struct mapping *mapping = load->options.mmap ? map_privately(input) : NULL;
     for (size_t i = 0; i < count && !tn_error(); i++) {
+        if (!entries[i].dtype)
+            continue;
         tn_scope scope = tn_scope_begin();
         struct reader data = reader_of_input(input, data_start + entries[i].begin);
         load_add(load, entries[i].name, make_tensor(&entries[i], data, mapping));
@@ -188,7 +193,7 @@ bool read_safetensors(const struct load *load, const struct input *input) {
     json_t *header = read_json_object(&reader, header_bytes, "the safetensors header");
     struct entry *entries = header ? heap_zeroed(json_object_size(header), sizeof *entries) : NULL;
     if (entries) {
-        size_t count = parse_header(header, entries, load->metadata);
+        size_t count = parse_header(load, header, entries);
         if (!tn_error() && check_coverage(entries, count, reader.left))
             add_tensors(load, input, reader.position, entries, count);
     }

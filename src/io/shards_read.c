@@ -3,8 +3,9 @@
 #include "io/fault.h"
 #include "io/json.h"
 #include "io/load.h"
-#include "io/output.h"
+#include "io/path.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -71,7 +72,8 @@ static bool add_from_shard(const struct load *load, struct shards *shards, const
         return fault_within(shard);
     }
     tn_tensor *tensor = tn_list_get(shards->all.tensors, json_integer_value(place));
-    load_add(load, name, tensor);
+    if (tensor)
+        load_add(load, name, tensor);
     tn_free(tensor);
     return !tn_error();
 }

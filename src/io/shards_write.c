@@ -4,6 +4,7 @@
 #include "io/fault.h"
 #include "io/json.h"
 #include "io/output.h"
+#include "io/path.h"
 #include "io/safetensors.h"
 
 #include <dirent.h>
@@ -57,7 +58,7 @@ static bool is_shard_name(const struct plan *plan, const char *name) {
 static bool find_stem(struct plan *plan) {
     const char *name = path_last_part(plan->index_path);
     size_t length = strlen(name), suffix = strlen(INDEX_SUFFIX);
-    if (length <= suffix || length > NAME_MAX || strcmp(name + length - suffix, INDEX_SUFFIX) != 0) {
+    if (length <= suffix || length > NAME_MAX || !path_ends_with(name, INDEX_SUFFIX)) {
         tn_error_set(TN_ERROR_ARGUMENT, "the path must end in a name such as model" INDEX_SUFFIX);
         return false;
     }

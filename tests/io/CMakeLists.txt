@@ -1,1 +1,2 @@
-tn_add_test(io SOURCES safetensors.c scratch.c shards.c)
+tn_add_test(io LIBRARIES PkgConfig::LIBZIP SOURCES dlpack.c numpy.c pt.c safetensors.c saving.c scratch.c shards.c zips.c)
+target_include_directories(test-io SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})

@@ -173,6 +173,17 @@ TEST(a_dtype_that_one_side_lacks_is_named) {
                  "\"z\": safetensors has no complex128");
 }
 
+TEST(other_dtypes_can_be_skipped_in_a_file_or_a_shard) {
+    scratch_begin();
+    const char *header = "{" ENTRY("x", "U16", "[1]", "[0,2]") "," ENTRY("y", "U8", "[1]", "[2,3]") "}";
+    write_safetensors(header, "\1\2\3", 3);
+    write_text("index.json", "{\"weight_map\": {\"x\": \"file\", \"y\": \"file\"}}");
+    EXPECT_SAME_LIST(load_skipping("file"), NAMED("y", VECTOR_OF(TN_UINT8, 3)));
+    EXPECT_SAME_LIST(load_skipping("index.json"), NAMED("y", VECTOR_OF(TN_UINT8, 3)));
+    write_safetensors(header, "\1", 1);
+    EXPECT_ERROR(load_skipping("file"), TN_ERROR_IO, "\"x\": the data is cut short");
+}
+
 TEST(headers_past_the_limits_are_refused) {
     scratch_begin();
     write_file("file", "\x01\xe1\xf5\x05\0\0\0\0{}", 10);

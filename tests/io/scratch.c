@@ -112,11 +112,15 @@ const char *compare_lists(tn_list *actual, tn_list *expected) {
     return NULL;
 }
 
+tn_list *load_skipping(const char *path) {
+    tn_load_options options = tn_load_defaults();
+    options.skip_unsupported = true;
+    return tn_load_with(path, &options, NULL);
+}
+
 /* ---- Damage ---- */
 
-/* Returns whether the bytes loaded. If they did, every element is read. */
-static bool try_loading(const char *path, const struct bytes *bytes, size_t size) {
-    write_file(path, bytes->at, size);
+bool try_loading(const char *path) {
     tn_scope scope = tn_scope_begin();
     tn_list *loaded = tn_load(path);
     for (int64_t i = 0; loaded && i < tn_list_size(loaded); i++) {
@@ -150,15 +154,18 @@ int damage_rounds(void) {
 
 void expect_damage_is_handled(const char *path) {
     struct bytes whole = read_file(path);
-    EXPECT(try_loading(path, &whole, whole.size));
-    for (size_t size = 0; size < whole.size; size++)
-        EXPECT(!try_loading(path, &whole, size));
+    EXPECT(try_loading(path));
+    for (size_t size = 0; size < whole.size; size++) {
+        write_file(path, whole.at, size);
+        EXPECT(!try_loading(path));
+    }
     unsigned seed = 1;
     int refused = 0;
     for (int round = damage_rounds(); round > 0; round--) {
         struct bytes damaged = whole;
         damage_bytes(&damaged, &seed);
-        refused += !try_loading(path, &damaged, damaged.size);
+        write_file(path, damaged.at, damaged.size);
+        refused += !try_loading(path);
     }
     EXPECT(refused > damage_rounds() / 4);
 }

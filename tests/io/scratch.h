@@ -34,6 +34,12 @@ tn_tensor *sample_of(tn_dtype dtype, tn_dims shape);
 const char *compare_lists(tn_list *actual, tn_list *expected);
 #define EXPECT_SAME_LIST(actual, expected) EXPECT_NO_PROBLEM(compare_lists(actual, expected))
 
+/* With the option skip_unsupported. */
+tn_list *load_skipping(const char *path);
+
+/* Returns whether the file loaded, and then reads its elements. Otherwise it clears the error, which must name the
+ * file. */
+bool try_loading(const char *path);
 /* Changes up to three bytes. */
 void damage_bytes(struct bytes *bytes, unsigned *seed);
 /* How many damaged copies of each file to try. TN_TEST_DAMAGE_ROUNDS asks for a longer search. */

@@ -1,0 +1,114 @@
+/* Reading zip archives. */
+#include "io/archive.h"
+#include "io/fault.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+/* Deflate spends at least two bits on a run, which has at most 258 bytes. */
+enum { DEFLATE_LIMIT = 1032 };
+
+bool fault_from_zip(const char *attempt, zip_error_t *error) {
+    if (zip_error_code_zip(error) == ZIP_ER_MEMORY)
+        return fault_no_memory();
+    return fault("cannot %s: %s", attempt, zip_error_strerror(error));
+}
+
+/* `room` is the part of the file that earlier members have not claimed, so members cannot share their bytes. */
+static bool check_member(const zip_stat_t *status, uint64_t *room) {
+    if (status->comp_method != ZIP_CM_STORE && status->comp_method != ZIP_CM_DEFLATE) {
+        tn_error_set(TN_ERROR_UNSUPPORTED, "it is compressed by method %d, and not stored or deflated",
+                     status->comp_method);
+        return false;
+    }
+    if (status->comp_size > *room)
+        return fault("the members claim more bytes than the archive has");
+    *room -= status->comp_size;
+    uint64_t ratio = status->comp_method == ZIP_CM_DEFLATE ? DEFLATE_LIMIT : 1;
+    return status->size / ratio <= status->comp_size ||
+           fault("%llu bytes cannot expand to %llu", (unsigned long long)status->comp_size,
+                 (unsigned long long)status->size);
+}
+
+static bool check_members(zip_t *archive, uint64_t room) {
+    for (int64_t i = 0; i < zip_get_num_entries(archive, 0); i++) {
+        zip_stat_t status;
+        if (zip_stat_index(archive, (zip_uint64_t)i, 0, &status) != 0)
+            return fault_from_zip("list the zip archive", zip_get_error(archive));
+        if (!check_member(&status, &room))
+            return fault_within(status.name);
+    }
+    return true;
+}
+
+zip_t *archive_open(const struct input *input) {
+    int descriptor = fcntl(input->descriptor, F_DUPFD_CLOEXEC, 0), code = 0;
+    if (descriptor < 0) {
+        fault_from_system("open the file");
+        return NULL;
+    }
+    zip_t *archive = zip_fdopen(descriptor, 0, &code);
+    if (archive && check_members(archive, (uint64_t)input->size))
+        return archive;
+    if (archive) {
+        zip_discard(archive);
+        return NULL;
+    }
+    zip_error_t error;
+    zip_error_init_with_code(&error, code);
+    if (code == ZIP_ER_NOZIP)
+        fault("the zip archive is cut short, or its directory is damaged");
+    else
+        fault_from_zip("read the zip archive", &error);
+    zip_error_fini(&error);
+    close(descriptor);
+    return NULL;
+}
+
+/* ---- Members ---- */
+
+/* check_members has had every name converted, so this does not fail. */
+const char *archive_name(zip_t *archive, int64_t index) {
+    const char *name = zip_get_name(archive, (zip_uint64_t)index, 0);
+    return name ? name : "";
+}
+
+static bool fetch_from_member(const struct reader *reader, void *to, int64_t bytes) {
+    /* zlib counts in 32 bits. */
+    const int64_t most = 1 << 30;
+    zip_file_t *file = ((const struct member *)reader->source)->file;
+    for (int64_t done = 0; done < bytes;) {
+        int64_t count = zip_fread(file, (char *)to + done, (zip_uint64_t)(bytes - done < most ? bytes - done : most));
+        if (count < 0)
+            return fault_from_zip("read it", zip_file_get_error(file));
+        if (count == 0)
+            return fault("it is shorter than the archive's directory says");
+        done += count;
+    }
+    return true;
+}
+
+bool member_open(struct member *member, zip_t *archive, int64_t index) {
+    zip_stat_t status;
+    bool listed = zip_stat_index(archive, (zip_uint64_t)index, 0, &status) == 0;
+    member->file = listed ? zip_fopen_index(archive, (zip_uint64_t)index, 0) : NULL;
+    if (!member->file)
+        return fault_from_zip("open it", zip_get_error(archive));
+    member->reader = (struct reader){fetch_from_member, member, 0, (int64_t)status.size};
+    /* torch.save can be told to leave its checksums zero. */
+    member->has_checksum = status.crc != 0;
+    return true;
+}
+
+bool member_close(struct member *member) {
+    reader_is_finished(&member->reader);
+    /* libzip compares the checksum when a read meets the end. */
+    char extra;
+    int64_t count = tn_error() || !member->has_checksum ? 0 : zip_fread(member->file, &extra, 1);
+    if (count < 0)
+        fault_from_zip("read it", zip_file_get_error(member->file));
+    else if (count > 0)
+        fault("it is longer than the archive's directory says");
+    zip_fclose(member->file);
+    return !tn_error();
+}
