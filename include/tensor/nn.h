@@ -148,7 +148,7 @@ TN_API tn_status tn_module_zero_grad(tn_module *module);
 /* Parameters and buffers keep their identity, so lists and optimizers follow them. All are converted before any is
    replaced, so a failure changes nothing. */
 TN_API tn_status tn_module_to_device(tn_module *module, tn_device device);
-/* Converts those of a real or complex dtype. */
+/* Converts those of a real dtype. A complex `dtype` also converts complex ones, which a real one leaves alone. */
 TN_API tn_status tn_module_to_dtype(tn_module *module, tn_dtype dtype);
 /* Converts those of four dimensions for TN_CHANNELS_LAST, five for TN_CHANNELS_LAST_3D, and both for the way back. */
 TN_API tn_status tn_module_to_memory_format(tn_module *module, tn_memory_format format);

@@ -13,10 +13,6 @@ struct target {
     bool empty; /* the values and gradients are dropped */
 };
 
-static bool is_differentiable(tn_dtype dtype) {
-    return tn_dtype_is_floating_point(dtype) || tn_dtype_is_complex(dtype);
-}
-
 tn_tensor *empty_like_on(tn_tensor *like, tn_device device) {
     if (!tn_is_contiguous_with(like, TN_PRESERVE_FORMAT))
         return tn_empty(tn_shape(like), tn_tensor_dtype(like), device);
@@ -29,12 +25,18 @@ static tn_memory_format format_for(tn_tensor *tensor, tn_memory_format format) {
     return applies ? format : TN_PRESERVE_FORMAT;
 }
 
+/* A model's complex tables, such as rotary embeddings, must not lose their imaginary parts to its real precision. */
+static tn_dtype dtype_for(tn_tensor *tensor, tn_dtype dtype) {
+    tn_dtype own = tn_tensor_dtype(tensor);
+    bool applies = tn_dtype_is_floating_point(own) || (tn_dtype_is_complex(own) && tn_dtype_is_complex(dtype));
+    return applies ? dtype : TN_DTYPE_AUTO;
+}
+
 static tn_tensor *converted(tn_tensor *tensor, const struct target *target) {
     tn_device device = target->device ? *target->device : tn_tensor_device(tensor);
     if (target->empty)
         return empty_like_on(tensor, device);
-    tn_dtype dtype = is_differentiable(tn_tensor_dtype(tensor)) ? target->dtype : TN_DTYPE_AUTO;
-    return tn_to(tensor, device, dtype, false, format_for(tensor, target->format));
+    return tn_to(tensor, device, dtype_for(tensor, target->dtype), false, format_for(tensor, target->format));
 }
 
 /* Parallel lists of the tensors that change, their new data, and their new gradients or NULL. */
@@ -78,7 +80,8 @@ static tn_status refuse_dtype(tn_dtype dtype, const char *caller) {
 static tn_status convert(tn_module *module, struct target target, const char *caller) {
     if (!handle_use(module, KIND_MODULE, caller))
         return tn_error_code();
-    if (target.dtype != TN_DTYPE_AUTO && !is_differentiable(target.dtype))
+    if (target.dtype != TN_DTYPE_AUTO && !tn_dtype_is_floating_point(target.dtype) &&
+        !tn_dtype_is_complex(target.dtype))
         return refuse_dtype(target.dtype, caller);
     if ((unsigned)target.format > TN_CHANNELS_LAST_3D)
         return tn_error_set(TN_ERROR_ARGUMENT, "%s: %d is not a memory format", caller, (int)target.format);

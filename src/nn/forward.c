@@ -20,10 +20,12 @@ static tn_tensor *flow_tensor(struct flow flow, const struct module *module, con
     if (!flow.is_list)
         return flow.handle;
     int64_t count = tn_list_size(flow.handle);
-    if (count == 1)
-        return tn_list_get(flow.handle, 0);
-    tn_error_set(TN_ERROR_ARGUMENT, "forward: %s %s one tensor, not %" PRId64, module->type, verb, count);
-    return NULL;
+    tn_tensor *tensor = count == 1 ? tn_list_get(flow.handle, 0) : NULL;
+    if (count != 1)
+        tn_error_set(TN_ERROR_ARGUMENT, "forward: %s %s one tensor, not %" PRId64, module->type, verb, count);
+    else if (!tensor)
+        tn_error_set(TN_ERROR_ARGUMENT, "forward: %s %s one tensor, not NULL", module->type, verb);
+    return tensor;
 }
 
 static struct flow run(struct module *module, struct flow input, int depth);

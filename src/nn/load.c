@@ -116,6 +116,12 @@ static void check_copy(const char *name, tn_tensor *target, tn_tensor *source) {
         tn_error_set(TN_ERROR_ARGUMENT, "%s: cannot write to \"%s\", whose elements share memory", caller, name);
 }
 
+/* The same for all views of one storage. NULL for a tensor without data. */
+static void *storage_start(tn_tensor *tensor) {
+    char *first = tn_data_ptr(tensor);
+    return first ? first - (size_t)tn_storage_offset(tensor) * tn_dtype_size(tn_tensor_dtype(tensor)) : NULL;
+}
+
 /* The source in a form from which the copy allocates nothing, and which no other copy of this load overwrites. An entry
    for another device is converted where it is, so a GPU needs no room for a second model. */
 static tn_tensor *staged(tn_tensor *target, tn_tensor *source, const struct address_map *overwritten) {
@@ -125,7 +131,7 @@ static tn_tensor *staged(tn_tensor *target, tn_tensor *source, const struct addr
         return tn_to_device(source, tn_tensor_device(target));
     bool alike =
         tn_tensor_dtype(source) == tn_tensor_dtype(target) && tn_dims_equal(tn_strides(source), tn_strides(target));
-    if ((alike || !crosses) && !address_map_get(overwritten, tn_data_ptr(source)))
+    if ((alike || !crosses) && !address_map_get(overwritten, storage_start(source)))
         return source;
     tn_tensor *copy = empty_like_on(target, device);
     tn_copy_(copy, source);
@@ -135,7 +141,7 @@ static tn_tensor *staged(tn_tensor *target, tn_tensor *source, const struct addr
 static void prepare_copies(const struct load *load) {
     struct address_map overwritten = {0};
     for (int64_t i = 0; i < tn_list_size(load->targets) && !pending_error(); i++) {
-        void *memory = tn_data_ptr(tn_list_get(load->targets, i));
+        void *memory = storage_start(tn_list_get(load->targets, i));
         if (memory)
             address_map_set(&overwritten, memory, memory);
     }

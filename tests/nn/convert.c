@@ -23,6 +23,18 @@ TEST(integer_buffers_keep_their_dtype) {
     EXPECT_ERROR(tn_module_to_dtype(module, TN_INT32), TN_ERROR_DTYPE, "int32");
 }
 
+TEST(complex_tensors_follow_only_a_complex_dtype) {
+    tn_module *module = tn_nn_sequential();
+    tn_tensor *turn = tn_full(TN_DIMS(1), tn_complex_number(0, 1), TN_COMPLEX64, test_device()), *mean = VECTOR(0.5);
+    tn_module_register_buffer(module, "turn", tn_clone(turn));
+    tn_module_register_buffer(module, "mean", mean);
+    tn_module_to_dtype(module, TN_BFLOAT16);
+    EXPECT_EQUAL(tn_module_get_buffer(module, "turn"), turn);
+    tn_module_to_dtype(module, TN_COMPLEX128);
+    EXPECT_EQUAL(tn_module_get_buffer(module, "turn"), tn_to_dtype(turn, TN_COMPLEX128));
+    EXPECT_EQUAL(mean, VECTOR_OF(TN_COMPLEX128, 0.5));
+}
+
 TEST(channels_last_flows_from_a_layer_with_one_input_channel) {
     tn_module *layer = tn_nn_conv2d(1, 4, 3, 1, 1, true);
     tn_module_to_device(layer, test_device());
