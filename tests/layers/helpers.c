@@ -31,14 +31,6 @@ const char *compare_summary(tn_module *module, const char *text) {
     return strstr(found, text) ? NULL : found;
 }
 
-const char *compare_names(tn_module *module, const char *names) {
-    tn_list *state = tn_module_state_dict(module);
-    found[0] = '\0';
-    for (int64_t i = 0; !tn_error() && i < tn_list_size(state); i++)
-        snprintf(found + strlen(found), sizeof found - strlen(found), "%s%s", i > 0 ? " " : "", tn_list_name(state, i));
-    return tn_error() ? tn_error() : strcmp(found, names) == 0 ? NULL : found;
-}
-
 /* The bound is reached and not passed, the mean is 0, and the variance is a third of the bound's square. */
 const char *compare_uniform(tn_module *module, const char *path, double bound) {
     tn_tensor *scaled = tn_div(tn_module_get_parameter(module, path), tn_float(bound));

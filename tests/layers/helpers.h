@@ -2,7 +2,7 @@
 #ifndef TESTS_LAYERS_HELPERS_H
 #define TESTS_LAYERS_HELPERS_H
 
-#include "support/test.h"
+#include "support/names.h"
 
 /* Moves the module to test_device(), and returns it. */
 tn_module *placed(tn_module *module);
@@ -12,14 +12,12 @@ void set_parameter(tn_module *module, const char *path, tn_tensor *value);
 /* Gives every parameter values of its own, also those that start as zeros or ones. */
 tn_module *scrambled(tn_module *module);
 
-/* These give NULL, or what is wrong. That the summary holds `text`; that the state dict's names, joined by
-   spaces, are `names`; and that a parameter is uniform within `bound`. */
+/* These give NULL, or what is wrong. That the summary holds `text`; and that a parameter is uniform within `bound`. */
 const char *compare_summary(tn_module *module, const char *text);
-const char *compare_names(tn_module *module, const char *names);
 const char *compare_uniform(tn_module *module, const char *path, double bound);
 
 #define EXPECT_SUMMARY(module, text) EXPECT_NO_PROBLEM(compare_summary(module, text))
-#define EXPECT_NAMES(module, names) EXPECT_NO_PROBLEM(compare_names(module, names))
+#define EXPECT_NAMES(module, names) EXPECT_LIST_NAMES(tn_module_state_dict(module), names)
 #define EXPECT_UNIFORM(module, path, bound) EXPECT_NO_PROBLEM(compare_uniform(module, path, bound))
 
 /* That a layer has this summary, and maps `input` to `expected`. */
