@@ -98,9 +98,10 @@ def test_safetensors_reads_ours():
 
 @pytest.mark.parametrize(("dtype", "name"), [(torch.uint16, "U16"), (torch.float8_e4m3fn, "F8_E4M3")])
 def test_other_safetensors_dtypes_are_named(dtype, name):
-    safetensors.torch.save_file({"x": torch.zeros(2, dtype=dtype)}, "file")
+    safetensors.torch.save_file({"x": torch.zeros(2, dtype=dtype), "y": torch.ones(1)}, "file")
     with pytest.raises(RuntimeError, match=f'file: "x": the dtype {name} '):
         tn.load("file")
+    assert_same(load("file", skip_unsupported=True)[0], {"y": torch.ones(1)})
 
 
 def test_shards_go_both_ways_with_transformers():
@@ -137,6 +138,14 @@ def test_we_read_npy(version, order, byte_order):
         with open("file", "wb") as file:
             np.lib.format.write_array(file, array.astype(array.dtype.newbyteorder(byte_order), order=order), version)
         assert_same(to_torch(tn.load_npy("file")), tensor)
+
+
+def test_arrays_saved_in_turn_to_one_file():
+    tensors = [torch.randn(2, 3), torch.arange(4)]
+    with open("file", "wb") as file:
+        for tensor in tensors:
+            np.save(file, tensor.numpy())
+    assert_same(list_to_torch(tn.load("file")), tensors)
 
 
 def test_numpy_reads_our_npy():
@@ -189,9 +198,10 @@ def test_zip64_goes_both_ways():
     ],
 )
 def test_other_numpy_dtypes_are_named(dtype, name):
-    np.savez("file.npz", x=np.zeros(2, dtype))
+    np.savez("file.npz", x=np.zeros(2, dtype), y=np.ones(1, "f4"))
     with pytest.raises(RuntimeError, match=rf'file\.npz: "x\.npy": .*{name}'):
         tn.load("file.npz")
+    assert_same(load("file.npz", skip_unsupported=True)[0], {"y": torch.ones(1)})
 
 
 # ---- PyTorch ----
@@ -303,6 +313,13 @@ def test_a_file_that_was_zipped_again():
 def test_other_pytorch_dtypes_are_named(dtype):
     torch.save({"x": torch.zeros(2, dtype=dtype)}, "file")
     with pytest.raises(RuntimeError, match=f'file: "x": the dtype {dtype} '):
+        tn.load("file")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_quantized_dtype_is_named():
+    torch.save({"x": torch.quantize_per_tensor(torch.ones(2), 1.0, 0, torch.qint8)}, "file")
+    with pytest.raises(RuntimeError, match=r'"x": the dtype torch\.QInt8Storage '):
         tn.load("file")
 
 

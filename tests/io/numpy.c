@@ -144,6 +144,16 @@ TEST(items_without_names_are_numbered_and_compression_shrinks) {
     EXPECT(read_file("stored").size > 3600 && read_file("deflated").size < 500);
 }
 
+TEST(the_memory_limit_bounds_what_an_archive_expands_to) {
+    scratch_begin();
+    tn_scope scope = tn_scope_begin();
+    tn_save_npz_compressed(NAMED("zeros", tn_zeros(TN_DIMS(3 << 20), TN_UINT8, tn_cpu())), "file");
+    tn_scope_end(scope);
+    tn_memory_trim(tn_cpu());
+    EXPECT_OK(tn_memory_set_limit(tn_cpu(), 2 << 20));
+    EXPECT_FAILURE(tn_load("file"), NULL, TN_ERROR_MEMORY, "load: file: \"zeros.npy\": ");
+}
+
 TEST(what_numpy_cannot_hold_is_refused) {
     scratch_begin();
     tn_tensor *x = VECTOR(1), *brain = VECTOR_OF(TN_BFLOAT16, 1);

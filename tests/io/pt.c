@@ -230,6 +230,14 @@ TEST(pickles_past_the_limits_are_refused) {
     EXPECT(tn_list_size(load_repeating(YES, twice, 10)) == 1024);
     EXPECT_ERROR(load_repeating(NONE, twice, 60), TN_ERROR_IO, "flattens to more than 16 MiB plus 64 times its size");
     EXPECT_ERROR(load_repeating(NONE, "(", 1 << 22), TN_ERROR_IO, "makes more than 4194304 values");
+
+    /* Padding buys bytes, but no more values. */
+    struct bytes doubled = {0};
+    BYTES_ADD(&doubled, NONE);
+    for (int level = 0; level < 23; level++)
+        bytes_add(&doubled, twice, strlen(twice));
+    EXPECT_ERROR(load_repeating(doubled.at, "\x95ignored!", 600000), TN_ERROR_IO,
+                 "flattens to more than 4194304 values");
 }
 
 /* The archive's checksum would catch damage to the pickle, so it is done before the archive is made. */
