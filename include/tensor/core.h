@@ -33,6 +33,8 @@ TN_API tn_dtype tn_tensor_dtype(tn_tensor *tensor);
 TN_API tn_device tn_tensor_device(tn_tensor *tensor);
 TN_API bool tn_is_contiguous(tn_tensor *tensor);
 TN_API bool tn_is_contiguous_with(tn_tensor *tensor, tn_memory_format format);
+/* Whether the elements fill their stretch of memory, in some order of the dimensions. */
+TN_API bool tn_is_non_overlapping_and_dense(tn_tensor *tensor);
 /* Equal for two handles to one tensor, and different for any two tensors that are alive at once. */
 TN_API int64_t tn_tensor_id(tn_tensor *tensor);
 /* How many in-place ops have written to the storage. */

@@ -15,12 +15,12 @@ typedef struct tn_optimizer tn_optimizer;
    can happen while a CUDA graph is being captured, so take one step before that. */
 TN_API tn_status tn_optimizer_step(tn_optimizer *optimizer);
 /* The same, unless `skip` is not zero: then no parameter, state or step count changes its value. `skip` has one
-   element, of any dtype; NULL skips nothing. It is read on the parameters' device, so if it lies there the host does
-   not wait. */
+   element, of any dtype; NULL skips nothing. One on a GPU is read there, so the host does not wait, unless some
+   parameter is on the CPU. */
 TN_API tn_status tn_optimizer_step_unless(tn_optimizer *optimizer, tn_tensor *skip);
 
 /* Zeroes the gradients, computes the loss, runs its backward pass, and returns it; or records an error. It runs in a
-   scope of its own, with grad mode on, and must not step the optimizer, load its state or add a group. */
+   scope of its own, with grad mode on, and cannot step the optimizer, save or load its state, or add a group. */
 typedef tn_tensor *(*tn_closure)(void *data);
 /* Calls the closure and steps; L-BFGS calls it many times. Returns the first loss. The closure is not kept. */
 TN_API tn_tensor *tn_optimizer_step_with(tn_optimizer *optimizer, tn_closure closure, void *data);
@@ -38,8 +38,8 @@ TN_API int64_t tn_optimizer_group_count(tn_optimizer *optimizer);
 TN_API tn_list *tn_optimizer_parameters(tn_optimizer *optimizer);
 TN_API tn_list *tn_optimizer_group_parameters(tn_optimizer *optimizer, int64_t group);
 
-/* An option's name is that of its member in the options struct, and a bool is 0 or 1. Every group also has
-   "initial_lr", for schedules to share, which is NaN until it is set. A missing name is an error, except here. */
+/* An option's name is that of its member in the options struct, and a bool is 0 or 1. Schedules can also set
+   "initial_lr"; until then a group does not have it, and it reads as NaN. To get or set another name is an error. */
 TN_API bool tn_optimizer_has_option(tn_optimizer *optimizer, int64_t group, const char *name);
 TN_API double tn_optimizer_get_option(tn_optimizer *optimizer, int64_t group, const char *name);
 /* Takes what the struct's member would. It is an error during the capture of a CUDA graph. A graph that was captured
@@ -53,7 +53,7 @@ TN_API tn_status tn_optimizer_set_lr(tn_optimizer *optimizer, int64_t group, dou
 
 /* The options of each group and the state of each parameter, under names such as "param_groups.0.lr" and
    "state.3.exp_avg"; docs/optimizers.md has the format. As in PyTorch, the state is shared and not copied, so a later
-   step may change it. */
+   step or load may change it; tn_list_clone makes a snapshot. */
 TN_API tn_list *tn_optimizer_state_dict(tn_optimizer *optimizer);
 /* Copies such a list, from any device, into an optimizer of the same kind with groups of the same sizes. Steps then
    give the bits that the saved optimizer's would. A failure names the entries at fault, and changes nothing.
@@ -65,7 +65,7 @@ TN_API tn_status tn_optimizer_load_state_dict(tn_optimizer *optimizer, tn_list *
    These pass over NULL items, and parameters that have no gradient. They do not wait for a GPU, unless
    `error_if_nonfinite` is set or the tensors lie on both the CPU and a GPU. */
 
-/* The norm of all the elements together, as a 0-d tensor on the first one's device. It is float64 if any tensor has
+/* The norm of the tensors' norms, as a 0-d tensor on the first one's device. It is float64 if any tensor has
    double precision, and otherwise float32. `norm_type` is as in tn_linalg_vector_norm. With no elements it is 0. */
 TN_API tn_tensor *tn_get_total_norm(tn_list *tensors, double norm_type);
 /* Multiplies the gradients by min(1, max_norm / (total_norm + 1e-6)). */
@@ -88,17 +88,18 @@ typedef struct tn_optimizer_option {
 typedef struct tn_parameter_update {
     tn_optimizer *optimizer;
     int64_t group;
+    int64_t index; /* in tn_optimizer_parameters */
     tn_tensor *parameter, *grad;
     tn_list *state;   /* as `make_state` named it */
     tn_list *options; /* by name, as 0-d float64 tensors on the parameter's device, which a captured graph follows */
 } tn_parameter_update;
 
-/* The callbacks run in a scope of their own, with grad mode off, and fail by recording an error. They must not step
-   the optimizer, load its state or add a group. */
+/* The callbacks run in a scope of their own, with grad mode off, and fail by recording an error. They cannot step the
+   optimizer, save or load its state, or add a group. */
 typedef struct tn_optimizer_rule {
     size_t size;      /* sizeof(tn_optimizer_rule) */
-    const char *name; /* for messages, and to tell its saved state from another optimizer's */
-    /* One of them is "lr". The rest take any value but NaN. */
+    const char *name; /* without a dot, and not "state"; it marks saved state as this optimizer's */
+    /* At most 256, of which one is "lr". The rest take any value but NaN. A name has at most 255 bytes. */
     const tn_optimizer_option *options;
     int64_t option_count;
     /* Appends a parameter's first state to `state`, as new tensors with distinct names. It is called again when the
@@ -418,8 +419,5 @@ static inline tn_lbfgs_options tn_lbfgs_defaults(void) {
     tn_lbfgs_options_init(&options, sizeof options);
     return options;
 }
-
-TN_API tn_status tn_sgd_add_group(tn_optimizer *optimizer, tn_list *parameters, const tn_sgd_options *options);
-TN_API tn_status tn_adamw_add_group(tn_optimizer *optimizer, tn_list *parameters, const tn_adamw_options *options);
 
 #endif

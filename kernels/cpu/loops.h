@@ -109,18 +109,6 @@ typedef struct cpu_softmax_loops {
     void (*loss_gradient)(void *out, const cpu_logits *logits, const int64_t *targets, const double *scales);
 } cpu_softmax_loops;
 
-/* ---- Optimizers ---- */
-
-typedef struct cpu_optimizer {
-    double lr, weight_decay;
-    double momentum, dampening; /* SGD */
-    double beta1, beta2, eps;   /* AdamW */
-    bool maximize, nesterov, first_step, amsgrad;
-} cpu_optimizer;
-
-/* `arrays` holds the parameter, its gradient and the optimizer's state, in the order of the op's arguments. */
-typedef void (*cpu_update)(const cpu_optimizer *optimizer, int64_t step, void *const *arrays, int64_t count);
-
 /* ---- The loops of one compute type. A member is NULL where the type has no such op. ---- */
 
 typedef struct cpu_loops {
@@ -143,7 +131,6 @@ typedef struct cpu_loops {
     const cpu_span *spans;       /* by cpu_formula, in formulas.h */
     const cpu_fold_loops *folds; /* by cpu_fold */
     const cpu_softmax_loops *softmax;
-    cpu_update sgd, adamw;
 
     /* Make `count` numbers from Philox's words. For `normal`, the count is a multiple of twice `lanes`. */
     void (*uniform)(void *out, const uint32_t *words, int64_t count, double from, double to);

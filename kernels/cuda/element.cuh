@@ -253,8 +253,6 @@ struct Math {
 #include "math/ordered.inc"
 
 #include "math/real.inc"
-
-#include "math/optimizer.inc"
 };
 
 template <>

@@ -214,6 +214,11 @@ bool tn_is_contiguous_with(tn_tensor *handle, tn_memory_format format) {
     return tensor && array_has_format(&tensor->array, format);
 }
 
+bool tn_is_non_overlapping_and_dense(tn_tensor *handle) {
+    struct tensor *tensor = tensor_get(handle, "is_non_overlapping_and_dense");
+    return tensor && array_is_dense(&tensor->array);
+}
+
 int64_t tn_tensor_id(tn_tensor *handle) {
     struct tensor *tensor = tensor_get(handle, "tensor_id");
     return tensor ? (int64_t)(uintptr_t)tensor : -1;

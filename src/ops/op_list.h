@@ -21,5 +21,4 @@ OP(unscale_op)
 OP(update_scale_op)
 
 /* optimizer_steps.c */
-OP(sgd_step_op)
-OP(adamw_step_op)
+OP(optimizer_step_op)

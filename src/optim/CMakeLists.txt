@@ -1,1 +1,3 @@
-target_sources(tensor PRIVATE adamw.c optimizer.c sgd.c step.c)
+target_sources(tensor PRIVATE
+  adafactor.c adam.c adaptive.c clip.c custom.c fused.c lbfgs.c line_search.c muon.c optimizer.c options.c sgd.c
+  state.c state_dict.c step.c)

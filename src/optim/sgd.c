@@ -1,43 +1,63 @@
-/* Stochastic gradient descent, with momentum. */
-#include "core/options.h"
-#include "optim/optimizer.h"
+/* Stochastic gradient descent, plain and averaged. kernels/math/optimizer.inc has their formulas. */
+#include "optim/step.h"
 
-enum { VELOCITY };
+/* ---- SGD ---- */
 
-static const tn_sgd_options defaults = {.size = sizeof defaults, .lr = 1e-3};
+static const tn_sgd_options sgd_defaults = {.size = sizeof sgd_defaults, .lr = 1e-3};
 
-static void update(const tn_op *op, const struct batch *batch, const void *data) {
+static const struct option sgd_options[] = {
+    OPTION(sgd, lr, not_negative),           OPTION(sgd, momentum, not_negative), OPTION(sgd, dampening, not_negative),
+    OPTION(sgd, weight_decay, not_negative), OPTION(sgd, nesterov, zero_or_one),  OPTION(sgd, maximize, zero_or_one),
+};
+
+static void sgd_check_options(const void *data, const char *caller) {
     const tn_sgd_options *options = data;
-    tn_call(op,
-            TN_ARGS(tn_value_list(batch->parameters), tn_value_list(batch->grads),
-                    tn_value_list(batch->state[VELOCITY]), tn_value_tensor(batch->lr),
-                    tn_value_float(options->momentum), tn_value_float(options->dampening),
-                    tn_value_float(options->weight_decay), tn_value_bool(options->nesterov),
-                    tn_value_bool(options->maximize), tn_value_bool(batch->first_update)),
-            NULL, 0);
+    if (options->nesterov && (options->momentum == 0 || options->dampening != 0))
+        tn_error_set(TN_ERROR_ARGUMENT, "%s: `nesterov` needs momentum, and no dampening", caller);
 }
 
-static const struct method sgd = {"sgd", "_sgd_step_", sizeof defaults, update};
-
-void tn_sgd_options_init(tn_sgd_options *options, size_t size) {
-    options_write(options, size, &defaults, sizeof defaults);
+/* Steps are counted only to leave the first one undampened, which costs a GPU another launch. */
+static uint32_t sgd_unused_slots(const void *data) {
+    const tn_sgd_options *options = data;
+    if (options->momentum == 0)
+        return 1 << FIRST_STATE | 1 << STEP_COUNT;
+    return options->dampening == 0 ? 1 << STEP_COUNT : 0;
 }
 
-tn_status tn_sgd_add_group(tn_optimizer *optimizer, tn_list *parameters, const tn_sgd_options *given) {
-    tn_sgd_options options = defaults;
-    options_read(&options, sizeof options, given, sgd.name);
-    check_not_negative(options.momentum, "momentum", sgd.name);
-    check_not_negative(options.dampening, "dampening", sgd.name);
-    check_not_negative(options.weight_decay, "weight_decay", sgd.name);
-    if (options.nesterov && (options.momentum == 0 || options.dampening != 0))
-        tn_error_set(TN_ERROR_ARGUMENT, "sgd: `nesterov` needs momentum, and no dampening");
-    struct group_settings settings = {.options = &options, .lr = options.lr};
-    settings.state[VELOCITY] = options.momentum != 0 ? STATE_PER_ELEMENT : STATE_UNUSED;
-    return optimizer_add_group(optimizer, &sgd, parameters, &settings);
+static void sgd_make_state(tn_list *state, const struct state_request *request) {
+    fused_make_state(state, request);
+    /* Dampening that starts later has missed the first step. */
+    if (tn_list_index(state, "step") >= 0 && tn_list_index(request->earlier, "momentum_buffer") >= 0)
+        tn_fill_(tn_list_find(state, "step"), tn_int(1));
 }
 
-tn_optimizer *tn_sgd(tn_list *parameters, const tn_sgd_options *options) {
-    tn_optimizer *optimizer = optimizer_begin(&sgd);
-    tn_sgd_add_group(optimizer, parameters, options);
-    return optimizer_finish(optimizer);
-}
+static const struct method sgd = {
+    .name = "sgd",
+    .options = OPTION_TABLE(sgd_options, sgd_defaults),
+    .slots = {"momentum_buffer", [STEP_COUNT] = "step"},
+    .check_options = sgd_check_options,
+    .unused_slots = sgd_unused_slots,
+    .make_state = sgd_make_state,
+    .update = fused_update,
+};
+
+EXPORT_OPTIMIZER(sgd)
+
+/* ---- ASGD ---- */
+
+static const tn_asgd_options asgd_defaults = {
+    .size = sizeof asgd_defaults, .lr = 0.01, .lambd = 1e-4, .alpha = 0.75, .t0 = 1e6};
+
+static const struct option asgd_options[] = {
+    OPTION(asgd, lr, not_negative), OPTION(asgd, lambd, not_negative),        OPTION(asgd, alpha, any_finite),
+    OPTION(asgd, t0, any_finite),   OPTION(asgd, weight_decay, not_negative), OPTION(asgd, maximize, zero_or_one),
+};
+
+static const struct method asgd = {
+    .name = "asgd",
+    .options = OPTION_TABLE(asgd_options, asgd_defaults),
+    .slots = {"ax", [STEP_COUNT] = "step", "eta", "mu"},
+    FUSED,
+};
+
+EXPORT_OPTIMIZER(asgd)

@@ -10,8 +10,7 @@ TEST(bad_parameters_are_refused) {
     EXPECT_ERROR(tn_adamw(TN_LIST(leaf, VECTOR(2), tn_ref(leaf)), NULL), TN_ERROR_ARGUMENT, "given twice");
 
     tn_optimizer *optimizer = tn_sgd(TN_LIST(leaf), NULL);
-    EXPECT_ERROR(tn_sgd_add_group(optimizer, TN_LIST(leaf), NULL), TN_ERROR_ARGUMENT, "given twice");
-    EXPECT_ERROR(tn_adamw_add_group(optimizer, TN_LIST(VECTOR(1)), NULL), TN_ERROR_ARGUMENT, "made by tn_sgd");
+    EXPECT_ERROR(tn_optimizer_add_group(optimizer, TN_LIST(leaf)), TN_ERROR_ARGUMENT, "given twice");
     EXPECT(tn_optimizer_group_count(optimizer) == 1);
 }
 

@@ -65,7 +65,13 @@ TEST(sgd_follows_pytorch_in_each_group) {
     tn_optimizer *optimizer = tn_sgd(all, &sgd_cases[0].options);
     for (int i = 1; i < COUNT_OF(sgd_cases); i++) {
         tn_list_append(all, start());
-        tn_sgd_add_group(optimizer, TN_LIST(tn_list_get(all, i)), &sgd_cases[i].options);
+        const tn_sgd_options *options = &sgd_cases[i].options;
+        EXPECT(tn_optimizer_add_group(optimizer, TN_LIST(tn_list_get(all, i))) == i);
+        tn_optimizer_set_option(optimizer, i, "momentum", options->momentum);
+        tn_optimizer_set_option(optimizer, i, "dampening", options->dampening);
+        tn_optimizer_set_option(optimizer, i, "weight_decay", options->weight_decay);
+        tn_optimizer_set_option(optimizer, i, "nesterov", options->nesterov);
+        tn_optimizer_set_option(optimizer, i, "maximize", options->maximize);
     }
     take_steps(optimizer, all, 0, 20);
     for (int i = 0; i < COUNT_OF(sgd_cases); i++)
@@ -74,8 +80,8 @@ TEST(sgd_follows_pytorch_in_each_group) {
 
 TEST_LOOP(adamw_follows_pytorch, COUNT_OF(adamw_cases)) {
     tn_list *parameters = TN_LIST(start());
-    tn_optimizer *optimizer = tn_adamw(TN_LIST(start()), NULL);
-    tn_adamw_add_group(optimizer, parameters, &adamw_cases[_i].options);
+    tn_optimizer *optimizer = tn_adamw(TN_LIST(start()), &adamw_cases[_i].options);
+    tn_optimizer_add_group(optimizer, parameters);
     take_steps(optimizer, parameters, 0, 20);
     EXPECT_PYTORCHS(tn_list_get(parameters, 0), adamw_cases[_i].expected);
 }

@@ -42,7 +42,7 @@ TEST(schedules_chain) {
 TEST(a_group_added_later_has_its_own_rate) {
     tn_optimizer *optimizer = at_rate_one(VECTOR(0));
     tn_scheduler *schedule = tn_cosine_annealing_lr(optimizer, 1, 0);
-    tn_sgd_add_group(optimizer, TN_LIST(VECTOR(0)), NULL);
+    tn_optimizer_add_group(optimizer, TN_LIST(VECTOR(0)));
     expect_rates(optimizer, schedule, NULL, TEST_VALUES(0, 1));
     ck_assert_double_eq_tol(tn_optimizer_get_lr(optimizer, 1), 0.001, 1e-15);
 }

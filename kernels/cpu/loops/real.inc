@@ -14,43 +14,10 @@
 #include "math/ordered.inc"
 #include "math/real.inc"
 
-#include "math/optimizer.inc"
 #include "math/pointwise/reals.inc"
 
 #include "cpu/loops/scalar.inc"
 #include "cpu/loops/softmax.inc"
-
-static void sgd(const cpu_optimizer *optimizer, int64_t step, void *const *arrays, int64_t count) {
-    (void)step;
-    formula_sgd_constants c = {.lr = (SCALAR)optimizer->lr,
-                               .momentum = (SCALAR)optimizer->momentum,
-                               .dampening = (SCALAR)optimizer->dampening,
-                               .weight_decay = (SCALAR)optimizer->weight_decay,
-                               .sign = optimizer->maximize ? -1 : 1,
-                               .nesterov = optimizer->nesterov,
-                               .first_step = optimizer->first_step};
-    SCALAR *parameter = arrays[0], *velocity = arrays[2];
-    const SCALAR *grad = arrays[1];
-    if (c.momentum == 0) {
-        VECTOR_LOOP for (int64_t i = 0; i < count; i++) parameter[i] = NAME(sgd_update)(c, parameter[i], grad[i], NULL);
-        return;
-    }
-    VECTOR_LOOP for (int64_t i = 0; i < count; i++) {
-        parameter[i] = NAME(sgd_update)(c, parameter[i], grad[i], &velocity[i]);
-    }
-}
-
-static void adamw(const cpu_optimizer *optimizer, int64_t step, void *const *arrays, int64_t count) {
-    formula_adamw_constants c =
-        NAME(adamw_prepare)(optimizer->lr, optimizer->beta1, optimizer->beta2, optimizer->eps, optimizer->weight_decay,
-                            optimizer->amsgrad, optimizer->maximize, step);
-    SCALAR *parameter = arrays[0], *mean = arrays[2], *square = arrays[3], *largest = arrays[4];
-    const SCALAR *grad = arrays[1];
-    VECTOR_LOOP for (int64_t i = 0; i < count; i++) {
-        parameter[i] =
-            NAME(adamw_update)(c, parameter[i], grad[i], &mean[i], &square[i], c.amsgrad ? &largest[i] : NULL);
-    }
-}
 
 static void uniform(void *out, const uint32_t *words, int64_t count, double from, double to) {
     SCALAR *values = out, low = (SCALAR)from, high = (SCALAR)to;
@@ -83,8 +50,6 @@ const cpu_loops TABLE = {
     .spans = spans,
     .folds = folds,
     .softmax = &softmax,
-    .sgd = sgd,
-    .adamw = adamw,
     .uniform = uniform,
     .normal = normal,
 };
