@@ -1,105 +1,181 @@
-/* Learning-rate schedules. Each rule works from a group's present rate, so several can act on one optimizer. */
+/* What all schedulers share: making and freeing one, and stepping it. */
+#include "schedules/scheduler.h"
 #include "core/heap.h"
-#include "optim/optimizer.h"
 
 #include <inttypes.h>
-#include <math.h>
+#include <string.h>
 
-struct rates {
-    double lr, initial_lr;
-};
+/* ---- Schedules ---- */
 
-struct schedule {
-    /* The group's rate at `step`, which is 1 or more, given its rate at the step before. */
-    double (*rule)(const struct schedule *schedule, struct rates group, int64_t step);
-    int64_t period;
-    double factor, floor;
-};
-
-struct scheduler {
-    struct object object;
-    struct optimizer *optimizer;
-    struct schedule schedule;
-    int64_t step;
-};
-
-/* ---- The scheduler ---- */
-
-static void note_initial_rates(tn_optimizer *optimizer) {
-    for (int64_t i = 0; i < tn_optimizer_group_count(optimizer); i++)
-        if (!tn_optimizer_has_option(optimizer, i, "initial_lr"))
-            tn_optimizer_set_option(optimizer, i, "initial_lr", tn_optimizer_get_lr(optimizer, i));
+const struct field *group_fields_of(const struct schedule_kind *kind) {
+    static const struct field base_rate[] = {FIELD(group_values, base_lr, RANGE_NOT_NEGATIVE), {0}};
+    return kind->group_fields ? kind->group_fields : base_rate;
 }
+
+void schedule_check(const struct schedule_kind *kind, const struct schedule *schedule, const char *prefix,
+                    const char *caller) {
+    check_value(&schedule->last_epoch, RANGE_STEP, prefix, "last_epoch", caller);
+    check_fields(schedule->settings, kind->fields, prefix, caller);
+    for (int64_t i = 0; i < schedule->group_count; i++)
+        check_fields(&schedule->groups[i], group_fields_of(kind), prefix, caller);
+    const int64_t *milestones = schedule->milestones;
+    for (int64_t i = 0; i < schedule->milestone_count; i++) {
+        check_value(&milestones[i], RANGE_COUNT, prefix, "milestones", caller);
+        if (i > 0 && milestones[i] < milestones[i - 1])
+            tn_error_set(TN_ERROR_ARGUMENT, "%s: `%smilestones` must be in order, but %" PRId64 " follows %" PRId64,
+                         caller, prefix, milestones[i], milestones[i - 1]);
+    }
+}
+
+void schedule_free(struct schedule *schedule) {
+    free(schedule->settings);
+    free(schedule->groups);
+    free(schedule->milestones);
+    *schedule = (struct schedule){0};
+}
+
+int64_t milestones_reached(const struct schedule *schedule, int64_t step) {
+    int64_t low = 0, high = schedule->milestone_count;
+    while (low < high) {
+        int64_t middle = low + (high - low) / 2;
+        if (schedule->milestones[middle] <= step)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* ---- Making and freeing ---- */
 
 static void scheduler_destroy(struct object *object) {
     struct scheduler *scheduler = (struct scheduler *)object;
+    for (int64_t i = 0; i < scheduler->part_count; i++)
+        object_release(scheduler->parts[i]);
+    destroy_data(scheduler->callback.data, scheduler->callback.destroy);
     object_release(scheduler->optimizer);
+    schedule_free(&scheduler->schedule);
+    free(scheduler->parts);
+    free(scheduler->previous_settings);
+    free(scheduler->rates);
     free(scheduler);
 }
 
-static tn_scheduler *scheduler_new(tn_optimizer *handle, struct schedule schedule, const char *caller) {
-    struct optimizer *optimizer = handle_use(handle, KIND_OPTIMIZER, caller);
+static void *copy_of(const void *items, int64_t count, size_t size) {
+    void *copy = count > 0 && size > 0 ? heap_zeroed((size_t)count, size) : NULL;
+    return copy ? memcpy(copy, items, (size_t)count * size) : NULL;
+}
+
+static void fill_columns(struct schedule *schedule, const struct recipe *recipe) {
+    for (const struct column *column = recipe->columns; column && column->name && !pending_error(); column++) {
+        if (column->values && recipe->column_length != schedule->group_count)
+            tn_error_set(TN_ERROR_ARGUMENT,
+                         "%s: `%s` needs a value for each of %" PRId64 " groups, but `group_count` is %" PRId64,
+                         recipe->kind->name, column->name, schedule->group_count, recipe->column_length);
+        for (int64_t i = 0; column->values && !pending_error() && i < schedule->group_count; i++)
+            memcpy((char *)&schedule->groups[i] + column->offset, &column->values[i], sizeof(double));
+    }
+}
+
+static void follow_recipe(struct scheduler *scheduler, tn_optimizer *optimizer, const struct recipe *recipe) {
+    const struct schedule_kind *kind = recipe->kind;
+    struct schedule *schedule = &scheduler->schedule;
+    if (recipe->cycles_momentum && !momentum_name(optimizer))
+        tn_error_set(TN_ERROR_ARGUMENT, "%s: the optimizer has no momentum or beta1; turn `cycle_momentum` off",
+                     kind->name);
+    scheduler->previous_settings = copy_of(recipe->settings, 1, kind->settings_size);
+    schedule->settings = copy_of(recipe->settings, 1, kind->settings_size);
+    schedule->milestones = copy_of(recipe->milestones, recipe->milestone_count, sizeof(int64_t));
+    schedule->milestone_count = recipe->milestone_count;
+    if (!change_begin(scheduler, kind->name))
+        return;
+    fill_columns(schedule, recipe);
+    schedule_check(kind, schedule, "", kind->name);
+    if (recipe->defaults)
+        check_fields(recipe->defaults, group_fields_of(kind), "", kind->name);
+}
+
+struct scheduler *scheduler_build(tn_optimizer *handle, const struct recipe *recipe) {
+    struct object *optimizer = handle_use(handle, KIND_OPTIMIZER, recipe->kind->name);
     struct scheduler *scheduler = optimizer ? heap_alloc(sizeof *scheduler) : NULL;
-    if (!scheduler)
+    if (!scheduler) {
+        destroy_data(recipe->callback.data, recipe->callback.destroy);
         return NULL;
-    *scheduler = (struct scheduler){.optimizer = object_retain(optimizer), .schedule = schedule};
+    }
+    *scheduler = (struct scheduler){
+        .kind = recipe->kind,
+        .optimizer = object_retain(optimizer),
+        .defaults = recipe->defaults ? *recipe->defaults : (struct group_values){0},
+        .cycles_momentum = recipe->cycles_momentum,
+        .callback = recipe->callback,
+        .depth = 1,
+        .total = 1,
+    };
     object_init(&scheduler->object, KIND_SCHEDULER, scheduler_destroy);
-    note_initial_rates(handle);
-    return handle_new(scheduler);
+    follow_recipe(scheduler, handle, recipe);
+    if (!pending_error())
+        return scheduler;
+    object_release(scheduler);
+    return NULL;
+}
+
+tn_scheduler *scheduler_start(struct scheduler *scheduler) {
+    /* The handle comes first, so that nothing can fail once the optimizer has changed. */
+    tn_scheduler *handle = handle_new(scheduler);
+    if (handle && change_begin(scheduler, scheduler->kind->name)) {
+        scheduler_move(scheduler, MOVE_START, scheduler->rates);
+        change_commit(scheduler, scheduler->kind->name);
+    }
+    if (!pending_error())
+        return handle;
+    tn_free(handle);
+    return NULL;
+}
+
+tn_scheduler *scheduler_new(tn_optimizer *optimizer, const struct recipe *recipe) {
+    return scheduler_start(scheduler_build(optimizer, recipe));
+}
+
+/* ---- Stepping ---- */
+
+void scheduler_move(struct scheduler *scheduler, enum move move, struct rates *groups) {
+    const struct schedule_kind *kind = scheduler->kind;
+    struct schedule *schedule = &scheduler->schedule;
+    schedule->last_epoch = move == MOVE_ADVANCE ? schedule->last_epoch + 1 : 0;
+    if (kind->move_parts)
+        kind->move_parts(scheduler, move, groups);
+    for (int64_t i = 0; kind->rule && i < schedule->group_count && !pending_error(); i++) {
+        struct point point = {move, schedule->last_epoch, i, &schedule->groups[i]};
+        if (isnan(groups[i].initial_lr))
+            groups[i].initial_lr = point.values->base_lr;
+        if (move == MOVE_TAKE_OVER && !kind->takes_over_present_rate)
+            groups[i].lr = point.values->base_lr;
+        kind->rule(scheduler, &point, &groups[i]);
+    }
 }
 
 tn_status tn_scheduler_step(tn_scheduler *handle) {
-    struct scheduler *scheduler = handle_use(handle, KIND_SCHEDULER, "scheduler_step");
-    if (!scheduler)
+    const char *caller = "scheduler_step";
+    struct scheduler *scheduler = handle_use(handle, KIND_SCHEDULER, caller);
+    if (scheduler && follows_metric(scheduler->kind))
+        tn_error_set(TN_ERROR_ARGUMENT, "%s: tn_%s needs tn_scheduler_step_metric", caller, scheduler->kind->name);
+    if (!scheduler || !change_begin(scheduler, caller))
         return pending_error();
-    const struct schedule *schedule = &scheduler->schedule;
-    /* Groups may have been added since the last step. */
+    scheduler_move(scheduler, MOVE_ADVANCE, scheduler->rates);
+    return change_commit(scheduler, caller);
+}
+
+int64_t tn_scheduler_last_epoch(tn_scheduler *handle) {
+    struct scheduler *scheduler = handle_get(handle, KIND_SCHEDULER, "scheduler_last_epoch");
+    return scheduler ? scheduler->schedule.last_epoch : -1;
+}
+
+double tn_scheduler_get_last_lr(tn_scheduler *handle, int64_t group) {
+    struct scheduler *scheduler = handle_get(handle, KIND_SCHEDULER, "scheduler_get_last_lr");
+    if (!scheduler)
+        return NAN;
     tn_optimizer *optimizer = handle_share(scheduler->optimizer);
-    note_initial_rates(optimizer);
-    for (int64_t i = 0; i < scheduler->optimizer->group_count; i++) {
-        struct rates group = {tn_optimizer_get_lr(optimizer, i), tn_optimizer_get_option(optimizer, i, "initial_lr")};
-        tn_optimizer_set_lr(optimizer, i, schedule->rule(schedule, group, scheduler->step + 1));
-    }
+    double lr = tn_optimizer_get_lr(optimizer, group);
     tn_free(optimizer);
-    if (!pending_error())
-        scheduler->step++;
-    return pending_error();
-}
-
-/* ---- The rules ---- */
-
-static void check_period(int64_t period, const char *name, const char *caller) {
-    if (period < 1)
-        tn_error_set(TN_ERROR_ARGUMENT, "%s: `%s` must be at least 1, but is %" PRId64, caller, name, period);
-}
-
-static double step_rule(const struct schedule *schedule, struct rates group, int64_t step) {
-    return step % schedule->period == 0 ? group.lr * schedule->factor : group.lr;
-}
-
-tn_scheduler *tn_step_lr(tn_optimizer *optimizer, int64_t step_size, double gamma) {
-    check_period(step_size, "step_size", "step_lr");
-    range_check(&not_negative, "gamma", gamma, "step_lr");
-    return scheduler_new(optimizer, (struct schedule){step_rule, step_size, .factor = gamma}, "step_lr");
-}
-
-/* From 1 at step 0 down to 0 after one period, and back. */
-static double cosine_height(int64_t step, int64_t period) {
-    return (1 + cos(M_PI * (double)step / (double)period)) / 2;
-}
-
-static double cosine_rule(const struct schedule *schedule, struct rates group, int64_t step) {
-    int64_t period = schedule->period;
-    /* No ratio leads up from the floor, so the climb starts from the initial rate. */
-    if ((step - 1) % period == 0 && (step - 1) / period % 2 == 1)
-        return group.lr + (group.initial_lr - schedule->floor) * (1 - cosine_height(1, period));
-    double ratio = cosine_height(step, period) / cosine_height(step - 1, period);
-    return schedule->floor + (group.lr - schedule->floor) * ratio;
-}
-
-tn_scheduler *tn_cosine_annealing_lr(tn_optimizer *optimizer, int64_t t_max, double eta_min) {
-    const char *caller = "cosine_annealing_lr";
-    check_period(t_max, "t_max", caller);
-    range_check(&not_negative, "eta_min", eta_min, caller);
-    return scheduler_new(optimizer, (struct schedule){cosine_rule, t_max, .floor = eta_min}, caller);
+    return lr;
 }

@@ -1,1 +1,1 @@
-tn_add_test(schedules SOURCES schedules.c)
+tn_add_test(schedules SOURCES averages.c composites.c failures.c schedules.c states.c)
