@@ -260,6 +260,22 @@ TN_API tn_module *tn_nn_softmin(int64_t dim);
 TN_API tn_module *tn_nn_softmax2d(void);
 TN_API tn_module *tn_nn_glu(int64_t dim); /* -1 */
 
+/* ---- The adaptive softmax, for many classes that are sorted from frequent to rare ----
+
+   The increasing `cutoffs` divide the classes into the frequent ones and up to 16 clusters. Cluster i, from 1, works on
+   in_features / div_value^i features. PyTorch's defaults are 4 and false. */
+
+TN_API tn_module *tn_nn_adaptive_log_softmax_with_loss(int64_t in_features, int64_t n_classes, tn_dims cutoffs,
+                                                       double div_value, bool head_bias);
+/* For an `input` of [N, in_features] and an int64 `target` of [N], or both without N. `output` is the log-probability
+   of each target, and `loss` minus their mean. It waits for the device, to skip the clusters that have no target. */
+TN_API tn_status tn_nn_adaptive_log_softmax_forward(tn_module *layer, tn_tensor *input, tn_tensor *target,
+                                                    tn_tensor **output, tn_tensor **loss);
+/* For [N, in_features]: the log-probabilities, [N, n_classes], and the likeliest classes, [N]. These two refuse any
+   other module, and run no hook of the layer's own. */
+TN_API tn_tensor *tn_nn_adaptive_log_softmax_log_prob(tn_module *layer, tn_tensor *input);
+TN_API tn_tensor *tn_nn_adaptive_log_softmax_predict(tn_module *layer, tn_tensor *input);
+
 /* ---- Dropouts, which act only in training ---- */
 
 TN_API tn_module *tn_nn_dropout(double p);

@@ -1,6 +1,7 @@
 target_sources(tensor PRIVATE
   activations.c
   adaptive_pooling.c
+  adaptive_softmax.c
   arguments.c
   attention.c
   convolutions.c

@@ -115,8 +115,11 @@ static tn_module *average_new(int axes, tn_dims kernel_size, const tn_avg_pool_o
     struct draft draft = draft_begin("AvgPool", axes);
     struct average_pool pool = {axes, kernel_size, tn_avg_pool_defaults()};
     read_options(&draft, &pool.options, sizeof pool.options, given);
-    take_window(&draft, axes, kernel_size, pool.options.stride, pool.options.padding, TN_DIMS(1));
-    describe(&draft, "padding=%s", sizes_text(pool.options.padding).text);
+    tn_dims stride = stride_or_kernel(pool.options.stride, kernel_size), padding = pool.options.padding;
+    window_from(&draft, axes, kernel_size, stride, padding, TN_DIMS(1));
+    tn_text (*text)(tn_dims) = axes == 1 ? tuple_text : sizes_text; /* as PyTorch prints them */
+    describe(&draft, "kernel_size=%s, stride=%s, padding=%s", text(kernel_size).text, text(stride).text,
+             text(padding).text);
     return draft_finish(&draft, draft_layer(&draft, average_forward, &pool, sizeof pool));
 }
 

@@ -1,1 +1,2 @@
-tn_add_test(layers SOURCES attention.c helpers.c layers.c norms.c recurrent.c transformers.c windows.c)
+tn_add_test(layers
+  SOURCES adaptive_softmax.c attention.c helpers.c layers.c models.c norms.c recurrent.c transformers.c windows.c)
