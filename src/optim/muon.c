@@ -29,6 +29,15 @@ static void make_state(tn_list *state, const struct state_request *request) {
     tn_list_append_named(state, "momentum_buffer", tn_zeros_like(request->parameter));
 }
 
+/* a * x + b * y, rounded to bfloat16 once. The terms nearly cancel, so rounding each of them would show. */
+static tn_tensor *blend(double a, tn_tensor *x, double b, tn_tensor *y) {
+    tn_tensor *sum = tn_to_dtype(x, TN_FLOAT32);
+    if (a != 1)
+        tn_mul_(sum, tn_float(a));
+    tn_add_with_(sum, y, tn_float(b));
+    return tn_to_dtype(sum, TN_BFLOAT16);
+}
+
 /* Each step maps every singular value s to a * s + b * s^3 + c * s^5, which drives those in (0, 1] toward 1. */
 static tn_tensor *orthogonalize(tn_tensor *matrix, const tn_muon_options *options) {
     /* The Gram matrix of the shorter side is the smaller one. */
@@ -38,8 +47,8 @@ static tn_tensor *orthogonalize(tn_tensor *matrix, const tn_muon_options *option
     for (int64_t i = 0; i < options->ns_steps; i++) {
         tn_scope scope = tn_scope_begin();
         tn_tensor *gram = tn_mm(x, tn_t(x));
-        tn_tensor *powers = tn_addmm_with(gram, gram, gram, tn_float(options->ns_b), tn_float(options->ns_c));
-        tn_assign(x, tn_addmm_with(x, powers, x, tn_float(options->ns_a), tn_float(1)));
+        tn_tensor *powers = blend(options->ns_c, tn_mm(gram, gram), options->ns_b, gram);
+        tn_assign(x, blend(1, tn_mm(powers, x), options->ns_a, x));
         tn_scope_end(scope);
     }
     return tall ? tn_t(x) : x;
