@@ -174,7 +174,7 @@ def test_default_options(name):
         {"decoupled_weight_decay"} if name == "AdamW" else set()
     )
     for member, value in members({k: v for k, v in pair.theirs.defaults.items() if k not in modes}).items():
-        expected = (float("nan") if member == "eps1" else 0) if value is None else value
+        expected = (float("nan") if member == "eps1" else 0) if value is None else float(value)
         assert tn.optimizer_get_option(pair.ours, 0, member) == pytest.approx(expected, rel=0, abs=0, nan_ok=True)
 
 
@@ -206,7 +206,6 @@ def test_muon_is_as_near_to_pytorch_as_bfloat16_allows(settings, monkeypatch):
             exact.step(number)
     sides = [list_to_torch(pair.parameters), pair.their_parameters, exact.their_parameters]
     for ours, theirs, unrounded in zip(*(travel(side, starts) for side in sides), strict=True):
-        print(float((ours - theirs).norm() / theirs.norm()), float((theirs - unrounded).norm() / theirs.norm()))
         assert (ours - theirs).norm() <= 2 * (theirs - unrounded).norm()
 
 
@@ -218,12 +217,12 @@ def test_muon_without_iterations_rounds_as_pytorch_does():
 
 
 class Problem:
-    """A strictly convex loss, softplus(A x + b) + |x|^2 / 20, whose offsets move at each step."""
+    """A strictly convex loss, softplus(A x + b) + |x|^2 / 20, for both optimizers of a pair."""
 
-    def __init__(self, pair):
+    def __init__(self, pair, well_conditioned):
         self.pair = pair
         count = len(self.flat(pair.their_parameters))
-        self.matrix = torch.randn(2 * count, count) * torch.logspace(-1, 0.5, count)
+        self.matrix = torch.randn(2 * count, count) * (0.3 if well_conditioned else torch.logspace(-1, 0.5, count))
         self.offsets = torch.randn(2 * count)
         self.their_calls = self.calls = 0
 
@@ -250,6 +249,27 @@ class Problem:
             tn.set_grad(tn.list_get(self.pair.parameters, i), from_torch(grad))
         return from_torch(loss.detach())
 
+    def step_both(self):
+        with scope():
+            loss = tn.item(tn.optimizer_step_with(self.pair.ours, ffi.callback("tn_closure", self.closure), None))
+        assert loss == pytest.approx(float(self.pair.theirs.step(self.their_closure)), rel=1e-9)
+        assert self.calls == self.their_calls
+        self.pair.check_parameters()
+
+    def take_over_their_state(self):
+        entries = {}
+        for name, value in self.pair.theirs.state_dict()["state"][0].items():
+            if name in ("old_dirs", "old_stps", "ro"):
+                entries.update({f"state.0.{name}.{i}": item for i, item in enumerate(value)})
+            elif name not in ("al", "prev_loss"):
+                entries[f"state.0.{name}"] = torch.as_tensor(value)
+        with scope():
+            state = tn.list_exclude_prefix(tn.optimizer_state_dict(self.pair.ours), "state.")
+            tn.list_extend(state, list_from_torch(entries))
+            tn.optimizer_load_state_dict(self.pair.ours, state)
+            for i, theirs in enumerate(self.pair.their_parameters):
+                tn.copy_(tn.detach(tn.list_get(self.pair.parameters, i)), from_torch(theirs.detach()))
+
 
 WOLFE = {"line_search_fn": "strong_wolfe"}
 LBFGS = [
@@ -258,27 +278,35 @@ LBFGS = [
     {"lr": 0.3, "max_iter": 6, "max_eval": 3, "history_size": 5},
     WOLFE,
     {**WOLFE, "lr": 30.0, "max_iter": 3, "max_eval": 20, "history_size": 4},
-    {**WOLFE, "lr": 0.002, "max_iter": 2, "max_eval": 12},
     {**WOLFE, "lr": 5.0, "max_iter": 2, "max_eval": 2},
     {**WOLFE, "tolerance_grad": 0.2},
     {**WOLFE, "tolerance_change": 0.01},
 ]
 
 
+def lbfgs_problem(settings, dtype, well_conditioned):
+    return Problem(Pair("LBFGS", settings, [torch.randn(2, 3, dtype=dtype), torch.randn(4)]), well_conditioned)
+
+
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
 @pytest.mark.parametrize("settings", LBFGS, ids=str)
 def test_lbfgs(settings, dtype):
-    pair = Pair("LBFGS", settings, [torch.randn(2, 3, dtype=dtype), torch.randn(4)])
-    problem = Problem(pair)
-    closure = ffi.callback("tn_closure", problem.closure)
+    problem = lbfgs_problem(settings, dtype, well_conditioned=True)
+    for _ in range(STEPS):
+        problem.step_both()
+
+
+@pytest.mark.parametrize("settings", [*LBFGS, {**WOLFE, "lr": 0.002, "max_iter": 2, "max_eval": 12}], ids=str)
+def test_lbfgs_on_a_hard_problem(settings):
+    """Poor conditioning, a loss that moves and a tiny first trial reach the rarer branches of the line search. They
+    also magnify rounding: PyTorch ends up to 0.1 from itself if its start is one bit off. So here each step starts
+    from PyTorch's state."""
+    problem = lbfgs_problem(settings, torch.float64, well_conditioned=False)
     for number in range(STEPS):
         if number % 5 == 0:
             problem.offsets += 0.1 * torch.randn_like(problem.offsets)
-        with scope():
-            loss = tn.item(tn.optimizer_step_with(pair.ours, closure, None))
-        assert loss == pytest.approx(float(pair.theirs.step(problem.their_closure)), rel=1e-9)
-        assert problem.calls == problem.their_calls
-        pair.check_parameters()
+        problem.step_both()
+        problem.take_over_their_state()
 
 
 # ---- Clipping ----

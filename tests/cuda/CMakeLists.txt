@@ -27,7 +27,7 @@ tn_add_test(cuda-kernels UNREGISTERED LIBRARIES test-gpu SOURCES
   kernels/recurrent.c kernels/reductions.c kernels/resampling.c kernels/scans.c kernels/softmax.c kernels/statistics.c)
 tn_add_test(cuda-large UNREGISTERED LIBRARIES test-gpu SOURCES large.c)
 tn_add_test(cuda-runtime UNREGISTERED LIBRARIES test-gpu
-            SOURCES allocator.c graphs.c streams.c trainer.c training.c transfers.c)
+            SOURCES allocator.c graphs.c optimizers.c streams.c trainer.c training.c transfers.c)
 tn_add_test(cuda-vendors UNREGISTERED LIBRARIES test-gpu SOURCES spies.c vendor_attention.c vendor_recurrent.c vendors.c)
 find_package(CUDAToolkit REQUIRED QUIET)
 target_include_directories(test-cuda-vendors SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})

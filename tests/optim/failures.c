@@ -7,6 +7,8 @@ TEST(bad_parameters_are_refused) {
     EXPECT_ERROR(tn_sgd(tn_list_new(), NULL), TN_ERROR_ARGUMENT, "empty");
     EXPECT_ERROR(tn_adamw(TN_LIST(leaf, NULL), NULL), TN_ERROR_ARGUMENT, "parameter 1 is NULL");
     EXPECT_ERROR(tn_adamw(TN_LIST(tn_exp(leaf)), NULL), TN_ERROR_AUTOGRAD, "not a leaf");
+    EXPECT_ERROR(tn_muon(TN_LIST(leaf), NULL), TN_ERROR_SHAPE, "must be a matrix");
+    EXPECT_ERROR(tn_adafactor(TN_LIST(VECTOR_OF(TN_COMPLEX64, 1)), NULL), TN_ERROR_DTYPE, "must be real");
     EXPECT_ERROR(tn_adamw(TN_LIST(leaf, VECTOR(2), tn_ref(leaf)), NULL), TN_ERROR_ARGUMENT, "given twice");
 
     tn_optimizer *optimizer = tn_sgd(TN_LIST(leaf), NULL);
@@ -33,6 +35,22 @@ TEST(bad_options_are_refused) {
     EXPECT_REFUSED(adamw, beta2, NAN);
     EXPECT_REFUSED(adamw, eps, -1e-8);
     EXPECT_REFUSED(adamw, weight_decay, -1);
+    EXPECT_REFUSED(adam, beta1, -0.1);
+    EXPECT_REFUSED(adamax, beta2, 1);
+    EXPECT_REFUSED(nadam, momentum_decay, -1);
+    EXPECT_REFUSED(radam, beta2, 1);
+    EXPECT_REFUSED(adagrad, initial_accumulator_value, -1);
+    EXPECT_REFUSED(adadelta, rho, 1.5);
+    EXPECT_REFUSED(adafactor, beta2_decay, 0.5);
+    EXPECT_REFUSED(adafactor, d, 0.5);
+    EXPECT_REFUSED(rmsprop, alpha, -1);
+    EXPECT_REFUSED(rprop, etaminus, 1);
+    EXPECT_REFUSED(rprop, etaplus, 1);
+    EXPECT_REFUSED(asgd, t0, INFINITY);
+    EXPECT_REFUSED(muon, ns_steps, 100);
+    EXPECT_REFUSED(lbfgs, history_size, 0);
+    EXPECT_REFUSED(lbfgs, max_iter, -1);
+    EXPECT_REFUSED(lbfgs, line_search_fn, (tn_line_search)2);
 }
 
 TEST(bad_rates_and_groups_are_refused) {
@@ -96,6 +114,19 @@ TEST(running_out_of_memory_changes_no_parameter_and_loses_no_step) {
     /* Only a first step is not dampened. */
     tn_optimizer_step(optimizer);
     EXPECT_EQUAL(small, VECTOR(2));
+}
+
+TEST(an_update_made_of_ops_also_changes_nothing_without_memory) {
+    tn_tensor *small = with_gradient_one(VECTOR(3));
+    /* Its state is only a row and a column, so memory runs out in the middle of its update. */
+    tn_tensor *large = with_gradient_one(tn_zeros(TN_DIMS(3 << 10, 1 << 10), TN_FLOAT64, test_device()));
+    tn_optimizer *optimizer = tn_adafactor(TN_LIST(small, large), NULL);
+    tn_memory_trim(test_device());
+    tn_memory_set_limit(test_device(), tn_memory_reserved(test_device()) + (22 << 20));
+    EXPECT_ERROR(tn_optimizer_step(optimizer), TN_ERROR_MEMORY, "out of memory");
+    tn_memory_set_limit(test_device(), TN_NONE);
+    EXPECT_EQUAL(small, VECTOR(3));
+    EXPECT(tn_item_int(tn_list_find(tn_optimizer_state_dict(optimizer), "state.0.step")) == 0);
 }
 
 TEST(an_expanded_parameter_is_refused) {

@@ -1,4 +1,4 @@
-/* What the optimizers compute. The long decimals are PyTorch 2.13's, from the same steps in float64. */
+/* Updates of parameters of every layout, dtype and place. The long decimals are PyTorch 2.13's, in float64. */
 #include "support/test.h"
 
 #define EXPECT_PYTORCHS(actual, values)                                                                                \
@@ -8,7 +8,6 @@ static tn_tensor *start(void) {
     return test_leaf(VECTOR_OF(TN_FLOAT64, 1, -2, 0.5));
 }
 
-/* The loss fades, so that AMSGrad parts from Adam. */
 static void take_steps(tn_optimizer *optimizer, tn_list *parameters, int first, int end) {
     for (int step = first; step < end; step++) {
         tn_optimizer_zero_grad(optimizer);
@@ -20,90 +19,31 @@ static void take_steps(tn_optimizer *optimizer, tn_list *parameters, int first, 
     }
 }
 
-#define SGD(...)                                                                                                       \
-    { .size = sizeof(tn_sgd_options), .lr = 0.1, __VA_ARGS__ }
-static const struct {
-    tn_sgd_options options;
-    double expected[3];
-} sgd_cases[] = {
-    {SGD(.weight_decay = 0.1), {0.616293536200003, -1.11720164932159, 0.0480799528449495}},
-    {SGD(.momentum = 0.9), {-0.908717821359831, 0.0496306967679448, -0.930653794940484}},
-    {SGD(.momentum = 0.8, .dampening = 0.3, .weight_decay = 0.05),
-     {-0.0369222220533859, -0.424165966028508, -0.637667357494785}},
-    {SGD(.momentum = 0.9, .nesterov = true), {-1.03330911908931, -0.353964432338145, -0.595780548394703}},
-    {SGD(.momentum = 0.5, .weight_decay = 0.1, .maximize = true),
-     {0.947508687137528, -1.87588635444042, 0.452395667458937}},
-};
-
-#define ADAMW(...)                                                                                                     \
-    { .size = sizeof(tn_adamw_options), .lr = 0.1, __VA_ARGS__ }
-static const struct {
-    tn_adamw_options options;
-    double expected[3];
-} adamw_cases[] = {
-    {ADAMW(.beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8), {-0.447440388311869, -0.698970517038115, -0.865593539134505}},
-    {ADAMW(.beta1 = 0.5, .beta2 = 0.6, .eps = 1e-3, .weight_decay = 0.2),
-     {-0.81689419986599, -0.787787673119917, -0.524602411385818}},
-    {ADAMW(.beta1 = 0.5, .beta2 = 0.6, .eps = 1e-8, .amsgrad = true),
-     {0.226202415608739, -1.25519646316608, -0.490768246336635}},
-    {ADAMW(.beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8, .weight_decay = 0.1, .maximize = true),
-     {1.61772750022505, -2.34274310069777, 0.542108375098907}},
-};
-
-TEST(the_defaults_are_pytorchs) {
-    const double by_sgd[] = {0.998053552482878, -1.99527426765841, 0.499225618291858};
-    const double by_adamw[] = {0.987374585635362, -1.98715693980418, 0.486581014789478};
-    tn_list *first = TN_LIST(start()), *second = TN_LIST(start());
-    take_steps(tn_sgd(first, NULL), first, 0, 20);
-    take_steps(tn_adamw(second, NULL), second, 0, 20);
-    EXPECT_PYTORCHS(tn_list_get(first, 0), by_sgd);
-    EXPECT_PYTORCHS(tn_list_get(second, 0), by_adamw);
-}
-
-TEST(sgd_follows_pytorch_in_each_group) {
-    tn_list *all = TN_LIST(start());
-    tn_optimizer *optimizer = tn_sgd(all, &sgd_cases[0].options);
-    for (int i = 1; i < COUNT_OF(sgd_cases); i++) {
-        tn_list_append(all, start());
-        const tn_sgd_options *options = &sgd_cases[i].options;
-        EXPECT(tn_optimizer_add_group(optimizer, TN_LIST(tn_list_get(all, i))) == i);
-        tn_optimizer_set_option(optimizer, i, "momentum", options->momentum);
-        tn_optimizer_set_option(optimizer, i, "dampening", options->dampening);
-        tn_optimizer_set_option(optimizer, i, "weight_decay", options->weight_decay);
-        tn_optimizer_set_option(optimizer, i, "nesterov", options->nesterov);
-        tn_optimizer_set_option(optimizer, i, "maximize", options->maximize);
-    }
-    take_steps(optimizer, all, 0, 20);
-    for (int i = 0; i < COUNT_OF(sgd_cases); i++)
-        EXPECT_PYTORCHS(tn_list_get(all, i), sgd_cases[i].expected);
-}
-
-TEST_LOOP(adamw_follows_pytorch, COUNT_OF(adamw_cases)) {
-    tn_list *parameters = TN_LIST(start());
-    tn_optimizer *optimizer = tn_adamw(TN_LIST(start()), &adamw_cases[_i].options);
-    tn_optimizer_add_group(optimizer, parameters);
-    take_steps(optimizer, parameters, 0, 20);
-    EXPECT_PYTORCHS(tn_list_get(parameters, 0), adamw_cases[_i].expected);
-}
+static const tn_sgd_options dampened = {
+    .size = sizeof dampened, .lr = 0.1, .momentum = 0.8, .dampening = 0.3, .weight_decay = 0.05};
+static const double by_dampened[] = {-0.0369222220533859, -0.424165966028508, -0.637667357494785};
+static const tn_adamw_options undecayed = {
+    .size = sizeof undecayed, .lr = 0.1, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8};
+static const double by_undecayed[] = {-0.447440388311869, -0.698970517038115, -0.865593539134505};
 
 TEST_LOOP(a_parameter_starts_its_own_count_with_its_first_gradient, 2) {
     tn_tensor *early = start(), *late = start();
     tn_list *both = TN_LIST(early, late);
-    tn_optimizer *optimizer = _i ? tn_adamw(both, &adamw_cases[1].options) : tn_sgd(both, &sgd_cases[2].options);
+    tn_optimizer *optimizer = _i ? tn_adamw(both, &undecayed) : tn_sgd(both, &dampened);
     take_steps(optimizer, TN_LIST(early), 0, 3);
     EXPECT_EQUAL(late, start());
     take_steps(optimizer, both, 0, 20);
     if (_i)
-        EXPECT_PYTORCHS(late, adamw_cases[1].expected);
+        EXPECT_PYTORCHS(late, by_undecayed);
     else
-        EXPECT_PYTORCHS(late, sgd_cases[2].expected);
+        EXPECT_PYTORCHS(late, by_dampened);
 }
 
 TEST(a_parameter_with_gaps_is_updated_where_it_lies) {
     tn_tensor *whole = VECTOR_OF(TN_FLOAT64, 1, 7, -2, 7, 0.5, 7);
     tn_list *parameters = TN_LIST(test_leaf(tn_detach(tn_slice(whole, 0, 0, 6, 2))));
-    take_steps(tn_adamw(parameters, &adamw_cases[0].options), parameters, 0, 20);
-    EXPECT_PYTORCHS(tn_slice(whole, 0, 0, 6, 2), adamw_cases[0].expected);
+    take_steps(tn_adamw(parameters, &undecayed), parameters, 0, 20);
+    EXPECT_PYTORCHS(tn_slice(whole, 0, 0, 6, 2), by_undecayed);
     EXPECT_EQUAL(tn_slice(whole, 0, 1, 6, 2), VECTOR_OF(TN_FLOAT64, 7, 7, 7));
 }
 
@@ -126,7 +66,7 @@ TEST(a_complex_number_counts_as_two_reals) {
 TEST_LOOP(a_gradient_may_have_other_strides_than_its_parameter, 2) {
     tn_tensor *parameter = test_leaf(_i ? tn_detach(tn_t(MATRIX(2, 2, 0))) : MATRIX(2, 2, 0));
     tn_set_grad(parameter, _i ? MATRIX(2, 2, 1, 1, -1, 1) : tn_t(MATRIX(2, 2, 1, -1, 1, 1)));
-    tn_optimizer_step(tn_adamw(TN_LIST(parameter), &adamw_cases[0].options));
+    tn_optimizer_step(tn_adamw(TN_LIST(parameter), &undecayed));
     EXPECT_CLOSE(parameter, MATRIX(2, 2, -0.1, -0.1, 0.1, -0.1));
 }
 

@@ -1,25 +1,11 @@
 /* Optimizer kernels, over more tensors than one launch holds, of every awkward size. */
+#include "support/optimizers.h"
 #include "cuda/gpu.h"
 
 enum { PARAMETERS = 150, STEPS = 3 };
-enum variant { SGD, SGD_MOMENTUM, SGD_NESTEROV, ADAMW, AMSGRAD, VARIANT_COUNT };
 
-static tn_optimizer *make_optimizer(enum variant variant, tn_list *parameters) {
-    if (variant >= ADAMW) {
-        tn_adamw_options options = tn_adamw_defaults();
-        options.lr = 0.125;
-        options.beta2 = 0.75;
-        options.amsgrad = options.maximize = variant == AMSGRAD;
-        return tn_adamw(parameters, &options);
-    }
-    tn_sgd_options options = tn_sgd_defaults();
-    options.lr = 0.125;
-    options.momentum = variant == SGD ? 0 : 0.5;
-    options.dampening = variant == SGD_MOMENTUM ? 0.25 : 0;
-    options.weight_decay = variant == SGD ? 0 : 0.125;
-    options.nesterov = options.maximize = variant == SGD_NESTEROV;
-    return tn_sgd(parameters, &options);
-}
+/* Among the shared cases: SGD with no state, with counted steps and without, then AdamW, and AMSGrad. */
+static const int variants[] = {0, 1, 2, 8, 9};
 
 static tn_tensor *make_parameter(tn_dtype dtype, int number) {
     static const int64_t lengths[] = {70001, 0, 1, 7, 8, 1024, 4099};
@@ -42,15 +28,15 @@ static void set_gradients(tn_list *parameters, tn_list *cpu_parameters, int step
     }
 }
 
-static void expect_steps(enum variant variant, tn_dtype dtype, int count) {
+static void expect_steps(int variant, tn_dtype dtype, int count) {
     tn_list *parameters = tn_list_new(), *cpu_parameters = tn_list_new();
     for (int i = 0; i < count; i++) {
         tn_tensor *parameter = make_parameter(dtype, i);
         tn_list_append(parameters, parameter);
         tn_list_append(cpu_parameters, test_leaf(on_cpu(parameter)));
     }
-    tn_optimizer *optimizer = make_optimizer(variant, parameters);
-    tn_optimizer *cpu_optimizer = make_optimizer(variant, cpu_parameters);
+    tn_optimizer *optimizer = optimizer_for_case(variant, parameters);
+    tn_optimizer *cpu_optimizer = optimizer_for_case(variant, cpu_parameters);
     for (int step = 0; step < STEPS; step++) {
         set_gradients(parameters, cpu_parameters, step);
         tn_optimizer_step(optimizer);
@@ -60,17 +46,21 @@ static void expect_steps(enum variant variant, tn_dtype dtype, int count) {
         EXPECT_LIKE_CPU(tn_list_get(parameters, i), tn_list_get(cpu_parameters, i));
 }
 
-TEST_LOOP(many_tensors, VARIANT_COUNT) {
-    expect_steps((enum variant)_i, TN_FLOAT32, PARAMETERS);
+TEST_LOOP(many_tensors, COUNT_OF(variants)) {
+    expect_steps(variants[_i], TN_FLOAT32, PARAMETERS);
 }
 
-TEST_LOOP(other_dtypes, VARIANT_COUNT) {
+TEST_LOOP(other_dtypes, COUNT_OF(variants)) {
     const tn_dtype others[] = {TN_BFLOAT16, TN_FLOAT16, TN_FLOAT64, TN_COMPLEX64, TN_COMPLEX128};
     for (int i = 0; i < COUNT_OF(others); i++)
-        expect_steps((enum variant)_i, others[i], 12);
+        expect_steps(variants[_i], others[i], 12);
 }
 
-TEST_LOOP(a_launch_serves_many_tensors, VARIANT_COUNT) {
+TEST_LOOP(every_rule, FUSED_CASES) {
+    expect_steps(_i, TN_FLOAT32, 5);
+}
+
+TEST_LOOP(a_launch_serves_many_tensors, COUNT_OF(variants)) {
     SKIP_UNLESS(is_emulated(), "the emulator's count of launches");
     tn_list *parameters = tn_list_new();
     for (int i = 0; i < PARAMETERS; i++) {
@@ -78,7 +68,7 @@ TEST_LOOP(a_launch_serves_many_tensors, VARIANT_COUNT) {
         tn_set_grad(parameter, VECTOR(1, 1, 1));
         tn_list_append(parameters, parameter);
     }
-    tn_optimizer *optimizer = make_optimizer((enum variant)_i, parameters);
+    tn_optimizer *optimizer = optimizer_for_case(variants[_i], parameters);
     tn_optimizer_step(optimizer);
     int64_t before = emulator_count(EMULATOR_LAUNCHES);
     EXPECT_OK(tn_optimizer_step(optimizer));
