@@ -40,10 +40,10 @@ typedef struct tn_training_state {
     tn_module *model;
     tn_optimizer *optimizer;
     tn_scheduler *scheduler;
-    struct tn_scaler *scaler;
-    struct tn_loader *loader;
-    struct tn_average *average;
-    /* Your own tensors, with distinct names. A load writes to them in place, so shapes and dtypes must match. */
+    tn_scaler *scaler;
+    tn_loader *loader;
+    tn_average *average;
+    /* Your own tensors, with distinct names. A load copies into them, so their shapes must be the saved ones. */
     tn_list *extra;
     const tn_training_part *others;
     int64_t other_count; /* at most 1024 */

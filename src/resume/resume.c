@@ -1,0 +1,123 @@
+/* Saving the objects of a training run to one file, and loading all of them or none. */
+#include "core/error.h"
+#include "resume/format.h"
+
+#include <stdlib.h>
+#include <tensor/autograd.h>
+#include <tensor/core.h>
+#include <tensor/creation.h>
+#include <tensor/list.h>
+#include <tensor/scope.h>
+
+/* Errors inside a probe do not reach the handler, which so hears only the one that names the file and the part. */
+static void end_probe(const tn_saved_error *outer, const char *caller, const char *path, const struct part *part) {
+    tn_saved_error found;
+    error_probe_end(outer, &found);
+    if (found.code && part)
+        tn_error_set(found.code, "%s: %s: `%s`: %s", caller, path, part->name, found.message);
+    else if (found.code)
+        tn_error_set(found.code, "%s: %s: %s", caller, path, found.message);
+}
+
+/* ---- Saving ---- */
+
+tn_status tn_save_training_state(const char *path, const tn_training_state *state) {
+    const char *caller = "save_training_state";
+    if (tn_error() || !require_pointer(path, caller, "path"))
+        return tn_error_code();
+    tn_scope scope = tn_scope_begin();
+    tn_no_grad();
+    struct parts parts = parts_of(state, caller);
+    struct contents contents = contents_new();
+    for (int64_t i = 0; i < parts.count && !tn_error(); i++) {
+        tn_saved_error outer;
+        error_probe_begin(&outer);
+        contents_add(&contents, &parts.at[i], part_state(&parts.at[i]));
+        end_probe(&outer, caller, path, &parts.at[i]);
+    }
+    tn_save_safetensors(contents.tensors, path, contents.metadata);
+    free(parts.at);
+    tn_scope_end(scope);
+    return tn_error_code();
+}
+
+/* ---- Loading. Only an object can tell whether a state suits it, so each is loaded in turn, and if one refuses,
+   those before it are given back their old state. ---- */
+
+static const char loading[] = "load_training_state";
+
+/* On the CPU, since a GPU may have no room for a second copy. */
+static tn_list *snapshot(tn_list *state) {
+    tn_list *copy = tn_list_new();
+    for (int64_t i = 0; !tn_error() && i < tn_list_size(state); i++) {
+        tn_tensor *tensor = tn_list_get(state, i);
+        bool on_host = tn_device_equal(tn_tensor_device(tensor), tn_cpu());
+        tn_list_append_named(copy, tn_list_name(state, i), on_host ? tn_clone(tensor) : tn_to_device(tensor, tn_cpu()));
+    }
+    return copy;
+}
+
+static void prepare(const struct parts *parts, const struct contents *contents, const char *path) {
+    tn_saved_error outer;
+    error_probe_begin(&outer);
+    contents_check_version(contents);
+    end_probe(&outer, loading, path, NULL);
+    for (int64_t i = 0; i < parts->count && !tn_error(); i++) {
+        struct part *part = &parts->at[i];
+        error_probe_begin(&outer);
+        part->incoming = contents_find(contents, part);
+        if (i < parts->count - 1)
+            part->backup = snapshot(part_state(part));
+        end_probe(&outer, loading, path, part);
+    }
+}
+
+/* Whether the part has its old state again. The pending error stays. */
+static bool put_back(const struct part *part) {
+    tn_saved_error outer, found;
+    error_probe_begin(&outer);
+    part_load(part, part->backup);
+    error_probe_end(&outer, &found);
+    return found.code == TN_OK;
+}
+
+static void undo(const struct parts *parts, int64_t failed) {
+    /* This stops at the same tensor that the load did. */
+    if (parts->at[failed].kind == PART_TENSORS)
+        put_back(&parts->at[failed]);
+    for (int64_t i = failed - 1; i >= 0; i--) {
+        if (put_back(&parts->at[i]))
+            continue;
+        tn_saved_error failure;
+        tn_error_take(&failure);
+        tn_error_set(failure.code, "(`%s` could not be put back as it was) %s", parts->at[i].name, failure.message);
+    }
+}
+
+static void load_all(const struct parts *parts, const char *path) {
+    for (int64_t i = 0; i < parts->count && !tn_error(); i++) {
+        tn_saved_error outer;
+        error_probe_begin(&outer);
+        if (part_load(&parts->at[i], parts->at[i].incoming))
+            undo(parts, i);
+        end_probe(&outer, loading, path, &parts->at[i]);
+    }
+}
+
+tn_status tn_load_training_state(const char *path, tn_training_state *state) {
+    if (tn_error() || !require_pointer(path, loading, "path"))
+        return tn_error_code();
+    tn_scope scope = tn_scope_begin();
+    tn_no_grad();
+    struct parts parts = parts_of(state, loading);
+    struct contents contents = {0};
+    contents.tensors = tn_load_safetensors(path, &contents.metadata);
+    if (!tn_error())
+        prepare(&parts, &contents, path);
+    load_all(&parts, path);
+    if (!tn_error())
+        state->step = *(const int64_t *)tn_data_ptr(parts.step);
+    free(parts.at);
+    tn_scope_end(scope);
+    return tn_error_code();
+}
