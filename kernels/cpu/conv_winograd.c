@@ -13,8 +13,9 @@ bool winograd_suits(const conv_plan *plan) {
         squares *= divide_up(plan->target.size[axis], 2);
         pixels *= plan->target.size[axis];
     }
-    return plan->columns.groups == 1 && smaller(plan->staged.channels, plan->columns.outputs) >= MIN_CHANNELS &&
-           squares >= MIN_SQUARES && pixels >= 3 * squares;
+    return plan->columns.groups == 1 && !plan->columns.depthwise &&
+           smaller(plan->staged.channels, plan->columns.outputs) >= MIN_CHANNELS && squares >= MIN_SQUARES &&
+           pixels >= 3 * squares;
 }
 
 /* Both strides are odd numbers of cache lines where they can be, which spreads their rows over the cache's sets. */

@@ -74,6 +74,7 @@ static const conv_case cases[] = {
     {4, 25, 67, 1, {16, 15}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, /* and with ragged channels */
     {2, 40, 17, 1, {12, 13}, {1, 1}, {2, 2}, {0, 0}, {1, 1}}, /* phases that no tap reaches */
     {2, 1, 1, 70, {19, 23}, {3, 5}, {1, 2}, {1, 2}, {1, 1}},  /* depthwise */
+    {2, 1, 1, 32, {24, 24}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},  /* and of a size for Winograd's method */
     {2, 1, 3, 5, {10, 10}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},   /* depthwise with a multiplier */
     {1, 4, 9, 1, {1, 1500}, {1, 9}, {1, 1}, {0, 4}, {1, 1}},  /* a row longer than a box */
     {1, 2, 3, 1, {5, 5}, {1, 1}, {1, 1}, {30, 30}, {1, 1}},   /* boxes that lie wholly in the padding */
