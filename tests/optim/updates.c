@@ -63,10 +63,12 @@ TEST(a_complex_number_counts_as_two_reals) {
     EXPECT_WITHIN(parameter, tn_select(rows, 0, 3), 1e-11);
 }
 
-TEST_LOOP(a_gradient_may_have_other_strides_than_its_parameter, 2) {
-    tn_tensor *parameter = test_leaf(_i ? tn_detach(tn_t(MATRIX(2, 2, 0))) : MATRIX(2, 2, 0));
-    tn_set_grad(parameter, _i ? MATRIX(2, 2, 1, 1, -1, 1) : tn_t(MATRIX(2, 2, 1, -1, 1, 1)));
-    tn_optimizer_step(tn_adamw(TN_LIST(parameter), &undecayed));
+TEST_LOOP(a_gradient_may_have_other_strides_than_its_parameter, 4) {
+    tn_tensor *parameter = test_leaf(_i % 2 ? tn_detach(tn_t(MATRIX(2, 2, 0))) : MATRIX(2, 2, 0));
+    tn_set_grad(parameter, _i % 2 ? MATRIX(2, 2, 1, 1, -1, 1) : tn_t(MATRIX(2, 2, 1, -1, 1, 1)));
+    tn_optimizer *optimizer = _i / 2 ? tn_adam(TN_LIST(parameter), NULL) : tn_adamw(TN_LIST(parameter), &undecayed);
+    tn_optimizer_set_lr(optimizer, 0, 0.1);
+    tn_optimizer_step(optimizer);
     EXPECT_CLOSE(parameter, MATRIX(2, 2, -0.1, -0.1, 0.1, -0.1));
 }
 
