@@ -155,6 +155,8 @@ tn_list *part_state(const struct part *part) {
     switch (part->kind) {
     case PART_GENERATOR:
         return generator_state(part->object);
+    case PART_SCALER:
+        return tn_scaler_state_dict(part->object);
     case PART_SCHEDULER:
         return tn_scheduler_state_dict(part->object);
     case PART_LOADER:
@@ -174,6 +176,8 @@ tn_status part_load(const struct part *part, tn_list *state) {
     switch (part->kind) {
     case PART_GENERATOR:
         return load_generator(part->object, state);
+    case PART_SCALER:
+        return tn_scaler_load_state_dict(part->object, state);
     case PART_SCHEDULER:
         return tn_scheduler_load_state_dict(part->object, state);
     case PART_LOADER:

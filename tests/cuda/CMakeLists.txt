@@ -57,7 +57,7 @@ if(TN_SANITIZE)
   return()
 endif()
 
-foreach(part ops traps nn layers optim schedules data io)
+foreach(part ops traps nn layers optim schedules data io resume)
   add_gpu_test(cuda-${part} test-${part})
 endforeach()
 foreach(suite products windows)
