@@ -5,3 +5,4 @@ target_link_libraries(example-support PUBLIC tensor::tensor PkgConfig::JANSSON P
 
 add_executable(fashion_mnist fashion_mnist.c)
 target_link_libraries(fashion_mnist PRIVATE example-support)
+add_subdirectory(resnet)

@@ -122,6 +122,11 @@ void cli_expect_arguments(const struct cli_call *call, int least, int most, cons
         tn_error_set(TN_ERROR_USER, "unexpected argument \"%s\"; --help lists the options", call->arguments[most]);
 }
 
+void cli_expect_no_scaling(tn_dtype autocast) {
+    if (autocast == TN_FLOAT16)
+        tn_error_set(TN_ERROR_USER, "float16 needs a gradient scaler, which this example lacks; use bfloat16");
+}
+
 bool flush_output(void) {
     if (fflush(stdout) != 0 || ferror(stdout))
         tn_error_set(TN_ERROR_IO, "cannot write to standard output: %s", strerror(errno));

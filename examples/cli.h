@@ -46,6 +46,8 @@ struct cli_call cli_parse(const struct cli_program *program, int argc, char **ar
 bool cli_given(const struct cli_call *call, const char *option);
 /* Records an error unless the count of arguments is in that range. `wanted` names those that must be there. */
 void cli_expect_arguments(const struct cli_call *call, int least, int most, const char *wanted);
+/* Records an error if training under this autocast would need a gradient scaler. */
+void cli_expect_no_scaling(tn_dtype autocast);
 
 /* Flushes standard output, and returns whether no error is pending. */
 bool flush_output(void);

@@ -155,8 +155,7 @@ int main(int argc, char **argv) {
     struct settings settings = {0};
     struct cli_call call = cli_parse(&program, argc, argv, &settings);
     cli_expect_arguments(&call, 0, 0, "");
-    if (settings.autocast == TN_FLOAT16)
-        tn_error_set(TN_ERROR_USER, "float16 needs a gradient scaler, which this example lacks; use bfloat16");
+    cli_expect_no_scaling(settings.autocast);
     tn_seed((uint64_t)settings.seed);
     tn_scope scope = tn_scope_begin();
     run(&settings);

@@ -1,0 +1,4 @@
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+add_executable(resnet batches.c classify.c config.c image.c main.c model.c preprocess.c train.c)
+target_link_libraries(resnet PRIVATE example-support JPEG::JPEG PNG::PNG m)
