@@ -5,4 +5,5 @@ target_link_libraries(example-support PUBLIC tensor::tensor PkgConfig::JANSSON P
 
 add_executable(fashion_mnist fashion_mnist.c)
 target_link_libraries(fashion_mnist PRIVATE example-support)
+add_subdirectory(gpt2)
 add_subdirectory(resnet)
