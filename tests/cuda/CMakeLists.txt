@@ -26,12 +26,18 @@ tn_add_test(cuda-kernels UNREGISTERED LIBRARIES test-gpu SOURCES
   kernels/optimizers.c kernels/order.c kernels/pointwise.c kernels/pooling.c kernels/products.c kernels/random.c
   kernels/recurrent.c kernels/reductions.c kernels/resampling.c kernels/scans.c kernels/softmax.c kernels/statistics.c)
 tn_add_test(cuda-large UNREGISTERED LIBRARIES test-gpu SOURCES large.c)
-tn_add_test(cuda-runtime UNREGISTERED LIBRARIES test-gpu
-            SOURCES allocator.c graphs.c optimizers.c streams.c trainer.c training.c transfers.c)
+tn_add_test(cuda-runtime UNREGISTERED LIBRARIES test-gpu SOURCES
+  allocator.c graphs.c mixed_precision.c optimizers.c profiling.c streams.c trainer.c training.c transfers.c)
 tn_add_test(cuda-vendors UNREGISTERED LIBRARIES test-gpu SOURCES spies.c vendor_attention.c vendor_recurrent.c vendors.c)
 find_package(CUDAToolkit REQUIRED QUIET)
 target_include_directories(test-cuda-vendors SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 set_target_properties(test-cuda-vendors PROPERTIES ENABLE_EXPORTS ON)
+
+add_library(nvtx-spy MODULE nvtx_spy.c)
+target_include_directories(nvtx-spy PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(nvtx-spy SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_definitions(test-cuda-runtime PRIVATE NVTX_SPY_PATH="$<TARGET_FILE:nvtx-spy>")
+add_dependencies(test-cuda-runtime nvtx-spy)
 
 # add_gpu_test(NAME PROGRAM [name=value...])
 function(add_gpu_test name program)
@@ -57,7 +63,7 @@ if(TN_SANITIZE)
   return()
 endif()
 
-foreach(part ops traps nn layers optim schedules data io resume)
+foreach(part ops traps nn layers optim schedules amp data io profiler resume)
   add_gpu_test(cuda-${part} test-${part})
 endforeach()
 foreach(suite products windows)
