@@ -86,16 +86,23 @@ static double fingerprint(tn_tensor *tokens) {
     return (double)(hash >> 11);
 }
 
-/* What a resumed run must share with the saved one, under the options' names. The model's shapes are checked anyway. */
+/* What a resumed run must share with the saved one, under the options' names. */
 static tn_list *describe_run(const struct options *options, const struct config *config, int64_t context,
                              tn_tensor *tokens) {
     const struct {
         const char *name;
         double value;
-    } settings[] = {
-        {"text", fingerprint(tokens)},           {"heads", (double)config->n_head}, {"context", (double)context},
-        {"batch", (double)options->batch},       {"in-order", options->in_order},   {"lr", options->lr},
-        {"weight-decay", options->weight_decay}, {"seed", (double)options->seed}};
+    } settings[] = {{"text", fingerprint(tokens)},
+                    {"layers", (double)config->n_layer},
+                    {"heads", (double)config->n_head},
+                    {"width", (double)config->n_embd},
+                    {"context", (double)context},
+                    {"batch", (double)options->batch},
+                    {"in-order", options->in_order},
+                    {"lr", options->lr},
+                    {"weight-decay", options->weight_decay},
+                    {"autocast", options->autocast},
+                    {"seed", (double)options->seed}};
     tn_list *list = tn_list_new();
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
         tn_list_append_named(list, settings[i].name,
@@ -103,14 +110,18 @@ static tn_list *describe_run(const struct options *options, const struct config 
     return list;
 }
 
+/* The settings are loaded by themselves first, so that an error names the option and not a tensor's shape. */
 static void resume(struct trainer *trainer) {
     struct path path = path_in(trainer->options->output, CHECKPOINT);
-    tn_list *given = tn_list_clone(trainer->state.extra);
-    tn_load_training_state(path.text, &trainer->state);
+    tn_list *given = trainer->state.extra;
+    tn_training_state saved = tn_training_state_defaults();
+    saved.extra = tn_list_clone(given);
+    tn_load_training_state(path.text, &saved);
     for (int64_t i = 0; i < tn_list_size(given) && !tn_error(); i++) {
-        if (!tn_equal(tn_list_get(given, i), tn_list_get(trainer->state.extra, i)))
+        if (!tn_equal(tn_list_get(given, i), tn_list_get(saved.extra, i)))
             tn_error_set(TN_ERROR_USER, "%s is of a run with another --%s", path.text, tn_list_name(given, i));
     }
+    tn_load_training_state(path.text, &trainer->state);
     if (!tn_error())
         printf("resuming after step %lld\n", (long long)trainer->state.step);
 }

@@ -65,7 +65,9 @@ expect 0 "^saved step $later " "${endless[@]}" --output unbroken --pause-at "$la
 same_run unbroken killed
 
 expect 1 'whole holds a checkpoint: add --resume' "${run[@]}" --output whole
-expect 1 'another --lr' "${run[@]}" --output whole --resume --lr 0.5
+for change in lr=0.5 autocast=float16 width=8 batch=2; do
+    expect 1 "another --${change%=*}$" "${run[@]}" --output whole --resume "--$change"
+done
 sed 's/a/b/' text >other
 expect 1 'another --text' "${run[@]}" --output whole --resume --text other
 rm tuned/checkpoint.safetensors
