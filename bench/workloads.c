@@ -1,5 +1,20 @@
-/* The workloads, written as a user would write them. All are float32. */
+/* The workloads, written as a user would write them. */
 #include "workloads.h"
+#include "models.h"
+
+enum { SIDE = 4096, PRODUCT_SIDE = 2048 };
+
+static const struct gpt_shape gpt2_shape = {50257, 1024, 768, 12, 12};
+
+void take_step(const struct job *job) {
+    tn_scope scope = tn_scope_begin();
+    job->step(job);
+    tn_scope_end(scope);
+}
+
+static double bytes_of(tn_tensor *tensor) {
+    return (double)tn_numel(tensor) * (double)tn_dtype_size(tn_tensor_dtype(tensor));
+}
 
 /* ---- The cost of a recorded op ---- */
 
@@ -10,138 +25,189 @@ static void chain_step(const struct job *job) {
     tn_autograd_grad(TN_LIST(tn_sum(x)), TN_LIST(w), NULL, NULL);
 }
 
-static struct job chain(tn_device device) {
-    tn_tensor *w = tn_rand(TN_DIMS(8), TN_FLOAT32, device);
+static struct job chain(struct variant variant) {
+    tn_tensor *w = tn_rand(TN_DIMS(variant.batch), variant.dtype, variant.device);
     tn_requires_grad_(w, true);
     return (struct job){.step = chain_step, .input = w};
 }
 
 /* ---- Training ---- */
 
+static bool is_mixed(struct variant variant) {
+    return tn_dtype_size(variant.dtype) == 2;
+}
+
 static void training_step(const struct job *job) {
     tn_optimizer_zero_grad(job->optimizer);
-    tn_backward(tn_cross_entropy(tn_forward(job->model, job->input), job->other, TN_REDUCE_MEAN));
+    tn_scope forward = tn_scope_begin();
+    if (is_mixed(job->variant))
+        tn_autocast(job->variant.device.type, job->variant.dtype);
+    tn_tensor *loss = tn_cross_entropy(tn_forward(job->model, job->input), job->other, TN_REDUCE_MEAN);
+    tn_backward(tn_scope_end_with(forward, loss));
     tn_optimizer_step(job->optimizer);
 }
 
-static struct job training(tn_module *model, tn_dims input_shape, int64_t classes, tn_device device) {
-    struct job job = {.step = training_step, .model = model};
-    job.input = tn_randn(input_shape, TN_FLOAT32, device);
-    job.other = tn_randint(0, classes, TN_DIMS(input_shape.at[0]), TN_INT64, device);
-    tn_module_to_device(model, device);
-    if (input_shape.count == 4) {
-        tn_module_to_memory_format(model, TN_CHANNELS_LAST);
-        job.input = tn_contiguous_with(job.input, TN_CHANNELS_LAST);
-    }
+struct job training(tn_module *model, tn_tensor *input, int64_t classes, struct variant variant) {
+    bool tokens = tn_tensor_dtype(input) == TN_INT64;
+    tn_dtype dtype = is_mixed(variant) ? TN_FLOAT32 : variant.dtype;
+    tn_memory_format format = tn_dim(input) == 4 ? TN_CHANNELS_LAST : TN_PRESERVE_FORMAT;
+    struct job job = {.step = training_step, .variant = variant, .model = model};
+    job.input = tn_to(input, variant.device, tokens ? TN_INT64 : dtype, false, format);
+    job.other = tn_randint(0, classes, TN_DIMS(tokens ? tn_numel(input) : tn_size(input, 0)), TN_INT64, variant.device);
+    tn_module_to(model, variant.device, dtype, format);
     tn_adamw_options options = tn_adamw_defaults();
     options.lr = 1e-4;
     job.optimizer = tn_adamw(tn_module_parameters(model), &options);
     return job;
 }
 
-/* Linear layers from each width to the next, with ReLU between them. */
-static void append_perceptron(tn_module *model, tn_dims widths) {
-    for (int64_t i = 1; i < widths.count; i++) {
-        if (i > 1)
-            tn_module_append(model, tn_nn_relu());
-        tn_module_append(model, tn_nn_linear(widths.at[i - 1], widths.at[i], true));
-    }
+static tn_tensor *samples(struct variant variant, tn_dims shape) {
+    return tn_randn(shape, TN_FLOAT32, variant.device);
 }
 
-static struct job perceptron(int64_t batch, tn_dims widths, tn_device device) {
-    tn_module *model = tn_nn_sequential();
-    append_perceptron(model, widths);
-    return training(model, TN_DIMS(batch, widths.at[0]), widths.at[widths.count - 1], device);
+static struct job mlp_tiny(struct variant variant) {
+    return training(perceptron(TN_DIMS(16, 64, 64, 4)), samples(variant, TN_DIMS(variant.batch, 16)), 4, variant);
 }
 
-static struct job mlp_tiny(tn_device device) {
-    return perceptron(32, TN_DIMS(16, 64, 64, 4), device);
+static struct job mlp(struct variant variant) {
+    return training(perceptron(TN_DIMS(784, 256, 128, 10)), samples(variant, TN_DIMS(variant.batch, 784)), 10, variant);
 }
 
-static struct job mlp(tn_device device) {
-    return perceptron(128, TN_DIMS(784, 256, 128, 10), device);
+static struct job cnn(struct variant variant) {
+    return training(small_cnn(), samples(variant, TN_DIMS(variant.batch, 1, 28, 28)), 10, variant);
 }
 
-static struct job cnn(tn_device device) {
-    const int64_t channels[] = {1, 32, 64};
-    tn_module *model = tn_nn_sequential();
-    for (int i = 0; i < 2; i++) {
-        tn_module_append(model, tn_nn_conv2d(channels[i], channels[i + 1], 3, 1, 1, true));
-        tn_module_append(model, tn_nn_relu());
-        tn_module_append(model, tn_nn_max_pool2d(2));
-    }
-    tn_module_append(model, tn_nn_flatten());
-    append_perceptron(model, TN_DIMS(3136, 128, 10));
-    return training(model, TN_DIMS(128, 1, 28, 28), 10, device);
+static struct job lstm(struct variant variant) {
+    return training(lstm_classifier(), samples(variant, TN_DIMS(variant.batch, 64, 128)), 10, variant);
+}
+
+static struct job resnet(struct variant variant) {
+    return training(resnet18(64, 1000), samples(variant, TN_DIMS(variant.batch, 3, 224, 224)), 1000, variant);
+}
+
+static struct job language_model(struct gpt_shape shape, int64_t length, struct variant variant) {
+    tn_tensor *tokens = tn_randint(0, shape.vocabulary, TN_DIMS(variant.batch, length), TN_INT64, variant.device);
+    return training(gpt(shape), tokens, shape.vocabulary, variant);
+}
+
+static struct job gpt_small(struct variant variant) {
+    return language_model((struct gpt_shape){256, 256, 128, 4, 4}, 256, variant);
+}
+
+static struct job gpt2(struct variant variant) {
+    return language_model(gpt2_shape, 64, variant);
+}
+
+static struct job gpt2_long(struct variant variant) {
+    return language_model(gpt2_shape, gpt2_shape.context, variant);
+}
+
+/* ---- Decoding ---- */
+
+static void decoding_step(const struct job *job) {
+    tn_no_grad();
+    tn_argmax(gpt_decode(job->model, job->input, job->other, 64), 1, false);
+}
+
+static struct job gpt2_decode(struct variant variant) {
+    struct gpt_shape shape = gpt2_shape;
+    struct job job = {.step = decoding_step, .model = gpt(shape)};
+    tn_module_to(job.model, variant.device, variant.dtype, TN_PRESERVE_FORMAT);
+    tn_module_eval(job.model);
+    job.input = tn_randint(0, shape.vocabulary, TN_DIMS(variant.batch, 1), TN_INT64, variant.device);
+    job.other = tn_randn(TN_DIMS(shape.layers, 2, variant.batch, shape.heads, 128, shape.width / shape.heads),
+                         variant.dtype, variant.device);
+    job.bytes = (double)tn_module_parameter_count(job.model, false) * (double)tn_dtype_size(variant.dtype);
+    return job;
 }
 
 /* ---- Single ops on large matrices ---- */
 
-static struct job operation(void (*step)(const struct job *), int operands, int64_t side, tn_device device) {
-    struct job job = {.step = step, .input = tn_randn(TN_DIMS(side, side), TN_FLOAT32, device)};
-    if (operands == 2)
-        job.other = tn_randn_like(job.input);
-    return job;
+/* `passes` is how many matrices of the input's size the op reads and writes. */
+static struct job operation(void (*step)(const struct job *), int passes, int64_t columns, struct variant variant) {
+    tn_tensor *input = tn_randn(TN_DIMS(variant.batch, columns), variant.dtype, variant.device);
+    return (struct job){.step = step, .input = input, .bytes = passes * bytes_of(input)};
 }
 
 static void matmul_step(const struct job *job) {
     tn_matmul(job->input, job->other);
 }
 
-static struct job matmul(tn_device device) {
-    return operation(matmul_step, 2, 2048, device);
+static struct job matmul(struct variant variant) {
+    struct job job = operation(matmul_step, 0, PRODUCT_SIDE, variant);
+    job.other = tn_randn(TN_DIMS(PRODUCT_SIDE, PRODUCT_SIDE), variant.dtype, variant.device);
+    return job;
 }
 
 static void add_step(const struct job *job) {
     tn_add(job->input, job->other);
 }
 
-static struct job add(tn_device device) {
-    return operation(add_step, 2, 4096, device);
+static struct job add(struct variant variant) {
+    struct job job = operation(add_step, 3, SIDE, variant);
+    job.other = tn_randn_like(job.input);
+    return job;
 }
 
 static void gelu_step(const struct job *job) {
     tn_gelu(job->input);
 }
 
-static struct job gelu(tn_device device) {
-    return operation(gelu_step, 1, 4096, device);
+static struct job gelu(struct variant variant) {
+    return operation(gelu_step, 2, SIDE, variant);
 }
 
 static void softmax_step(const struct job *job) {
     tn_softmax(job->input, 1);
 }
 
-static struct job softmax(tn_device device) {
-    return operation(softmax_step, 1, 4096, device);
+static struct job softmax(struct variant variant) {
+    return operation(softmax_step, 2, SIDE, variant);
+}
+
+static void layer_norm_step(const struct job *job) {
+    tn_layer_norm(job->input, TN_DIMS(SIDE), tn_select(job->other, 0, 0), tn_select(job->other, 0, 1));
+}
+
+static struct job layer_norm(struct variant variant) {
+    struct job job = operation(layer_norm_step, 2, SIDE, variant);
+    job.other = tn_randn(TN_DIMS(2, SIDE), variant.dtype, variant.device);
+    return job;
 }
 
 static void sum_dim0_step(const struct job *job) {
     tn_sum_dim(job->input, TN_DIMS(0), false);
 }
 
-static struct job sum_dim0(tn_device device) {
-    return operation(sum_dim0_step, 1, 4096, device);
+static struct job sum_dim0(struct variant variant) {
+    return operation(sum_dim0_step, 1, SIDE, variant);
 }
 
 static void transpose_step(const struct job *job) {
     tn_contiguous(tn_t(job->input));
 }
 
-static struct job transpose(tn_device device) {
-    return operation(transpose_step, 1, 4096, device);
+static struct job transpose(struct variant variant) {
+    return operation(transpose_step, 2, SIDE, variant);
 }
 
-const struct workload workloads[] = {
-    {"chain", "1,000 recorded ops on 8 elements, and their gradient", chain},
-    {"mlp_tiny", "AdamW step of a 16-64-64-4 perceptron, batch 32", mlp_tiny},
-    {"mlp", "AdamW step of a 784-256-128-10 perceptron, batch 128", mlp},
-    {"cnn", "AdamW step of a two-layer CNN on 28 x 28 images, batch 128", cnn},
-    {"matmul", "product of two 2048 x 2048 matrices", matmul},
-    {"add", "sum of two 4096 x 4096 matrices", add},
-    {"gelu", "GELU of a 4096 x 4096 matrix", gelu},
-    {"softmax", "softmax of each row of a 4096 x 4096 matrix", softmax},
-    {"sum_dim0", "sum of each column of a 4096 x 4096 matrix", sum_dim0},
-    {"transpose", "transposed copy of a 4096 x 4096 matrix", transpose},
+const struct workload workloads[WORKLOAD_COUNT] = {
+    {"chain", "1,000 recorded ops on a small vector, and their gradient", chain, 8, false},
+    {"mlp_tiny", "AdamW step of a 16-64-64-4 perceptron", mlp_tiny, 32, false},
+    {"mlp", "AdamW step of a 784-256-128-10 perceptron", mlp, 128, false},
+    {"cnn", "AdamW step of a two-layer CNN on 28 x 28 images", cnn, 128, false},
+    {"lstm", "AdamW step of a two-layer LSTM of 256 units, over 64 steps", lstm, 32, false},
+    {"gpt_small", "AdamW step of a four-layer GPT of width 128, over 256 tokens", gpt_small, 16, false},
+    {"resnet18", "AdamW step of ResNet-18 on 224 x 224 images", resnet, 8, false},
+    {"gpt2", "AdamW step of GPT-2 (124M) over 64 tokens", gpt2, 4, false},
+    {"gpt2_decode", "one token from GPT-2 (124M), with 64 in its cache", gpt2_decode, 1, false},
+    {"matmul", "product with a 2048 x 2048 matrix", matmul, PRODUCT_SIDE, false},
+    {"add", "sum of two matrices of 4096 columns", add, SIDE, false},
+    {"gelu", "GELU of a matrix of 4096 columns", gelu, SIDE, false},
+    {"softmax", "softmax of rows of 4096", softmax, SIDE, false},
+    {"layer_norm", "layer norm of rows of 4096", layer_norm, SIDE, false},
+    {"sum_dim0", "sum of each of 4096 columns", sum_dim0, SIDE, false},
+    {"transpose", "transposed copy of a matrix of 4096 columns", transpose, SIDE, false},
+    {"gpt2_gpu", "AdamW step of GPT-2 (124M) over 1,024 tokens, in bfloat16", gpt2_long, 32, true},
+    {"resnet18_gpu", "AdamW step of ResNet-18 on 224 x 224 images, in bfloat16", resnet, 256, true},
 };
-const int workload_count = sizeof workloads / sizeof workloads[0];

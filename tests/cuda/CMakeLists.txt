@@ -28,6 +28,10 @@ tn_add_test(cuda-kernels UNREGISTERED LIBRARIES test-gpu SOURCES
 tn_add_test(cuda-large UNREGISTERED LIBRARIES test-gpu SOURCES large.c)
 tn_add_test(cuda-runtime UNREGISTERED LIBRARIES test-gpu SOURCES
   allocator.c graphs.c mixed_precision.c optimizers.c profiling.c streams.c trainer.c training.c transfers.c)
+if(TARGET bench-workloads)
+  target_sources(test-cuda-runtime PRIVATE steady_steps.c)
+  target_link_libraries(test-cuda-runtime PRIVATE bench-workloads)
+endif()
 tn_add_test(cuda-vendors UNREGISTERED LIBRARIES test-gpu SOURCES spies.c vendor_attention.c vendor_recurrent.c vendors.c)
 find_package(CUDAToolkit REQUIRED QUIET)
 target_include_directories(test-cuda-vendors SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})

@@ -1,8 +1,5 @@
-/* Training on a GPU: it tracks the CPU, and a steady step involves the host only to queue work. */
+/* Training on a GPU tracks the CPU, and can be repeated. */
 #include "cuda/trainer.h"
-
-#include <stdatomic.h>
-#include <tensor/op.h>
 
 enum { STEPS = 30 };
 
@@ -47,44 +44,4 @@ TEST(deterministic_runs_give_the_same_bits) {
         train(&runs[i], losses);
     }
     expect_same_weights(&runs[0], &runs[1], 0);
-}
-
-static atomic_int cpu_kernel_calls;
-
-static tn_kernel_result count_and_decline(const tn_kernel_call *call) {
-    (void)call;
-    cpu_kernel_calls++;
-    return TN_KERNEL_DECLINED;
-}
-
-/* Puts a kernel that counts before the CPU's own, for each op that has kernels. */
-static void watch_cpu_kernels(void) {
-    for (int64_t i = 0; i < tn_op_count(); i++)
-        if (tn_op_at(i)->shape && !(tn_op_at(i)->tags & TN_OP_VIEW))
-            EXPECT_OK(tn_register_kernel(tn_op_name(tn_op_at(i)), TN_DEVICE_CPU, count_and_decline, NULL));
-}
-
-static int64_t system_allocations(void) {
-    tn_memory_stats stats = {.size = sizeof stats};
-    tn_memory_get_stats(test_device(), &stats);
-    return stats.system_allocations;
-}
-
-TEST(a_steady_step_runs_no_cpu_kernel_never_waits_and_asks_for_no_memory) {
-    struct trainer trainer = trainer_new(test_device(), TN_FLOAT32, TN_CONTIGUOUS_FORMAT);
-    watch_cpu_kernels();
-    trainer_load(&trainer, 0);
-    EXPECT(cpu_kernel_calls > 0);
-    for (int step = 0; step < 2; step++)
-        tn_free(trainer_step(&trainer));
-
-    cpu_kernel_calls = 0;
-    int64_t allocations = system_allocations(), waits = is_emulated() ? emulator_count(EMULATOR_HOST_WAITS) : 0;
-    tn_set_setting(TN_SETTING_SYNC_DEBUG, TN_SYNC_DEBUG_ERROR);
-    for (int step = 0; step < 3; step++) {
-        tn_free(trainer_step(&trainer));
-        EXPECT_OK(tn_scheduler_step(trainer.scheduler));
-    }
-    EXPECT(cpu_kernel_calls == 0 && system_allocations() == allocations);
-    EXPECT(!is_emulated() || emulator_count(EMULATOR_HOST_WAITS) == waits);
 }
