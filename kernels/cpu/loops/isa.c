@@ -2,9 +2,15 @@
 #include "cpu/loops/vector.h"
 #include "math/philox.h"
 
+/* Up to this many words, a call of memcpy would cost more than the copy. */
+#define SHORT_ROW 256
+
 static ALWAYS_INLINE void move_row(char *restrict to, int64_t to_stride, const char *restrict from, int64_t from_stride,
                                    int64_t count, int64_t size) {
-    if (to_stride == size && from_stride == size && count * size >= 32) {
+    if (to_stride == size && from_stride == size && size == 4 && count <= SHORT_ROW) {
+        for (int64_t i = 0; i < count; i += FLOAT_LANES)
+            store_some_floats((float *)to + i, load_some_floats((const float *)from + i, count - i), count - i);
+    } else if (to_stride == size && from_stride == size && count * size >= 32) {
         memcpy(to, from, (size_t)(count * size));
     } else if (to_stride == size && from_stride == 0) {
         for (int64_t i = 0; i < count; i++)
@@ -16,10 +22,12 @@ static ALWAYS_INLINE void move_row(char *restrict to, int64_t to_stride, const c
 }
 
 static ALWAYS_INLINE void move_as(cpu_patch to, cpu_patch from, int64_t size) {
+    bool has_masked_rows = VECTOR_BYTES > 16 && size == 4 && to.column_stride == 4 && from.column_stride == 4;
+    int64_t fewest = has_masked_rows ? 3 : 8;
     if (to.row_stride == to.columns * to.column_stride && from.row_stride == to.columns * from.column_stride) {
         to.columns *= to.rows;
         to.rows = 1;
-    } else if (to.rows > to.columns ? to.columns < 8 : to.rows >= 8 && to.row_stride < to.column_stride) {
+    } else if (to.rows > to.columns ? to.columns < fewest : to.rows >= 8 && to.row_stride < to.column_stride) {
         /* The inner loop runs along the side that is written in order, unless that is very short. */
         to = patch_transposed(to);
         from = patch_transposed(from);

@@ -15,6 +15,22 @@ static tn_list *room_for(const tn_op_call *call, int64_t count) {
     return tn_list_new();
 }
 
+/* Joins the pieces in the order that `like` has in memory. The gradient of a permuted view then needs no second copy to
+   get its base's shape. */
+static tn_tensor *cat_like(tn_list *pieces, int64_t dim, const tn_array *like) {
+    if (tn_array_is_contiguous(like) || !array_is_dense(like))
+        return tn_cat(pieces, dim);
+    tn_dims order = {.count = like->ndim}, places = order;
+    for (int d = 0; d < like->ndim; d++) {
+        for (int other = 0; other < like->ndim; other++)
+            places.at[d] += like->strides[other] + (other < d) > like->strides[d];
+        order.at[places.at[d]] = d;
+    }
+    for (int64_t i = 0; i < tn_list_size(pieces); i++)
+        tn_list_set(pieces, i, tn_permute(tn_list_get(pieces, i), order));
+    return tn_permute(tn_cat(pieces, places.at[dim]), places);
+}
+
 /* `length_of` gives the number of slices in a piece, for the zeros that stand in for a missing gradient. */
 static void join_gradients(tn_backward_step *step, int64_t dim, int64_t (*length_of)(const tn_backward_step *, int)) {
     const tn_array *self = tn_saved_array(step, 0);
@@ -28,7 +44,7 @@ static void join_gradients(tn_backward_step *step, int64_t dim, int64_t (*length
             zero = tn_zeros(TN_NO_DIMS, self->dtype, self->device);
         tn_list_append(grads, grad ? tn_view(grad, shape) : tn_expand(zero, shape));
     }
-    tn_set_arg_grad(step, 0, tn_cat(grads, dim));
+    tn_set_arg_grad(step, 0, cat_like(grads, dim, self));
 }
 
 /* ---- Pieces of one length ---- */
