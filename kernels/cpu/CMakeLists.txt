@@ -28,9 +28,9 @@ endfunction()
 
 set(kernels
   attention.c backend.c blas.c conv.c conv_box.c conv_pass.c conv_weight.c conv_winograd.c copy.c creation.c
-  cross_entropy.c ctc.c embedding.c index.c large_product.c loss_scaling.c matmul.c nonzero.c norm.c optimizer.c order.c pointwise.c
-  pool.c pool_average.c radix.c recurrence.c recurrent.c reduce.c resample.c sampling.c scan.c scatter.c
-  scatter_groups.c search.c softmax.c statistics.c threads.c tiled_product.c walk.c window.c)
+  cross_entropy.c ctc.c embedding.c index.c large_product.c loss_scaling.c matmul.c nonzero.c norm.c optimizer.c
+  order.c pairs.c pointwise.c pool.c pool_average.c radix.c recurrence.c recurrent.c reduce.c resample.c sampling.c
+  scan.c scatter.c scatter_groups.c search.c softmax.c statistics.c threads.c tiled_product.c walk.c window.c)
 cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
 
@@ -45,6 +45,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   cpu_add_objects(baseline SOURCES ${loops} LIBRARIES Sleef::sleef)
   cpu_add_objects(avx2 SOURCES ${loops} OPTIONS -DCPU_ISA_AVX2 ${avx2} LIBRARIES Sleef::sleef)
   cpu_add_objects(avx512 SOURCES ${loops} loops/block.c OPTIONS -DCPU_ISA_AVX512 ${avx512} LIBRARIES Sleef::sleef)
+  cpu_add_objects(pairs SOURCES loops/block.c loops/panel.c OPTIONS -DCPU_ISA_AVX512 -DCPU_PAIRS ${avx512} -mavx512bf16)
 else()
   cpu_add_objects(baseline SOURCES ${loops})
 endif()

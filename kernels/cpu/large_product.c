@@ -65,7 +65,7 @@ static void multiply_panels(int64_t part, int64_t begin, int64_t end, void *data
         .accumulate = at->k > 0,
     };
     pack_b(&product->b, &block, packed_b, at->k, first);
-    cpu_active->product->multiply_block(&block);
+    product->loops->multiply_block(&block);
 }
 
 void large_multiply(const cpu_product *product) {

@@ -238,6 +238,11 @@ extern const cpu_isa cpu_isa_baseline, cpu_isa_avx2, cpu_isa_avx512;
 /* The instruction set in use. It is chosen when the library loads. */
 extern const cpu_isa *cpu_active;
 
+/* Products of bfloat16 pairs: the same tiles, where each "float" of A and B is two neighbours along the depth. */
+extern const cpu_product_loops cpu_product_loops_pairs;
+/* Those, if they are faster on this chip than float32; or NULL. */
+extern const cpu_product_loops *cpu_pair_loops;
+
 /* For a family with a table of its own, which its file in loops/ defines as ISA(name): this declares the table of each
    instruction set, and a function `name()` that gives the one in use. */
 #ifdef __x86_64__

@@ -116,10 +116,6 @@ static cpu_matrix matrix_of(const tn_array *array, bool transposed) {
                         array->shape[column] == 1 ? 1 : array->strides[column]};
 }
 
-static int64_t batch_step(const tn_array *array) {
-    return array->ndim == 3 ? array->strides[0] : 0;
-}
-
 /* The array itself if it has this dtype and lies in rows or columns, and otherwise a copy. NULL after an error. */
 static const tn_array *readable(const tn_kernel_call *call, const tn_array *array, tn_dtype dtype, packed_array *copy) {
     int ndim = array->ndim;
@@ -148,6 +144,24 @@ static const tn_array *readable(const tn_kernel_call *call, const tn_array *arra
     return &copy->array;
 }
 
+/* An operand in the type that it is computed in, or in pairs. Its lines are its columns if `transposed`. */
+static bool read_operand(const tn_kernel_call *call, const tn_array *array, bool transposed, bool in_pairs,
+                         cpu_operand *operand) {
+    packed_array copy;
+    array = in_pairs ? array : readable(call, array, loops_for(array->dtype)->dtype, &copy);
+    if (!array)
+        return false;
+    cpu_matrix matrix = matrix_of(array, transposed);
+    *operand = (cpu_operand){.data = matrix.data,
+                             .batch = call->results[0].ndim == 3 ? call->results[0].shape[0] : 1,
+                             .lines = array->shape[array->ndim - 2 + transposed],
+                             .depth = array->shape[array->ndim - 1 - transposed],
+                             .batch_step = array->ndim == 3 ? array->strides[0] : 0,
+                             .line_step = matrix.row_stride,
+                             .depth_step = matrix.column_stride};
+    return !in_pairs || pair_operand(call, operand);
+}
+
 /* Packing A pays only if each of its elements is used many times, though sooner if it is transposed. */
 static bool is_worth_packing(const cpu_product *product) {
     if (product->a.column_stride != 1)
@@ -160,7 +174,7 @@ static product_method choose_method(const cpu_product *product) {
         return plain_multiply;
     if (product->dtype == TN_FLOAT32 && !is_worth_packing(product))
         return tiled_multiply;
-    if (product->dtype == TN_FLOAT32 && cpu_active->product->multiply_block)
+    if (product->dtype == TN_FLOAT32 && product->loops->multiply_block)
         return large_multiply;
     return blas_accepts(product) ? blas_multiply : plain_multiply;
 }
@@ -177,19 +191,28 @@ static tn_kernel_result matmul(const tn_kernel_call *call) {
         return TN_KERNEL_DONE;
     }
     tn_array c, bias = {0};
-    packed_array a_copy, b_copy;
     if (!cpu_widen(call, result, false, &c) || (args[2].array && !cpu_widen(call, args[2].array, true, &bias)))
         return TN_KERNEL_FAILED;
-    const tn_array *a = readable(call, args[0].array, c.dtype, &a_copy);
-    const tn_array *b = a ? readable(call, args[1].array, c.dtype, &b_copy) : NULL;
-    if (!b)
+    /* A shallow product would spend more on making the pairs than they save. */
+    bool in_pairs = result->dtype == TN_BFLOAT16 && cpu_pair_loops && depth >= 8 && tuned_kernels_allowed();
+    cpu_operand a, b;
+    if (!read_operand(call, args[0].array, transpose_a, in_pairs, &a) ||
+        !read_operand(call, args[1].array, !transpose_b, in_pairs, &b))
         return TN_KERNEL_FAILED;
     matmul_job job = {
-        .product = {matrix_of(a, transpose_a), matrix_of(b, transpose_b), matrix_of(&c, false), bias.data,
-                    c.shape[ndim - 2], c.shape[ndim - 1], depth, c.dtype, NULL, 1},
-        .batch = ndim == 3 ? c.shape[0] : 1,
-        .a_step = batch_step(a),
-        .b_step = batch_step(b),
+        .product = {.a = {a.data, a.line_step, a.depth_step},
+                    .b = {b.data, b.depth_step, b.line_step},
+                    .c = matrix_of(&c, false),
+                    .bias = bias.data,
+                    .rows = a.lines,
+                    .columns = b.lines,
+                    .depth = a.depth,
+                    .dtype = c.dtype,
+                    .loops = in_pairs ? cpu_pair_loops : cpu_active->product,
+                    .parts = 1},
+        .batch = a.batch,
+        .a_step = a.batch_step,
+        .b_step = b.batch_step,
     };
     job.multiply = choose_method(&job.product);
     if (!run(call, &job))

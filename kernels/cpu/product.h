@@ -15,9 +15,20 @@ typedef struct cpu_product {
     const char *bias; /* may be NULL */
     int64_t rows, columns, depth;
     tn_dtype dtype;
-    float *buffer; /* for large_multiply */
-    int64_t parts; /* the threads that it may use */
+    const cpu_product_loops *loops; /* for float32 */
+    float *buffer;                  /* for large_multiply */
+    int64_t parts;                  /* the threads that it may use */
 } cpu_product;
+
+/* An operand of a batch of products, as lines along the depth: the rows of A, or the columns of B. */
+typedef struct cpu_operand {
+    char *data;
+    int64_t batch, lines, depth;
+    int64_t batch_step, line_step, depth_step; /* in elements */
+} cpu_operand;
+
+/* Turns an operand of bfloat16 into one of pairs, for cpu_pair_loops. False means that an error has been recorded. */
+bool pair_operand(const tn_kernel_call *call, cpu_operand *operand);
 
 /* Sets each row of `c` to the bias, or to zeros. */
 void product_start(const cpu_product *product);

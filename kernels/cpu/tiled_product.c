@@ -8,14 +8,14 @@
 
 /* A few rows times a matrix that lies along the depth. */
 static void multiply_by_dots(const cpu_product *product) {
-    cpu_active->product->multiply_dots(
-        &(cpu_dot_product){(const float *)product->a.data, (const float *)product->b.data, (float *)product->c.data,
-                           product->rows, product->columns, product->depth, product->a.row_stride,
-                           product->b.column_stride, product->c.row_stride, product->c.column_stride});
+    product->loops->multiply_dots(&(cpu_dot_product){(const float *)product->a.data, (const float *)product->b.data,
+                                                     (float *)product->c.data, product->rows, product->columns,
+                                                     product->depth, product->a.row_stride, product->b.column_stride,
+                                                     product->c.row_stride, product->c.column_stride});
 }
 
 static void multiply_by_panels(const cpu_product *product) {
-    const cpu_product_loops *loops = cpu_active->product;
+    const cpu_product_loops *loops = product->loops;
     const cpu_matrix *a = &product->a, *b = &product->b;
     _Alignas(64) float panel[CPU_PANEL_FLOATS];
     int64_t a_rows[BLOCK_ROWS], c_rows[BLOCK_ROWS], a_depth[CPU_PANEL_DEPTH], b_depth[CPU_PANEL_DEPTH];
@@ -57,8 +57,14 @@ static cpu_matrix transposed(cpu_matrix matrix) {
 
 /* The same product as c' = b' @ a', without the bias. */
 static cpu_product mirrored(const cpu_product *p) {
-    return (cpu_product){transposed(p->b), transposed(p->a), transposed(p->c), NULL, p->columns,
-                         p->rows,          p->depth,         p->dtype,         NULL, 1};
+    cpu_product mirror = *p;
+    mirror.a = transposed(p->b);
+    mirror.b = transposed(p->a);
+    mirror.c = transposed(p->c);
+    mirror.bias = NULL;
+    mirror.rows = p->columns;
+    mirror.columns = p->rows;
+    return mirror;
 }
 
 void tiled_multiply(const cpu_product *product) {

@@ -62,8 +62,22 @@ TEST_LOOP(other_dtypes_are_right, COUNT_OF(dtypes)) {
     expect_same_in_every_order(101, 131, 67, dtypes[_i]);
 }
 
-TEST_LOOP(operands_may_have_gaps_or_repeat, 2) {
-    tn_dtype dtype = _i ? TN_FLOAT64 : TN_FLOAT32;
+/* Some chips multiply these in pairs along the depth. */
+TEST(bfloat16_is_right_at_odd_depths_offsets_and_strides) {
+    for (int64_t depth = 7; depth <= 70; depth += draw(1, 5))
+        expect_same_in_every_order(draw(1, 13), draw(1, 70), depth, TN_BFLOAT16);
+    expect_same_in_every_order(1, 301, 778, TN_BFLOAT16);
+    expect_same_in_every_order(131, 261, 1027, TN_BFLOAT16);
+    tn_tensor *a = small_integers(TN_DIMS(2, 9, 42), TN_BFLOAT16), *b = small_integers(TN_DIMS(2, 40, 20), TN_BFLOAT16);
+    for (int64_t offset = 0; offset < 3; offset++)
+        expect_same_product(tn_narrow(a, 2, offset, 40), b, NULL);
+    tn_tensor *odd_rows = small_integers(TN_DIMS(2, 9, 41), TN_BFLOAT16);
+    expect_same_product(tn_narrow(odd_rows, 2, 0, 40), b, NULL);
+    expect_same_product(tn_narrow(tn_narrow(odd_rows, 2, 0, 40), 1, 0, 1), b, NULL);
+}
+
+TEST_LOOP(operands_may_have_gaps_or_repeat, 3) {
+    tn_dtype dtype = (const tn_dtype[]){TN_FLOAT32, TN_FLOAT64, TN_BFLOAT16}[_i];
     tn_tensor *a = small_integers(TN_DIMS(3, 50, 90), dtype), *b = small_integers(TN_DIMS(3, 45, 70), dtype);
     tn_tensor *repeated = tn_expand(tn_narrow(b, 1, 0, 1), TN_DIMS(3, 45, 70));
     expect_same_product(tn_slice(a, 2, 0, 90, 2), b, NULL);

@@ -17,7 +17,9 @@ static ALWAYS_INLINE void add_terms(float_vector sums[][TILE_VECTORS], const flo
         __builtin_prefetch((const void *)((uintptr_t)b + (STEPS_AHEAD * vectors + v) * VECTOR_BYTES));
     }
     UNROLLED for (int64_t i = 0; i < CPU_BLOCK_TILE_ROWS; i++) {
-        UNROLLED for (int64_t v = 0; v < vectors; v++) sums[i][v] += a[i * CPU_BLOCK_PITCH] * terms[v];
+        UNROLLED for (int64_t v = 0; v < vectors; v++) {
+            sums[i][v] = add_multiples(sums[i][v], a[i * CPU_BLOCK_PITCH], terms[v]);
+        }
     }
 }
 

@@ -43,7 +43,8 @@ static ALWAYS_INLINE void add_terms(float_vector sums[][TILE_VECTORS], const flo
     }
     UNROLLED for (int64_t i = 0; i < rows; i++) {
         UNROLLED for (int64_t v = 0; v < vectors; v++) {
-            sums[i][v] += diagonal ? load_floats(a[i] + offset + v * FLOAT_LANES) * b[v] : a[i][offset] * b[v];
+            sums[i][v] = diagonal ? add_products(sums[i][v], load_floats(a[i] + offset + v * FLOAT_LANES), b[v])
+                                  : add_multiples(sums[i][v], a[i][offset], b[v]);
         }
     }
 }
@@ -129,7 +130,8 @@ static ALWAYS_INLINE void add_dots(float_vector sums[][DOT_COLUMNS], const cpu_d
     UNROLLED for (int64_t j = 0; j < DOT_COLUMNS; j++) {
         float_vector terms = load_some_floats(b[j] + k, count);
         UNROLLED for (int64_t i = 0; i < rows; i++) {
-            sums[i][j] += terms * load_some_floats(product->a + i * product->a_stride + k, count);
+            sums[i][j] =
+                add_products(sums[i][j], terms, load_some_floats(product->a + i * product->a_stride + k, count));
         }
     }
 }

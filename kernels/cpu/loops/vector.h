@@ -13,7 +13,11 @@
 
 /* ISA(name) keeps apart the names that each build of this folder exports. */
 #if defined(CPU_ISA_AVX512)
+#ifdef CPU_PAIRS
+#define ISA(name) name##_pairs
+#else
 #define ISA(name) name##_avx512
+#endif
 #define ISA_NAME "avx512"
 #define VECTOR_BYTES 64
 #define VECTOR_REGISTERS 32
@@ -89,6 +93,24 @@ static ALWAYS_INLINE void store_some_floats(float *to, float_vector values, int6
 #else
     for (int64_t i = 0; i < count; i++)
         memcpy(to + i, (const float *)&values + i, sizeof *to);
+#endif
+}
+
+/* sums + a * b. The tiles of products are built once more with CPU_PAIRS, where each 32 bits of `a` and `b` are two
+   bfloat16 numbers, and both products are added. */
+static ALWAYS_INLINE float_vector add_products(float_vector sums, float_vector a, float_vector b) {
+#ifdef CPU_PAIRS
+    return _mm512_dpbf16_ps(sums, (__m512bh)a, (__m512bh)b);
+#else
+    return sums + a * b;
+#endif
+}
+
+static ALWAYS_INLINE float_vector add_multiples(float_vector sums, float a, float_vector b) {
+#ifdef CPU_PAIRS
+    return add_products(sums, _mm512_set1_ps(a), b);
+#else
+    return sums + a * b;
 #endif
 }
 
