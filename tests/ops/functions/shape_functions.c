@@ -98,3 +98,13 @@ TEST(replacements_and_numpy_splits) {
     EXPECT_EQUAL(tn_list_get(tn_tensor_split_tensor(tn_arange(0, 20, 1, TN_FLOAT32, test_device()), cuts, 0), 19),
                  VECTOR(19));
 }
+
+/* As with the query, key and value of attention, whose projection then gets its gradient without another copy. */
+TEST(the_pieces_of_a_permuted_tensor_have_a_gradient_in_its_order) {
+    tn_tensor *base = test_leaf(test_uniform(TN_FLOAT32, TN_DIMS(2, 4, 3, 5), -1, 1));
+    tn_tensor *permuted = tn_permute(base, TN_DIMS(2, 0, 3, 1));
+    tn_tensor *weights = test_uniform(TN_FLOAT32, tn_shape(permuted), -1, 1);
+    tn_list *grads = tn_autograd_grad(tn_unbind(permuted, 0), TN_LIST(permuted), tn_unbind(weights, 0), NULL);
+    EXPECT_EQUAL(tn_list_get(grads, 0), weights);
+    EXPECT_DIMS(tn_strides(tn_list_get(grads, 0)), tn_strides(permuted));
+}
