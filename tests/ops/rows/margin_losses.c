@@ -113,8 +113,8 @@ ROW("ctc_loss.Tensor", REAL,
      "<2,1,2> int64<1,1>{2} int64<1>{2} int64<1>{1} ! INDEX ", "<2,1,2> int64<1,1>{1} int64<1>{3} int64<1>{1} ! INDEX ",
      "<2,1,2> int64<1,1>{1} int64<1>{2} int64<1>{2} ! INDEX ",
      "<2,1,2> int64<1,1>{1} int64<1>{2} int64<1>{1} 2 ! INDEX the blank 2 is not",
-     "<2,1,2> int64<1,1>{1} int64<2>{2} int64<1>{1} ! SHAPE ctc_loss: expected input lengths of shape [1], but got "
-     "[2]"},
+     ("<2,1,2> int64<1,1>{1} int64<2>{2} int64<1>{1} ! SHAPE ctc_loss: expected input lengths of shape [1], but got "
+      "[2]")},
     .flags = FIRST_ORDER, .model = ctc_loss, .prepare = normalise);
 ROW("ctc_loss.IntList", REAL,
     {"<4,2,3> int64<2,2>{1,2,2,2} [4,3] [2,2]", "<3,3,3> int64<3>{2,1,1} [3,0,2] [2,0,1] 0 0",
