@@ -73,8 +73,13 @@ tn_tensor *resize_and_crop(tn_tensor *image, const struct config *config) {
         return NULL;
     int64_t height = tn_size(image, 0), width = tn_size(image, 1), shorter = height < width ? height : width;
     int64_t scaled = (int64_t)((double)config->side / config->crop);
-    image = resize_rows(image, scaled * width / shorter, config);
-    image = resize_rows(image, scaled * height / shorter, config);
+    int64_t new_width = scaled * width / shorter, new_height = scaled * height / shorter;
+    /* The order of the passes shows in the rounding. Pillow 13 starts with the columns if they lose far more. */
+    if (height > new_height && height - new_height > 2 * (width - new_width)) {
+        image = resize_rows(tn_contiguous(tn_transpose(image, 0, 1)), new_height, config);
+        return tn_permute(tn_unsqueeze(resize_rows(image, new_width, config), 0), TN_DIMS(0, 3, 2, 1));
+    }
+    image = resize_rows(resize_rows(image, new_width, config), new_height, config);
     return tn_permute(tn_unsqueeze(image, 0), TN_DIMS(0, 3, 1, 2));
 }
 

@@ -56,7 +56,9 @@ def model(published):
     return load(published)
 
 
-@pytest.mark.parametrize("size", [(640, 480), (333, 1001), (235, 235), (240, 235), (50, 31), (1, 1), (3000, 2000)])
+@pytest.mark.parametrize(
+    "size", [(640, 480), (333, 1001), (300, 600), (100, 300), (235, 235), (240, 235), (50, 31), (1, 1), (3000, 2000)]
+)
 def test_sizes(published, model, tmp_path, size):
     picture(*size).convert("RGB").save(tmp_path / "image.jpg")
     check_logits(published, model, tmp_path / "image.jpg")
