@@ -27,17 +27,17 @@ function(cpu_add_objects name)
 endfunction()
 
 set(kernels
-  attention.c backend.c blas.c conv.c conv_box.c conv_pass.c conv_weight.c conv_winograd.c copy.c creation.c
-  cross_entropy.c ctc.c embedding.c index.c large_product.c loss_scaling.c matmul.c nonzero.c norm.c optimizer.c
-  order.c pairs.c pointwise.c pool.c pool_average.c radix.c recurrence.c recurrent.c reduce.c resample.c sampling.c
-  scan.c scatter.c scatter_groups.c search.c softmax.c statistics.c threads.c tiled_product.c walk.c window.c)
+  attention.c backend.c blas.c conv.c conv_box.c conv_depthwise.c conv_pass.c conv_thin.c conv_weight.c conv_winograd.c
+  copy.c creation.c cross_entropy.c ctc.c embedding.c index.c large_product.c loss_scaling.c matmul.c nonzero.c norm.c
+  optimizer.c order.c pairs.c pointwise.c pool.c pool_average.c radix.c recurrence.c recurrent.c reduce.c resample.c
+  sampling.c scan.c scatter.c scatter_groups.c search.c softmax.c statistics.c threads.c tiled_product.c walk.c window.c)
 cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
 
 set(loops
-  loops/attention_doubles.c loops/attention_floats.c loops/bags.c loops/doubles.c loops/few.c loops/floats.c
-  loops/integers.c loops/isa.c loops/library_math.c loops/norm_doubles.c loops/norm_floats.c loops/optimizer.c
-  loops/panel.c loops/pooling.c loops/recurrent.c loops/statistics.c loops/winograd.c)
+  loops/attention_doubles.c loops/attention_floats.c loops/bags.c loops/conv.c loops/doubles.c loops/few.c
+  loops/floats.c loops/integers.c loops/isa.c loops/library_math.c loops/norm_doubles.c loops/norm_floats.c
+  loops/optimizer.c loops/panel.c loops/pooling.c loops/recurrent.c loops/statistics.c loops/winograd.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_package(Sleef REQUIRED)
   set(avx2 -mavx2 -mfma -mf16c -mtune=haswell)

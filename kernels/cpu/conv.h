@@ -4,8 +4,8 @@
    part of the input that a box reads is staged: copied with its padding to a buffer, channels last, whatever its layout
    was. The register tile then reads its patches from that buffer through tables of offsets.
 
-   Wide 3 x 3 layers use Winograd's method instead: a box is cut into 2 x 2 squares, each becomes 16 points, and there
-   is one product for each point.
+   conv_method lists the variations on that. A depthwise layer that is channels-last needs no boxes, except for its
+   weight's gradient.
 
    In a volume, each slice of the output counts as an image. The slices of the input that it reads are staged side by
    side, as if they were more channels, so all that follows the staging works in two dimensions. */
@@ -74,12 +74,23 @@ typedef struct conv_panel {
     int64_t columns;
 } conv_panel;
 
+typedef enum conv_method {
+    CONV_PATCHES,
+    /* For wide 3 x 3 layers: a box is cut into 2 x 2 squares, each becomes 16 points, and each point has a product. */
+    CONV_WINOGRAD,
+    /* Where many taps land in the padding: that is not staged, and each tap has a product over the pixels it serves. */
+    CONV_CLIPPED,
+    /* For few outputs in a group: the vectors run along the source's channels. */
+    CONV_THIN
+} conv_method;
+
 typedef struct conv_plan {
     conv_image source, target;
     conv_axis axes[CONV_AXES];
     conv_columns columns;
     int64_t panels, widest; /* of all groups; and the stride of the widest, packed */
-    bool winograd;
+    bool writes_target;     /* and does not read it, as the weight's gradient does */
+    conv_method method;
     int64_t side;  /* of a square: 2 for Winograd's method, and otherwise 1 */
     int64_t terms; /* the taps of a patch, or the points of a square, times its depth and a group's inputs */
     conv_box largest;
@@ -104,6 +115,17 @@ typedef struct conv_work {
     int64_t target_stride[2], target_corners[CONV_BOX_PIXELS];
 } conv_work;
 
+/* Some pixels of a box, and the terms of their patches that one product sums. */
+typedef struct conv_terms {
+    const int64_t *staged_corners, *target_corners;
+    int64_t pixels, first, count;
+} conv_terms;
+
+/* Every pixel and every term. */
+conv_terms conv_all_terms(const conv_work *work);
+/* For a clipped plan, in the order that has channels last. `corners` is the room for the two tables. */
+conv_terms conv_terms_of_tap(const conv_work *work, int64_t tap, int64_t corners[2][CONV_BOX_PIXELS]);
+
 /* A plan from the input to the output, with its images and axes. */
 conv_plan conv_forward_plan(const conv_problem *problem);
 /* Completes a plan that has its images and axes. False means that staging would be too wasteful. */
@@ -125,8 +147,12 @@ void conv_enter_box(conv_work *work, int64_t index);
 void conv_enter_panel(conv_work *work, int64_t index, bool reading);
 void conv_leave_panel(const conv_work *work);
 
+static inline int64_t conv_tap_count(const conv_plan *plan) {
+    return plan->axes[CONV_Y].taps * plan->axes[CONV_X].taps * plan->axes[CONV_Z].taps;
+}
+
 static inline int64_t conv_patch_size(const conv_plan *plan) {
-    return plan->axes[CONV_Y].taps * plan->axes[CONV_X].taps * plan->axes[CONV_Z].taps * plan->columns.inputs;
+    return conv_tap_count(plan) * plan->columns.inputs;
 }
 
 /* The images, or the slices of all the volumes. */
@@ -137,6 +163,33 @@ static inline int64_t conv_slice_count(const conv_image *image) {
 static inline bool conv_is_channels_last(const conv_image *image) {
     return (image->channel_stride == 1 || image->channels == 1) && image->size[CONV_Z] == 1;
 }
+
+/* ---- Passes: the forward convolution, or one phase of the input's gradient ---- */
+
+typedef struct conv_pass {
+    conv_plan plan;
+    const float *bias;
+    /* The weight of the first tap, and the steps from it. */
+    const float *weight;
+    int64_t tap_strides[CONV_AXES], input_stride, output_stride, group_stride;
+
+    int64_t depth, panel_floats;
+    bool is_consecutive;
+    int64_t *weight_offsets, *patch_offsets, *step_offsets;
+    float *panels;
+    float *buffers; /* one for each part */
+} conv_pass;
+
+bool depthwise_suits(const conv_plan *plan, int64_t groups);
+tn_kernel_result depthwise_run(const tn_kernel_call *call, const conv_pass *pass);
+
+bool thin_suits(const conv_plan *plan);
+/* The vectors of a patch. */
+int64_t thin_steps(const conv_plan *plan);
+/* Turns the offsets of a patch's terms, channels last, into those of its vectors. */
+void thin_select_steps(const conv_plan *plan, int64_t *steps, const int64_t *offsets);
+void thin_pack(const conv_pass *pass, float *packed, const float *weight);
+void thin_multiply(const conv_pass *pass, const conv_work *work, const float *weights, const float *bias);
 
 /* ---- Winograd's method ---- */
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cpu/conv.h"
+#include "cpu/window.h"
 
 #define LINE_FLOATS 16
 /* A staged box shrinks to this many floats, so that it stays in the L2 cache, but not below MIN_BOX_PIXELS. */
@@ -44,7 +45,7 @@ static int64_t reach(const conv_axis *axis, int64_t outputs) {
 /* The most squares that a box should have. */
 static int64_t box_limit(const conv_plan *plan) {
     int64_t channels = larger(plan->staged.channels, 1);
-    if (plan->winograd) /* large weights leave the cache between boxes, and so need larger ones */
+    if (plan->method == CONV_WINOGRAD) /* large weights leave the cache between boxes, and so need larger ones */
         return channels * plan->target.channels > 128 * 128 ? CONV_BOX_SQUARES : CONV_BOX_SQUARES / 2;
     int64_t fitting = STAGED_FLOATS / channels / plan->axes[CONV_Y].step / plan->axes[CONV_X].step;
     return larger(MIN_BOX_PIXELS, smaller(CONV_BOX_PIXELS, fitting));
@@ -64,7 +65,7 @@ static void choose_box(conv_plan *plan) {
 
 /* Sets the offsets of a thread's four buffers, and then their total size. */
 static void lay_out_buffers(const conv_plan *plan, int64_t offsets[5]) {
-    int64_t points = plan->winograd ? CONV_POINTS : 0;
+    int64_t points = plan->method == CONV_WINOGRAD ? CONV_POINTS : 0;
     /* The extra line is for the depthwise tile, which reads whole vectors. */
     int64_t sizes[] = {plan->largest.images * plan->staged.batch_stride + LINE_FLOATS, CONV_BOX_PIXELS * plan->widest,
                        points * winograd_point_stride(plan, plan->staged.channels),
@@ -74,19 +75,52 @@ static void lay_out_buffers(const conv_plan *plan, int64_t offsets[5]) {
         offsets[i + 1] = offsets[i] + round_up(sizes[i], LINE_FLOATS);
 }
 
+/* The places from `first` on, of `count`, for which a tap lies within the source. */
+static tap_range places_of_tap(const conv_plan *plan, int axis, int64_t tap, int64_t first, int64_t count) {
+    const conv_axis *along = &plan->axes[axis];
+    return range_of_tap(along->origin + first * along->step + tap * along->tap_step, along->step,
+                        plan->source.size[axis], count);
+}
+
+/* A product for each tap loads and stores its sums, which costs as much as about eight more channels. */
+static bool clipping_suits(const conv_plan *plan) {
+    if (plan->columns.depthwise || conv_tap_count(plan) == 0)
+        return false;
+    double cost = 1 + 8 / (double)plan->columns.inputs;
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        int64_t served = 0, size = plan->target.size[axis];
+        for (int64_t tap = 0; tap < plan->axes[axis].taps; tap++)
+            served += places_of_tap(plan, axis, tap, 0, size).count;
+        cost *= (double)served / (double)(plan->axes[axis].taps * size);
+    }
+    return cost < 0.95;
+}
+
+static conv_method choose_method(const conv_plan *plan) {
+    if (winograd_suits(plan))
+        return CONV_WINOGRAD;
+    if (thin_suits(plan))
+        return CONV_THIN;
+    return clipping_suits(plan) ? CONV_CLIPPED : CONV_PATCHES;
+}
+
 bool conv_plan_boxes(conv_plan *plan, int64_t groups) {
     plan->columns = plan_columns(plan, groups);
     plan->panels = plan->columns.groups * plan->columns.panels;
     plan->widest = panel_width(conv_panel_at(&plan->columns, 0).columns);
     plan->staged.channels = plan->axes[CONV_Z].taps * plan->source.channels;
-    plan->winograd = winograd_suits(plan);
-    plan->side = plan->winograd ? 2 : 1;
-    plan->terms = plan->winograd ? CONV_POINTS * plan->staged.channels : conv_patch_size(plan);
+    plan->method = choose_method(plan);
+    plan->side = plan->method == CONV_WINOGRAD ? 2 : 1;
+    plan->terms = plan->method == CONV_WINOGRAD ? CONV_POINTS * plan->staged.channels : conv_patch_size(plan);
     choose_box(plan);
 
     const conv_axis *y = &plan->axes[CONV_Y], *x = &plan->axes[CONV_X];
     const int64_t *size = plan->largest.size;
     int64_t height = reach(y, size[CONV_Y]), width = reach(x, size[CONV_X]), channels = plan->staged.channels;
+    if (plan->method == CONV_CLIPPED) {
+        height = smaller(height, plan->source.size[CONV_Y]);
+        width = smaller(width, plan->source.size[CONV_X]);
+    }
     if ((double)height * (double)width > 64.0 * (double)(size[CONV_Y] * size[CONV_X] * y->taps * x->taps))
         return false;
     /* An odd number of cache lines for each pixel spreads one channel over all the sets of the cache. */
@@ -139,14 +173,29 @@ static conv_slice slice_at(const conv_plan *plan, int64_t index) {
     return slices == 1 ? (conv_slice){index, 0} : (conv_slice){index / slices, index % slices};
 }
 
+/* The part of the source that is staged along an axis. `skipped` is the padding before it that is left out. */
+typedef struct staged_range {
+    int64_t first, size, skipped;
+} staged_range;
+
+static staged_range staged_along(const conv_plan *plan, const conv_box *box, int axis) {
+    const conv_axis *along = &plan->axes[axis];
+    int64_t first = along->origin + box->first[axis] * along->step;
+    int64_t size = reach(along, round_up(box->size[axis], plan->side));
+    if (plan->method != CONV_CLIPPED)
+        return (staged_range){first, size, 0};
+    int64_t begin = larger(first, 0), end = smaller(first + size, plan->source.size[axis]);
+    return (staged_range){begin, larger(end - begin, 0), begin - first};
+}
+
 static void stage_slice(const conv_plan *plan, const conv_box *box, conv_slice slice, float *staged) {
     const conv_image *source = &plan->source;
-    const conv_axis *y = &plan->axes[CONV_Y], *x = &plan->axes[CONV_X], *z = &plan->axes[CONV_Z];
-    int64_t top = y->origin + box->first[CONV_Y] * y->step, height = reach(y, round_up(box->size[CONV_Y], plan->side));
-    int64_t left = x->origin + box->first[CONV_X] * x->step, width = reach(x, round_up(box->size[CONV_X], plan->side));
+    const conv_axis *z = &plan->axes[CONV_Z];
+    staged_range down = staged_along(plan, box, CONV_Y), across = staged_along(plan, box, CONV_X);
+    int64_t top = down.first, height = down.size, left = across.first, width = across.size;
     int64_t begin = larger(-left, 0), end = smaller(width, source->size[CONV_X] - left);
     int64_t front = z->origin + slice.depth * z->step, pitch = plan->staged.stride[CONV_X];
-    bool lacks_slices = front < 0 || front + reach(z, 1) > source->size[CONV_Z];
+    bool lacks_slices = plan->method != CONV_CLIPPED && (front < 0 || front + reach(z, 1) > source->size[CONV_Z]);
     for (int64_t row = 0; row < height; row++) {
         float *to = staged + row * plan->staged.stride[CONV_Y];
         bool is_padding = top + row < 0 || top + row >= source->size[CONV_Y] || begin >= end;
@@ -228,8 +277,38 @@ void conv_enter_box(conv_work *work, int64_t index) {
     work->squares = fill_corners(work, work->staged_corners, plan->staged.batch_stride,
                                  plan->staged.stride[CONV_Y] * plan->axes[CONV_Y].step,
                                  plan->staged.stride[CONV_X] * plan->axes[CONV_X].step);
-    if (plan->winograd)
+    if (plan->method == CONV_WINOGRAD)
         winograd_transform_source(work);
+}
+
+conv_terms conv_all_terms(const conv_work *work) {
+    return (conv_terms){work->staged_corners, work->target_corners, work->squares, 0, conv_patch_size(work->plan)};
+}
+
+conv_terms conv_terms_of_tap(const conv_work *work, int64_t tap, int64_t corners[2][CONV_BOX_PIXELS]) {
+    const conv_plan *plan = work->plan;
+    const conv_box *box = &work->box;
+    conv_terms terms = {corners[0], corners[1], 0, tap * plan->columns.inputs, plan->columns.inputs};
+    int64_t slices = plan->axes[CONV_Z].taps, across = plan->axes[CONV_X].taps, skipped = 0;
+    int64_t taps[CONV_AXES] = {tap / slices / across, tap / slices % across, tap % slices};
+    tap_range served[2];
+    for (int axis = CONV_Y; axis <= CONV_X; axis++) {
+        served[axis] = places_of_tap(plan, axis, taps[axis], box->first[axis], box->size[axis]);
+        skipped += staged_along(plan, box, axis).skipped * plan->staged.stride[axis];
+    }
+    tap_range deep = places_of_tap(plan, CONV_Z, taps[CONV_Z], 0, plan->target.size[CONV_Z]);
+    for (int64_t image = 0; image < box->images; image++) {
+        int64_t depth = slice_at(plan, box->image + image).depth - deep.first;
+        for (int64_t y = 0; y < served[CONV_Y].count && depth >= 0 && depth < deep.count; y++) {
+            int64_t row = image * box->size[CONV_Y] + served[CONV_Y].first + y;
+            int64_t first = row * box->size[CONV_X] + served[CONV_X].first;
+            for (int64_t x = 0; x < served[CONV_X].count; x++, terms.pixels++) {
+                corners[0][terms.pixels] = work->staged_corners[first + x] - skipped;
+                corners[1][terms.pixels] = work->target_corners[first + x];
+            }
+        }
+    }
+    return terms;
 }
 
 /* The first element of the panel in one of the box's images. */

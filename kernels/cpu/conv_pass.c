@@ -5,20 +5,6 @@
    multiplied. */
 #include "cpu/conv.h"
 
-typedef struct conv_pass {
-    conv_plan plan;
-    const float *bias;
-    /* The weight of the first tap, and the steps from it. */
-    const float *weight;
-    int64_t tap_strides[CONV_AXES], input_stride, output_stride, group_stride;
-
-    int64_t depth, panel_floats;
-    bool is_consecutive;
-    int64_t *weight_offsets, *patch_offsets;
-    float *panels;
-    float *buffers; /* one for each part */
-} conv_pass;
-
 static void pack_panels(int64_t begin, int64_t end, void *data) {
     const conv_pass *pass = data;
     for (int64_t index = begin; index < end; index++) {
@@ -26,35 +12,54 @@ static void pack_panels(int64_t begin, int64_t end, void *data) {
         int64_t column = panel.target_channel - panel.group * pass->plan.columns.outputs;
         const float *weight = pass->weight + panel.group * pass->group_stride + column * pass->output_stride;
         float *packed = pass->panels + index * pass->panel_floats;
+        if (pass->plan.method == CONV_THIN) {
+            thin_pack(pass, packed, weight);
+            continue;
+        }
         int64_t width = panel_width(panel.columns), block = cpu_active->product->panel_depth;
         for (int64_t k = 0; k < pass->depth; k += block)
             cpu_active->product->pack_panel(packed + k * width, weight, pass->weight_offsets + k,
                                             smaller(block, pass->depth - k), panel.columns, pass->output_stride,
                                             pass->is_consecutive);
-        if (pass->plan.winograd)
+        if (pass->plan.method == CONV_WINOGRAD)
             winograd_transform_weights(&pass->plan, CPU_FROM_TAPS, packed, width);
     }
 }
 
-static void multiply_patches(const conv_pass *pass, const conv_work *work, const float *weights, const float *bias) {
+/* Adds the terms to the target; or, if it `starts`, to the bias. */
+static void multiply_terms(const conv_pass *pass, const conv_work *work, conv_terms terms, const float *weights,
+                           const float *bias, bool starts) {
     cpu_panel_product product = {.a = work->staged + work->panel.source_channel,
-                                 .a_rows = work->staged_corners,
+                                 .a_rows = terms.staged_corners,
                                  .panel_stride = panel_width(work->panel.columns),
                                  .c = work->target,
-                                 .c_rows = work->target_corners,
-                                 .rows = work->squares,
+                                 .c_rows = terms.target_corners,
+                                 .rows = terms.pixels,
                                  .columns = work->panel.columns,
                                  .bias = bias,
                                  .diagonal = pass->plan.columns.depthwise};
-    int64_t block = even_piece(pass->depth, cpu_active->product->panel_depth), k = 0;
-    do { /* once even with no taps, to write zeros */
-        product.depth = smaller(block, pass->depth - k);
-        product.a_depth = pass->patch_offsets + k;
-        product.panel = weights + k * product.panel_stride;
-        product.accumulate = k > 0;
+    int64_t block = even_piece(terms.count, panel_depth_for(work->panel.columns)), k = 0;
+    do { /* once even with no terms, to write the bias */
+        product.depth = smaller(block, terms.count - k);
+        product.a_depth = pass->patch_offsets + terms.first + k;
+        product.panel = weights + (terms.first + k) * product.panel_stride;
+        product.accumulate = k > 0 || !starts;
         cpu_active->product->multiply_panel(&product);
         k += block;
-    } while (k < pass->depth);
+    } while (k < terms.count);
+}
+
+static void multiply_patches(const conv_pass *pass, const conv_work *work, const float *weights, const float *bias) {
+    multiply_terms(pass, work, conv_all_terms(work), weights, bias, true);
+}
+
+static void multiply_taps(const conv_pass *pass, const conv_work *work, const float *weights, const float *bias) {
+    int64_t corners[2][CONV_BOX_PIXELS];
+    conv_terms none = conv_all_terms(work);
+    none.count = 0;
+    multiply_terms(pass, work, none, weights, bias, true);
+    for (int64_t tap = 0; tap < conv_tap_count(&pass->plan); tap++)
+        multiply_terms(pass, work, conv_terms_of_tap(work, tap, corners), weights, NULL, false);
 }
 
 /* An item is one panel of one box. */
@@ -70,8 +75,12 @@ static void run_items(int64_t part, int64_t begin, int64_t end, void *data) {
         conv_enter_panel(&work, index, false);
         const float *weights = pass->panels + index * pass->panel_floats;
         const float *bias = pass->bias ? pass->bias + work.panel.target_channel : NULL;
-        if (plan->winograd)
+        if (plan->method == CONV_WINOGRAD)
             winograd_multiply(&work, weights, bias);
+        else if (plan->method == CONV_THIN)
+            thin_multiply(pass, &work, weights, bias);
+        else if (plan->method == CONV_CLIPPED)
+            multiply_taps(pass, &work, weights, bias);
         else
             multiply_patches(pass, &work, weights, bias);
         conv_leave_panel(&work);
@@ -86,10 +95,11 @@ typedef struct pass_memory {
 
 static bool allocate(const tn_kernel_call *call, conv_pass *pass, int64_t parts, pass_memory *memory) {
     const conv_plan *plan = &pass->plan;
-    pass->panel_floats = plan->terms * plan->widest;
+    int64_t steps = plan->method == CONV_THIN ? thin_steps(plan) : 0;
+    pass->panel_floats = (steps > 0 ? steps * plan->columns.outputs : plan->terms) * plan->widest;
     int64_t packed_floats = round_up(plan->panels * pass->panel_floats, 16);
     int64_t floats = packed_floats + parts * plan->buffer_floats;
-    int64_t bytes = floats * (int64_t)sizeof(float) + 2 * pass->depth * (int64_t)sizeof(int64_t);
+    int64_t bytes = floats * (int64_t)sizeof(float) + (2 * pass->depth + steps) * (int64_t)sizeof(int64_t);
     if (bytes > memory->bytes)
         *memory = (pass_memory){tn_kernel_scratch(call, (size_t)bytes), bytes};
     if (!memory->data)
@@ -98,11 +108,15 @@ static bool allocate(const tn_kernel_call *call, conv_pass *pass, int64_t parts,
     pass->buffers = pass->panels + packed_floats;
     pass->weight_offsets = (int64_t *)(pass->panels + floats);
     pass->patch_offsets = pass->weight_offsets + pass->depth;
+    pass->step_offsets = pass->patch_offsets + pass->depth;
     return true;
 }
 
 static tn_kernel_result run_pass(const tn_kernel_call *call, conv_pass *pass, int64_t groups, pass_memory *memory) {
     conv_plan *plan = &pass->plan;
+    if (depthwise_suits(plan, groups))
+        return depthwise_run(call, pass);
+    plan->writes_target = true;
     if (!conv_plan_boxes(plan, groups))
         return TN_KERNEL_DECLINED;
     if (plan->columns.depthwise)
@@ -112,14 +126,16 @@ static tn_kernel_result run_pass(const tn_kernel_call *call, conv_pass *pass, in
     if (!allocate(call, pass, parts, memory))
         return TN_KERNEL_FAILED;
     /* The depth follows the weight's own order, where that lets packing transpose whole blocks. */
-    bool channels_last = plan->winograd || pass->input_stride == 1 || pass->tap_strides[CONV_X] != 1;
+    bool channels_last = plan->method != CONV_PATCHES || pass->input_stride == 1 || pass->tap_strides[CONV_X] != 1;
     conv_patch_offsets(plan, pass->weight_offsets, pass->tap_strides, pass->input_stride, channels_last);
     conv_staged_patch(plan, pass->patch_offsets, channels_last);
+    if (plan->method == CONV_THIN)
+        thin_select_steps(plan, pass->step_offsets, pass->patch_offsets);
     pass->is_consecutive = true;
     for (int64_t k = 0; k < pass->depth; k++)
         pass->is_consecutive &= pass->weight_offsets[k] == k;
     tn_parallel_for(plan->panels, grain_for(pass->panel_floats), pack_panels, pass);
-    cpu_run_parts(parts, items, run_items, pass);
+    cpu_run_balanced(parts, items, items, run_items, pass);
     return TN_KERNEL_DONE;
 }
 

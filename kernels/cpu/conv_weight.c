@@ -19,24 +19,36 @@ typedef struct weight_job {
     float *buffers; /* one for each part */
 } weight_job;
 
-static void add_patches(const weight_job *job, const conv_work *work, float *sums) {
+static void add_terms(const weight_job *job, const conv_work *work, conv_terms terms, float *sums) {
     const cpu_product_loops *loops = cpu_active->product;
     _Alignas(64) float packed[CPU_PANEL_FLOATS];
     cpu_panel_product product = {.a = work->staged + work->panel.source_channel,
-                                 .a_rows = job->patch_offsets,
+                                 .a_rows = job->patch_offsets + terms.first,
                                  .panel = packed,
                                  .panel_stride = panel_width(work->panel.columns),
                                  .c = sums,
-                                 .c_rows = job->sum_offsets,
-                                 .rows = job->plan.terms,
+                                 .c_rows = job->sum_offsets + terms.first,
+                                 .rows = terms.count,
                                  .columns = work->panel.columns,
                                  .accumulate = true,
                                  .diagonal = job->plan.columns.depthwise};
-    for (int64_t k = 0, block = even_piece(work->squares, loops->panel_depth); k < work->squares; k += block) {
-        product.depth = smaller(block, work->squares - k);
-        product.a_depth = work->staged_corners + k;
-        loops->pack_panel(packed, work->target, work->target_corners + k, product.depth, product.columns, 1, false);
+    for (int64_t k = 0, block = even_piece(terms.pixels, loops->panel_depth); k < terms.pixels; k += block) {
+        product.depth = smaller(block, terms.pixels - k);
+        product.a_depth = terms.staged_corners + k;
+        loops->pack_panel(packed, work->target, terms.target_corners + k, product.depth, product.columns, 1, false);
         loops->multiply_panel(&product);
+    }
+}
+
+static void add_panel(const weight_job *job, const conv_work *work, float *sums) {
+    if (job->plan.method == CONV_WINOGRAD) {
+        winograd_accumulate(work, sums);
+    } else if (job->plan.method == CONV_CLIPPED) {
+        int64_t corners[2][CONV_BOX_PIXELS];
+        for (int64_t tap = 0; tap < conv_tap_count(&job->plan); tap++)
+            add_terms(job, work, conv_terms_of_tap(work, tap, corners), sums);
+    } else {
+        add_terms(job, work, conv_all_terms(work), sums);
     }
 }
 
@@ -54,10 +66,7 @@ static void add_share(int64_t part, int64_t begin, int64_t end, void *data) {
         conv_enter_box(&work, box);
         for (int64_t i = 0; i < panels; i++) {
             conv_enter_panel(&work, first_panel + i, true);
-            if (plan->winograd)
-                winograd_accumulate(&work, sums + i * job->panel_floats);
-            else
-                add_patches(job, &work, sums + i * job->panel_floats);
+            add_panel(job, &work, sums + i * job->panel_floats);
         }
     }
 }
@@ -88,7 +97,7 @@ static void finish_panels(int64_t begin, int64_t end, void *data) {
             cpu_patch other = patch_run(sums, TN_FLOAT32, share * plan->panels * job->panel_floats, job->panel_floats);
             cpu_active->floats->folds[CPU_FOLD_SUM].columns(sums, &other);
         }
-        if (plan->winograd)
+        if (plan->method == CONV_WINOGRAD)
             winograd_transform_weights(plan, CPU_TO_TAPS, sums, plan->widest);
         conv_panel panel = conv_panel_at(&plan->columns, index);
         store_panel(job, &panel, sums);

@@ -34,8 +34,9 @@ typedef struct cpu_kernel {
 typedef void (*cpu_part_function)(int64_t part, int64_t begin, int64_t end, void *data);
 int64_t cpu_part_count(int64_t count, int64_t grain);
 void cpu_run_parts(int64_t parts, int64_t count, cpu_part_function function, void *data);
-/* The same for work whose result does not depend on the split. Each part claims up to `most` items whenever it is free,
-   and fewer towards the end, so a core that is slowed by a neighbour does less. */
+/* The same for work whose result does not depend on the split. Each part goes through its own share, up to `most` items
+   at a time, and then helps with the others. So data stays in a core's cache from one kernel to the next, and yet a
+   core that is slowed by a neighbour does less. A single part takes everything at once. */
 void cpu_run_balanced(int64_t parts, int64_t count, int64_t most, cpu_part_function function, void *data);
 
 /* ---- Memory ---- */

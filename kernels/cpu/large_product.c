@@ -1,40 +1,48 @@
 /* Large float32 products on the register tile of loops/block.c, with both operands packed.
 
-   The threads pack a block of A together. Each then claims a few panels of B, which take half of a 1 MB L2 cache, and
-   meets them with every tile of A. Blocks are deep, so that loading and storing C is a small part of the work. */
-#include <string.h>
-
+   A few panels of B are packed, which take half of a 1 MB L2 cache, and meet A one packed band of rows at a time.
+   Blocks are deep, so that loading and storing C is a small part of the work. The tile fetches the next band, and
+   towards the end the next panels, so packing never waits for memory. */
 #include "cpu/product.h"
 
+/* So much of A stays in the L3 cache from one set of panels to the next. */
 #define BLOCK_ROWS 2048
 #define BLOCK_PANELS 5
+#define BAND_ROWS 64
+/* Multiplying this many rows gives the tile the time to fetch the next panels. */
+#define FETCHING_ROWS 128
 #define PACKED_B_FLOATS (CPU_BLOCK_DEPTH * BLOCK_PANELS * CPU_BLOCK_TILE_COLUMNS)
-#define CLAIMED_ROWS 128
 
-/* The block of A that starts at (row, k), and all the columns of B that go with it. */
+enum { ROWS, COLUMNS, DEPTH, SIDES };
+
+/* One packing of B, and the rows that it serves. */
 typedef struct stage {
-    const cpu_product *product;
-    float *packed_a;
-    int64_t row, rows, k, depth;
+    int64_t first[SIDES], size[SIDES];
 } stage;
 
-static void pack_a(int64_t part, int64_t begin, int64_t end, void *data) {
-    (void)part;
-    const stage *at = data;
-    const cpu_matrix *a = &at->product->a;
-    int64_t size = sizeof(float);
-    char *from = a->data + ((at->row + begin) * a->row_stride + at->k * a->column_stride) * size;
-    char *to = (char *)(at->packed_a + begin * CPU_BLOCK_PITCH);
-    cpu_active->move(
-        &(cpu_patch){to, at->depth, end - begin, size, CPU_BLOCK_PITCH * size, TN_FLOAT32},
-        &(cpu_patch){from, at->depth, end - begin, a->column_stride * size, a->row_stride * size, TN_FLOAT32});
+static float *element_at(const cpu_matrix *matrix, int64_t row, int64_t column) {
+    return (float *)matrix->data + row * matrix->row_stride + column * matrix->column_stride;
+}
+
+static cpu_forecast forecast_of(const cpu_matrix *matrix, int64_t row, int64_t column, int64_t rows, int64_t columns) {
+    bool in_rows = matrix->column_stride == 1;
+    int64_t size = sizeof(float), row_bytes = (in_rows ? columns : rows) * size;
+    uintptr_t start =
+        (uintptr_t)matrix->data + (uintptr_t)((row * matrix->row_stride + column * matrix->column_stride) * size);
+    return (cpu_forecast){.next = start & -(uintptr_t)CACHE_LINE,
+                          .row_end = start + (uintptr_t)row_bytes,
+                          .row_bytes = row_bytes,
+                          .stride = (in_rows ? matrix->row_stride : matrix->column_stride) * size,
+                          .rows = row_bytes == 0 ? 0
+                                  : in_rows      ? rows
+                                                 : columns};
 }
 
 /* Packs the block's part of B, from row k and column `first`, as panels one after another. */
 static void pack_b(const cpu_matrix *b, const cpu_block_product *block, float *packed, int64_t k, int64_t first) {
     /* A few rows at a time across all the panels, if that is the order in memory. */
     int64_t offsets[CPU_BLOCK_DEPTH], depth = block->depth, step = b->column_stride == 1 ? 4 : depth;
-    const float *corner = (const float *)b->data + k * b->row_stride + first * b->column_stride;
+    const float *corner = element_at(b, k, first);
     fill_steps(offsets, depth, b->row_stride);
     for (int64_t row = 0; row < depth; row += step) {
         for (int64_t ahead = step; ahead < 2 * step && b->column_stride == 1; ahead++)
@@ -48,49 +56,63 @@ static void pack_b(const cpu_matrix *b, const cpu_block_product *block, float *p
     }
 }
 
-static void multiply_panels(int64_t part, int64_t begin, int64_t end, void *data) {
-    const stage *at = data;
-    const cpu_product *product = at->product;
-    float *packed_b = product->buffer + part * PACKED_B_FLOATS;
-    int64_t first = begin * CPU_BLOCK_TILE_COLUMNS;
+static void multiply_stage(const cpu_product *product, const stage *now, const stage *next) {
+    const int64_t *first = now->first, end = first[ROWS] + now->size[ROWS];
+    cpu_forecast next_a,
+        next_b =
+            forecast_of(&product->b, next->first[DEPTH], next->first[COLUMNS], next->size[DEPTH], next->size[COLUMNS]),
+        nothing = {0};
     cpu_block_product block = {
-        .a = at->packed_a,
-        .b = packed_b,
-        .bias = product->bias ? (const float *)product->bias + first : NULL,
-        .c = (float *)product->c.data + at->row * product->c.row_stride + first,
-        .rows = at->rows,
-        .columns = smaller(end * CPU_BLOCK_TILE_COLUMNS, product->columns) - first,
-        .depth = at->depth,
+        .band = product->buffer + PACKED_B_FLOATS,
+        .a_row_stride = product->a.row_stride,
+        .a_depth_stride = product->a.column_stride,
+        .b = product->buffer,
+        .bias = product->bias ? (const float *)product->bias + first[COLUMNS] : NULL,
+        .columns = now->size[COLUMNS],
+        .depth = now->size[DEPTH],
         .c_stride = product->c.row_stride,
-        .accumulate = at->k > 0,
+        .accumulate = first[DEPTH] > 0,
+        .next_a = &next_a,
     };
-    pack_b(&product->b, &block, packed_b, at->k, first);
-    product->loops->multiply_block(&block);
-}
-
-void large_multiply(const cpu_product *product) {
-    int64_t block_rows = even_piece(product->rows, BLOCK_ROWS),
-            block_depth = even_piece(product->depth, CPU_BLOCK_DEPTH);
-    int64_t panels = divide_up(product->columns, CPU_BLOCK_TILE_COLUMNS);
-    stage at = {.product = product, .packed_a = product->buffer + product->parts * PACKED_B_FLOATS};
-    for (at.row = 0; at.row < product->rows; at.row += block_rows) {
-        at.rows = smaller(block_rows, product->rows - at.row);
-        /* The rows that fill up the last tile are multiplied too, so they must not hold slow, subnormal numbers. */
-        int64_t spare = round_up(at.rows, CPU_BLOCK_TILE_ROWS) - at.rows;
-        memset(at.packed_a + at.rows * CPU_BLOCK_PITCH, 0, (size_t)spare * CPU_BLOCK_PITCH * sizeof(float));
-        for (at.k = 0; at.k < product->depth; at.k += block_depth) {
-            at.depth = smaller(block_depth, product->depth - at.k);
-            cpu_run_balanced(product->parts, at.rows, CLAIMED_ROWS, pack_a, &at);
-            cpu_run_balanced(product->parts, panels, BLOCK_PANELS, multiply_panels, &at);
-        }
+    pack_b(&product->b, &block, product->buffer, first[DEPTH], first[COLUMNS]);
+    for (int64_t row = first[ROWS]; row < end; row += BAND_ROWS) {
+        int64_t after = end - row - BAND_ROWS;
+        const stage *coming = after > 0 ? now : next;
+        next_a = forecast_of(&product->a, after > 0 ? row + BAND_ROWS : next->first[ROWS], coming->first[DEPTH],
+                             smaller(BAND_ROWS, after > 0 ? after : next->size[ROWS]), coming->size[DEPTH]);
+        block.next_b = after < FETCHING_ROWS ? &next_b : &nothing;
+        block.rows = smaller(BAND_ROWS, end - row);
+        block.c = element_at(&product->c, row, first[COLUMNS]);
+        block.a = element_at(&product->a, row, first[DEPTH]);
+        product->loops->multiply_block(&block);
     }
 }
 
-int64_t large_buffer_floats(const cpu_product *product) {
-    return product->parts * PACKED_B_FLOATS +
-           round_up(smaller(product->rows, BLOCK_ROWS), CPU_BLOCK_TILE_ROWS) * CPU_BLOCK_PITCH;
+void large_multiply(const cpu_product *product) {
+    /* A transposed A is packed again for each set of panels, so those are then wider and shallower. */
+    int64_t depth = even_piece(product->depth, product->a.column_stride == 1 ? CPU_BLOCK_DEPTH : CPU_BLOCK_DEPTH / 2);
+    int64_t panels =
+        even_piece(divide_up(product->columns, CPU_BLOCK_TILE_COLUMNS), BLOCK_PANELS * CPU_BLOCK_DEPTH / depth);
+    const int64_t whole[SIDES] = {product->rows, product->columns, product->depth};
+    const int64_t steps[SIDES] = {round_up(even_piece(product->rows, BLOCK_ROWS), CPU_BLOCK_TILE_ROWS),
+                                  panels * CPU_BLOCK_TILE_COLUMNS, depth};
+    stage next = {.size = {smaller(whole[ROWS], steps[ROWS]), smaller(whole[COLUMNS], steps[COLUMNS]), steps[DEPTH]}};
+    for (bool is_last = false; !is_last;) {
+        stage now = next;
+        is_last = true;
+        for (int side = DEPTH; side >= ROWS && is_last; side--) {
+            is_last = next.first[side] + steps[side] >= whole[side];
+            next.first[side] = is_last ? 0 : next.first[side] + steps[side];
+            next.size[side] = smaller(steps[side], whole[side] - next.first[side]);
+        }
+        if (is_last) { /* this thread's next product is likely to lie beside this one */
+            next.first[COLUMNS] = product->columns;
+            next.size[COLUMNS] = smaller(next.size[COLUMNS], product->columns_beyond);
+        }
+        multiply_stage(product, &now, &next);
+    }
 }
 
-bool large_can_share(const cpu_product *product, int64_t parts) {
-    return product->columns >= 2 * parts * BLOCK_PANELS * CPU_BLOCK_TILE_COLUMNS;
+int64_t large_buffer_floats(void) {
+    return PACKED_B_FLOATS + BAND_ROWS * CPU_BLOCK_DEPTH;
 }

@@ -160,15 +160,22 @@ typedef struct cpu_panel_product {
 #define CPU_BLOCK_TILE_ROWS 8
 #define CPU_BLOCK_TILE_COLUMNS 48
 #define CPU_BLOCK_DEPTH 512
-/* The rows of A lie an odd number of lines apart, and so in different sets of the cache. */
-#define CPU_BLOCK_PITCH (CPU_BLOCK_DEPTH + 16)
 
-/* The same with both operands packed: `a` in whole tiles of rows, and `b` as panels of a tile's columns. */
+/* Memory that will be read soon: `rows` stretches, which are fetched a line at a time while a loop computes. */
+typedef struct cpu_forecast {
+    uintptr_t next, row_end;
+    int64_t row_bytes, stride, rows;
+} cpu_forecast;
+
+/* The same with `b` packed as panels of a tile's columns. One of the strides of `a` is 1. If it is not the one along
+   the depth, `a` is packed into `band`, which has room for whole tiles of rows. */
 typedef struct cpu_block_product {
     const float *a, *b, *bias;
-    float *c;
-    int64_t rows, columns, depth, c_stride;
+    float *c, *band;
+    int64_t rows, columns, depth;
+    int64_t a_row_stride, a_depth_stride, c_stride;
     bool accumulate;
+    cpu_forecast *next_a, *next_b; /* advanced as far as there is time for */
 } cpu_block_product;
 
 #define CPU_DOT_ROWS 4
@@ -288,6 +295,11 @@ static inline void fill_steps(int64_t *offsets, int64_t count, int64_t stride) {
 static inline int64_t panel_width(int64_t columns) {
     int64_t lanes = cpu_active->floats->lanes;
     return (columns + lanes - 1) & -lanes;
+}
+
+/* How many rows of a panel fit the L1 cache. */
+static inline int64_t panel_depth_for(int64_t columns) {
+    return cpu_active->product->panel_depth * cpu_active->product->panel_columns / panel_width(columns);
 }
 
 /* A patch as one C array of the compute type: its own memory if it is that already, or else `buffer`, filled. */

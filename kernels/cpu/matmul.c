@@ -7,6 +7,7 @@
 #define PRODUCT_GRAIN (1 << 18)
 /* Blocks start at a multiple of this many columns, so that threads share no cache line. */
 #define COLUMN_ALIGNMENT 16
+#define TINY_PRODUCT 48 /* multiplications */
 
 typedef void (*product_method)(const cpu_product *product);
 
@@ -14,9 +15,12 @@ typedef struct matmul_job {
     cpu_product product; /* of the first matrices of the batch */
     int64_t batch, a_step, b_step;
     product_method multiply;
-    int64_t row_blocks, column_blocks;
-    int64_t buffer_floats; /* for each part */
+    int64_t row_blocks, column_blocks, strip;
 } matmul_job;
+
+typedef struct span {
+    int64_t begin, end;
+} span;
 
 /* A row-major copy of an array of two or three dimensions. */
 typedef struct packed_array {
@@ -52,43 +56,66 @@ static void plain_multiply(const cpu_product *product) {
     }
 }
 
+/* Matrices so small that setting up a tile would take longer than the plain sums. */
+static void multiply_tiny_matrices(int64_t begin, int64_t end, void *data) {
+    const matmul_job *job = data;
+    const cpu_product product = job->product;
+    const float *bias = (const float *)product.bias;
+    float *c = (float *)product.c.data + begin * product.rows * product.columns;
+    for (int64_t matrix = begin; matrix < end; matrix++) {
+        for (int64_t i = 0; i < product.rows; i++) {
+            const float *a = (const float *)product.a.data + matrix * job->a_step + i * product.a.row_stride;
+            for (int64_t j = 0; j < product.columns; j++) {
+                const float *b = (const float *)product.b.data + matrix * job->b_step + j * product.b.column_stride;
+                float sum = 0;
+#pragma GCC unroll 4
+                for (int64_t k = 0; k < product.depth; k++)
+                    sum += a[k * product.a.column_stride] * b[k * product.b.row_stride];
+                *c++ = bias ? sum + bias[j] : sum;
+            }
+        }
+    }
+}
+
+static void multiply_block(const matmul_job *job, int64_t part, int64_t matrix, span rows, span columns) {
+    const cpu_product *whole = &job->product;
+    int64_t size = element_size(whole->dtype);
+    cpu_product block = *whole;
+    block.rows = rows.end - rows.begin;
+    block.columns = columns.end - columns.begin;
+    block.columns_beyond = whole->columns - columns.end;
+    block.a.data += (matrix * job->a_step + rows.begin * block.a.row_stride) * size;
+    block.b.data += (matrix * job->b_step + columns.begin * block.b.column_stride) * size;
+    block.c.data += ((matrix * whole->rows + rows.begin) * whole->columns + columns.begin) * size;
+    block.bias = block.bias ? block.bias + columns.begin * size : NULL;
+    block.buffer = block.buffer ? block.buffer + part * large_buffer_floats() : NULL;
+    if (block.rows > 0 && block.columns > 0)
+        job->multiply(&block);
+}
+
 static int64_t block_start(int64_t block, int64_t blocks, int64_t count, int64_t alignment) {
     if (block == 0 || block == blocks)
         return block == 0 ? 0 : count;
     return smaller(count, round_up(count / blocks * block, alignment));
 }
 
+static span block_span(int64_t block, int64_t blocks, int64_t count, int64_t alignment) {
+    return (span){block_start(block, blocks, count, alignment), block_start(block + 1, blocks, count, alignment)};
+}
+
 static void multiply_blocks(int64_t part, int64_t begin, int64_t end, void *data) {
     const matmul_job *job = data;
-    const cpu_product *whole = &job->product;
-    int64_t size = element_size(whole->dtype);
     for (int64_t index = begin; index < end; index++) {
         int64_t across = index % job->column_blocks, down = index / job->column_blocks % job->row_blocks;
-        int64_t matrix = index / job->column_blocks / job->row_blocks;
-        int64_t row = block_start(down, job->row_blocks, whole->rows, 1);
-        int64_t column = block_start(across, job->column_blocks, whole->columns, COLUMN_ALIGNMENT);
-        cpu_product block = *whole;
-        block.rows = block_start(down + 1, job->row_blocks, whole->rows, 1) - row;
-        block.columns = block_start(across + 1, job->column_blocks, whole->columns, COLUMN_ALIGNMENT) - column;
-        block.a.data += (matrix * job->a_step + row * block.a.row_stride) * size;
-        block.b.data += (matrix * job->b_step + column * block.b.column_stride) * size;
-        block.c.data += ((matrix * whole->rows + row) * whole->columns + column) * size;
-        block.bias = block.bias ? block.bias + column * size : NULL;
-        block.buffer = block.buffer ? block.buffer + part * job->buffer_floats : NULL;
-        if (block.rows > 0 && block.columns > 0)
-            job->multiply(&block);
+        multiply_block(job, part, index / job->column_blocks / job->row_blocks,
+                       block_span(down, job->row_blocks, job->product.rows, 1),
+                       block_span(across, job->column_blocks, job->product.columns, COLUMN_ALIGNMENT));
     }
 }
 
 /* Cuts each matrix into enough blocks to go round evenly. Square blocks read the least of A and B. */
-static bool run(const tn_kernel_call *call, matmul_job *job) {
-    cpu_product *product = &job->product;
-    int64_t elements = job->batch * product->rows * product->columns;
-    int64_t parts = cpu_part_count(elements, divide_up(PRODUCT_GRAIN, product->depth));
-    if (job->multiply == large_multiply && job->batch == 1 && large_can_share(product, parts)) {
-        product->parts = parts;
-        parts = 1;
-    }
+static void share_blocks(matmul_job *job, int64_t parts) {
+    const cpu_product *product = &job->product;
     int64_t blocks = parts == 1 || job->batch >= 8 * parts ? 1 : parts / common_divisor(parts, job->batch);
     int64_t least_edge = INT64_MAX;
     job->row_blocks = job->column_blocks = 1;
@@ -100,13 +127,43 @@ static bool run(const tn_kernel_call *call, matmul_job *job) {
             job->column_blocks = blocks / down;
         }
     }
+    if (blocks == 1)
+        cpu_run_balanced(parts, job->batch, job->batch, multiply_blocks, job);
+    else
+        cpu_run_parts(parts, job->batch * blocks, multiply_blocks, job);
+}
+
+/* Strips cross the longer side. The last takes the remainder, so none is thin enough for another method. */
+static void multiply_strips(int64_t part, int64_t begin, int64_t end, void *data) {
+    const matmul_job *job = data;
+    span rows = {0, job->product.rows}, columns = {0, job->product.columns};
+    span *cut = rows.end > columns.end ? &rows : &columns;
+    *cut = (span){begin * job->strip, end == cut->end / job->strip ? cut->end : end * job->strip};
+    multiply_block(job, part, 0, rows, columns);
+}
+
+/* Our own tiles sum each element alike however the work is cut, so their threads can help one another. */
+static bool run(const tn_kernel_call *call, matmul_job *job) {
+    cpu_product *product = &job->product;
+    int64_t area = product->rows * product->columns;
+    if (job->multiply == tiled_multiply && product->loops != cpu_pair_loops && area <= TINY_PRODUCT / product->depth) {
+        tn_parallel_for(job->batch, grain_for(area * product->depth), multiply_tiny_matrices, job);
+        return true;
+    }
+    int64_t parts = cpu_part_count(job->batch * area, divide_up(PRODUCT_GRAIN, product->depth));
     if (job->multiply == large_multiply) {
-        job->buffer_floats = large_buffer_floats(product);
-        product->buffer = tn_kernel_scratch(call, (size_t)(parts * job->buffer_floats) * sizeof(float));
+        product->buffer = tn_kernel_scratch(call, (size_t)(parts * large_buffer_floats()) * sizeof(float));
         if (!product->buffer)
             return false;
     }
-    cpu_run_parts(parts, job->batch * blocks, multiply_blocks, job);
+    bool is_ours = job->multiply == large_multiply || job->multiply == tiled_multiply;
+    bool by_panels = job->multiply == tiled_multiply && product->rows <= product->columns;
+    job->strip = by_panels ? product->loops->panel_columns : CPU_BLOCK_TILE_COLUMNS;
+    int64_t strips = larger(product->rows, product->columns) / job->strip;
+    if (is_ours && job->batch == 1 && parts > 1 && strips >= 10 * parts)
+        cpu_run_balanced(parts, strips, strips, multiply_strips, job);
+    else
+        share_blocks(job, parts);
     return true;
 }
 
@@ -208,8 +265,7 @@ static tn_kernel_result matmul(const tn_kernel_call *call) {
                     .columns = b.lines,
                     .depth = a.depth,
                     .dtype = c.dtype,
-                    .loops = in_pairs ? cpu_pair_loops : cpu_active->product,
-                    .parts = 1},
+                    .loops = in_pairs ? cpu_pair_loops : cpu_active->product},
         .batch = a.batch,
         .a_step = a.batch_step,
         .b_step = b.batch_step,

@@ -17,7 +17,7 @@ typedef struct cpu_product {
     tn_dtype dtype;
     const cpu_product_loops *loops; /* for float32 */
     float *buffer;                  /* for large_multiply */
-    int64_t parts;                  /* the threads that it may use */
+    int64_t columns_beyond;         /* of B, which a later block will read */
 } cpu_product;
 
 /* An operand of a batch of products, as lines along the depth: the rows of A, or the columns of B. */
@@ -41,8 +41,6 @@ void blas_multiply(const cpu_product *product);
 /* For float32, with any strides. The first reads A in place; the second packs it, and needs a buffer. */
 void tiled_multiply(const cpu_product *product);
 void large_multiply(const cpu_product *product);
-int64_t large_buffer_floats(const cpu_product *product);
-/* Whether it is wide enough for large_multiply to keep this many threads busy by itself. */
-bool large_can_share(const cpu_product *product, int64_t parts);
+int64_t large_buffer_floats(void);
 
 #endif

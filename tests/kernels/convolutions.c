@@ -81,7 +81,14 @@ static const conv_case cases[] = {
     {1, 2, 3, 1, {210, 210}, {2, 2}, {1, 1}, {0, 0}, {207, 207}},           /* too sparse to stage */
     {2, 9, 25, 1, {4, 12, 11}, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}}, /* volumes, by Winograd's method */
     {3, 1, 1, 19, {5, 6, 7}, {3, 2, 3}, {2, 1, 1}, {1, 0, 1}, {1, 1, 2}},   /* depthwise volumes */
-    {2, 3, 1, 1, {7, 3, 3}, {2, 1, 1}, {3, 1, 1}, {3, 0, 0}, {1, 1, 1}},    /* slices that no tap reaches */
+    {2, 37, 70, 1, {9, 30}, {5, 3}, {1, 2}, {8, 6}, {4, 6}},                /* mostly padding */
+    {1, 20, 17, 2, {40, 31}, {3, 3}, {1, 1}, {24, 24}, {18, 18}}, /* and in several boxes, some of which no tap serves
+                                                                   */
+    {3, 40, 18, 1, {3, 4, 5}, {3, 3, 3}, {1, 2, 1}, {2, 1, 1}, {2, 1, 1}}, /* and in a volume */
+    {2, 35, 7, 2, {23, 26}, {3, 3}, {1, 2}, {1, 1}, {1, 1}}, /* few outputs, and a ragged vector of inputs */
+    {2, 2, 48, 1, {13, 9}, {4, 4}, {2, 2}, {1, 1}, {1, 1}},  /* few inputs, for their gradient */
+    {1, 16, 1, 1, {3, 6, 5}, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}}, /* a volume with one output */
+    {2, 3, 1, 1, {7, 3, 3}, {2, 1, 1}, {3, 1, 1}, {3, 0, 0}, {1, 1, 1}},  /* slices that no tap reaches */
 };
 
 TEST_LOOP(typical_and_extreme_layers_are_right, COUNT_OF(cases)) {
@@ -92,8 +99,12 @@ TEST_LOOP(typical_and_extreme_layers_are_right, COUNT_OF(cases)) {
 }
 
 TEST(random_geometries_are_right) {
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < 300; round++) {
         conv_case c = {.batch = draw(1, 3), .inputs = draw(1, 9), .outputs = draw(1, 19), .groups = draw(1, 3)};
+        if (round % 3 == 1)
+            c = (conv_case){.batch = c.batch, .inputs = 1, .outputs = 1, .groups = draw(2, 40)};
+        if (round % 9 == 2)
+            c.inputs = draw(10, 40);
         for (int axis = 0, axes = round % 5 ? 2 : 3; axis < axes; axis++) {
             c.kernel[axis] = draw(1, 6 - axes);
             c.stride[axis] = draw(1, 4);

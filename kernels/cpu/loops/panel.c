@@ -112,15 +112,6 @@ static void multiply_panel(const cpu_panel_product *product) {
     }
 }
 
-static ALWAYS_INLINE float sum_lanes(float_vector sums) {
-    UNROLLED for (int64_t step = FLOAT_LANES / 2; step > 0; step /= 2) {
-        float_vector other;
-        UNROLLED for (int64_t lane = 0; lane < FLOAT_LANES; lane++) other[lane] = sums[lane ^ step];
-        sums += other;
-    }
-    return sums[0];
-}
-
 /* With so few rows, B is read once and packing it would not pay. Four of its rows at a time make four streams for the
    prefetcher, and enough independent sums. */
 #define DOT_COLUMNS 4

@@ -1,4 +1,4 @@
-/* What the two register tiles of float32 products share. */
+/* What the register tiles of float32 products share. */
 #ifndef KERNELS_CPU_LOOPS_TILE_H
 #define KERNELS_CPU_LOOPS_TILE_H
 
@@ -12,6 +12,15 @@ static ALWAYS_INLINE void finish_row(float *c, const float *start, const float_v
         float_vector sum = start ? sums[v] + load_some_floats(start + v * FLOAT_LANES, count) : sums[v];
         store_some_floats(c + v * FLOAT_LANES, sum, count);
     }
+}
+
+static ALWAYS_INLINE float sum_lanes(float_vector sums) {
+    UNROLLED for (int64_t step = FLOAT_LANES / 2; step > 0; step /= 2) {
+        float_vector other;
+        UNROLLED for (int64_t lane = 0; lane < FLOAT_LANES; lane++) other[lane] = sums[lane ^ step];
+        sums += other;
+    }
+    return sums[0];
 }
 
 void ISA(cpu_multiply_block)(const cpu_block_product *block);

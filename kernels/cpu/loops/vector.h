@@ -184,16 +184,22 @@ static ALWAYS_INLINE void transpose_block(char *to, int64_t to_stride, const cha
 #endif
 }
 
-/* Transposes `from`, of `rows` x `columns` 4-byte elements. Strides are in bytes. */
+/* Transposes `from`, of `rows` x `columns` 4-byte elements. Strides are in bytes. A ragged last block overlaps the one
+ * before it. */
 static inline void transpose_words(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows,
                                    int64_t columns) {
-    int64_t whole_rows = rows & ~7, whole_columns = columns & ~7;
-    for (int64_t i = 0; i < whole_rows; i += 8)
-        for (int64_t j = 0; j < whole_columns; j += 8)
+    if (smaller(rows, columns) < 8) {
+        for (int64_t i = 0; i < rows; i++)
+            for (int64_t j = 0; j < columns; j++)
+                memcpy(to + j * to_stride + i * 4, from + i * from_stride + j * 4, 4);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row += 8) {
+        for (int64_t column = 0; column < columns; column += 8) {
+            int64_t i = smaller(row, rows - 8), j = smaller(column, columns - 8);
             transpose_block(to + j * to_stride + i * 4, to_stride, from + i * from_stride + j * 4, from_stride);
-    for (int64_t i = 0; i < rows; i++)
-        for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; j++)
-            memcpy(to + j * to_stride + i * 4, from + i * from_stride + j * 4, 4);
+        }
+    }
 }
 
 #endif
