@@ -140,6 +140,18 @@ void conv_patch_offsets(const conv_plan *plan, int64_t *offsets, const int64_t t
                         int64_t channel_stride, bool channels_last);
 void conv_staged_patch(const conv_plan *plan, int64_t *offsets, bool channels_last);
 
+/* A panel's part of a weight that has each channel's taps side by side, forwards or backwards. */
+typedef struct conv_filters {
+    float *first;
+    const int64_t *tap_strides;
+    int64_t channel_stride, column_stride, columns;
+} conv_filters;
+
+/* Transposes the channels from `begin` up to `end` into a panel whose order has channels last; or back, if `storing`.
+ */
+void conv_move_filters(const conv_plan *plan, const conv_filters *filters, float *panel, int64_t width, int64_t begin,
+                       int64_t end, bool storing);
+
 void conv_start_work(conv_work *work, const conv_plan *plan, float *buffer);
 /* Moves to a box and stages its source. */
 void conv_enter_box(conv_work *work, int64_t index);
@@ -173,7 +185,7 @@ typedef struct conv_pass {
     const float *weight;
     int64_t tap_strides[CONV_AXES], input_stride, output_stride, group_stride;
 
-    int64_t depth, panel_floats;
+    int64_t depth, panel_floats, shares;
     bool is_consecutive;
     int64_t *weight_offsets, *patch_offsets, *step_offsets;
     float *panels;

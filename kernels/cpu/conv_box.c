@@ -8,6 +8,8 @@
 /* A staged box shrinks to this many floats, so that it stays in the L2 cache, but not below MIN_BOX_PIXELS. */
 #define STAGED_FLOATS 49152
 #define MIN_BOX_PIXELS 192
+/* To keep threads busy, it shrinks as far as this. */
+#define SHARED_BOX_SQUARES 48
 /* The multiplications that are worth a thread. */
 #define CONV_GRAIN (1 << 18)
 
@@ -55,6 +57,10 @@ static void choose_box(conv_plan *plan) {
     const conv_image *target = &plan->target;
     int64_t limit = box_limit(plan), side = plan->side;
     int64_t height = divide_up(target->size[CONV_Y], side), width = divide_up(target->size[CONV_X], side);
+    /* The last panel may be narrow, so each thread should have two to work on. */
+    int64_t parts = conv_part_count(plan), boxes = divide_up(2 * parts, plan->panels);
+    if (plan->writes_target && parts > 1)
+        limit = smaller(limit, larger(SHARED_BOX_SQUARES, divide_up(conv_slice_count(target) * height, boxes) * width));
     /* A box is at least a few rows high, or most of what is staged would be its border. */
     int64_t columns = even_piece(width, limit / smaller(height, 4 / side)), rows = even_piece(height, limit / columns);
     int64_t images = even_piece(conv_slice_count(target), limit / (rows * columns));
@@ -247,6 +253,22 @@ void conv_staged_patch(const conv_plan *plan, int64_t *offsets, bool channels_la
     int64_t tap_strides[] = {plan->staged.stride[CONV_Y] * plan->axes[CONV_Y].tap_step,
                              plan->staged.stride[CONV_X] * plan->axes[CONV_X].tap_step, plan->source.channels};
     conv_patch_offsets(plan, offsets, tap_strides, 1, channels_last);
+}
+
+void conv_move_filters(const conv_plan *plan, const conv_filters *filters, float *panel, int64_t width, int64_t begin,
+                       int64_t end, bool storing) {
+    int64_t area = plan->axes[CONV_Y].taps * plan->axes[CONV_X].taps, slices = plan->axes[CONV_Z].taps;
+    int64_t inputs = plan->columns.inputs, sign = filters->tap_strides[CONV_X], lowest = sign > 0 ? 0 : area - 1;
+    for (int64_t channel = begin; channel < end; channel++) {
+        for (int64_t z = 0; z < slices; z++) {
+            float *taps =
+                filters->first + channel * filters->channel_stride + z * filters->tap_strides[CONV_Z] - lowest;
+            cpu_patch outside = pixel_row(taps, filters->columns, area, filters->column_stride, 1);
+            cpu_patch inside = pixel_row(panel + ((lowest * slices + z) * inputs + channel) * width, filters->columns,
+                                         area, 1, sign * slices * inputs * width);
+            cpu_active->move(storing ? &outside : &inside, storing ? &inside : &outside);
+        }
+    }
 }
 
 /* The offset of each square of the box, in an image with these strides. Returns their number. */

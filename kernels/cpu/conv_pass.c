@@ -3,27 +3,56 @@
    The gradient is a convolution of the output's gradient with the flipped weights. With a stride, the input's pixels
    fall into phases, each reached by its own subset of the taps, and each phase is a pass of its own: no zeros are
    multiplied. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "cpu/conv.h"
+
+/* Whether the order of a panel has to be got by transposing each channel's taps, and can be. */
+static bool has_adjacent_taps(const conv_pass *pass) {
+    const conv_axis *axes = pass->plan.axes;
+    const int64_t *strides = pass->tap_strides;
+    return !pass->is_consecutive && llabs(strides[CONV_X]) == 1 && axes[CONV_Y].taps * axes[CONV_X].taps >= 8 &&
+           strides[CONV_Y] == axes[CONV_X].taps * strides[CONV_X];
+}
+
+/* Packs one of `shares` parts of a panel. */
+static void pack_share(const conv_pass *pass, int64_t index, int64_t share, int64_t shares) {
+    const conv_plan *plan = &pass->plan;
+    conv_panel panel = conv_panel_at(&plan->columns, index);
+    int64_t column = panel.target_channel - panel.group * plan->columns.outputs, width = panel_width(panel.columns);
+    const float *weight = pass->weight + panel.group * pass->group_stride + column * pass->output_stride;
+    float *packed = pass->panels + index * pass->panel_floats;
+    if (plan->method == CONV_THIN) {
+        thin_pack(pass, packed, weight);
+    } else if (has_adjacent_taps(pass)) {
+        int64_t inputs = plan->columns.inputs, begin = inputs * share / shares, end = inputs * (share + 1) / shares;
+        for (int64_t tap = 0; tap < conv_tap_count(plan) && panel.columns < width; tap++)
+            memset(packed + (tap * inputs + begin) * width, 0, (size_t)((end - begin) * width) * sizeof *packed);
+        conv_filters filters = {(float *)weight, pass->tap_strides, pass->input_stride, pass->output_stride,
+                                panel.columns};
+        conv_move_filters(plan, &filters, packed, width, begin, end, false);
+    } else {
+        int64_t end = pass->depth * (share + 1) / shares, block = cpu_active->product->panel_depth;
+        for (int64_t k = pass->depth * share / shares; k < end; k += block)
+            cpu_active->product->pack_panel(packed + k * width, weight, pass->weight_offsets + k,
+                                            smaller(block, end - k), panel.columns, pass->output_stride,
+                                            pass->is_consecutive);
+    }
+    if (plan->method == CONV_WINOGRAD)
+        winograd_transform_weights(plan, CPU_FROM_TAPS, packed, width);
+}
+
+/* Threads share each panel, unless it has to be transformed as a whole. */
+static int64_t shares_of_panel(const conv_pass *pass) {
+    bool is_whole = pass->plan.method == CONV_WINOGRAD || pass->plan.method == CONV_THIN;
+    return is_whole ? 1 : cpu_part_count(pass->panel_floats, CPU_GRAIN);
+}
 
 static void pack_panels(int64_t begin, int64_t end, void *data) {
     const conv_pass *pass = data;
-    for (int64_t index = begin; index < end; index++) {
-        conv_panel panel = conv_panel_at(&pass->plan.columns, index);
-        int64_t column = panel.target_channel - panel.group * pass->plan.columns.outputs;
-        const float *weight = pass->weight + panel.group * pass->group_stride + column * pass->output_stride;
-        float *packed = pass->panels + index * pass->panel_floats;
-        if (pass->plan.method == CONV_THIN) {
-            thin_pack(pass, packed, weight);
-            continue;
-        }
-        int64_t width = panel_width(panel.columns), block = cpu_active->product->panel_depth;
-        for (int64_t k = 0; k < pass->depth; k += block)
-            cpu_active->product->pack_panel(packed + k * width, weight, pass->weight_offsets + k,
-                                            smaller(block, pass->depth - k), panel.columns, pass->output_stride,
-                                            pass->is_consecutive);
-        if (pass->plan.method == CONV_WINOGRAD)
-            winograd_transform_weights(&pass->plan, CPU_FROM_TAPS, packed, width);
-    }
+    for (int64_t item = begin; item < end; item++)
+        pack_share(pass, item % pass->plan.panels, item / pass->plan.panels, pass->shares);
 }
 
 /* Adds the terms to the target; or, if it `starts`, to the bias. */
@@ -134,7 +163,8 @@ static tn_kernel_result run_pass(const tn_kernel_call *call, conv_pass *pass, in
     pass->is_consecutive = true;
     for (int64_t k = 0; k < pass->depth; k++)
         pass->is_consecutive &= pass->weight_offsets[k] == k;
-    tn_parallel_for(plan->panels, grain_for(pass->panel_floats), pack_panels, pass);
+    pass->shares = shares_of_panel(pass);
+    tn_parallel_for(plan->panels * pass->shares, grain_for(pass->panel_floats / pass->shares), pack_panels, pass);
     cpu_run_balanced(parts, items, items, run_items, pass);
     return TN_KERNEL_DONE;
 }

@@ -71,21 +71,19 @@ static void add_share(int64_t part, int64_t begin, int64_t end, void *data) {
     }
 }
 
-/* Transposes a panel's sums into the weight. One that is channels-last has their order; another takes a tap at a time.
- */
-static void store_panel(const weight_job *job, const conv_panel *panel, const float *sums) {
+/* Transposes a panel's sums into the weight. One that is channels-last, or has a single tap, is in their order. */
+static void store_panel(const weight_job *job, const conv_panel *panel, float *sums) {
+    const conv_plan *plan = &job->plan;
     const conv_image *weight = job->weight;
-    int64_t depth = weight->size[CONV_Z], area = weight->size[CONV_Y] * weight->size[CONV_X];
-    int64_t runs = conv_is_channels_last(weight) ? 1 : depth * area;
-    int64_t size = sizeof(float), length = conv_patch_size(&job->plan) / runs, widest = job->plan.widest;
-    for (int64_t run = 0; run < runs; run++) {
-        float *first =
-            (float *)weight->data + panel->target_channel * weight->batch_stride + run % depth * area + run / depth;
-        cpu_patch to = {(char *)first, length, panel->columns, runs * size, weight->batch_stride * size, TN_FLOAT32};
-        cpu_patch from = {
-            (char *)(sums + run * length * widest), length, panel->columns, widest * size, size, TN_FLOAT32};
-        cpu_active->move(&to, &from);
+    float *first = (float *)weight->data + panel->target_channel * weight->batch_stride;
+    if (!conv_is_channels_last(weight) && conv_tap_count(plan) > 1) {
+        conv_filters filters = {first, weight->stride, weight->channel_stride, weight->batch_stride, panel->columns};
+        conv_move_filters(plan, &filters, sums, plan->widest, 0, plan->columns.inputs, true);
+        return;
     }
+    int64_t size = sizeof(float), length = conv_patch_size(plan);
+    cpu_active->move(&(cpu_patch){(char *)first, length, panel->columns, size, weight->batch_stride * size, TN_FLOAT32},
+                     &(cpu_patch){(char *)sums, length, panel->columns, plan->widest * size, size, TN_FLOAT32});
 }
 
 static void finish_panels(int64_t begin, int64_t end, void *data) {
