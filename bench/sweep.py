@@ -59,7 +59,7 @@ def best_times(steps: tuple[Step, Step], rounds: int) -> list[float]:
     best = [float("inf")] * len(steps)
     for _ in range(rounds):
         for side, step in enumerate(steps):
-            for _ in range(2):
+            for _ in range(3):
                 start = time.perf_counter()
                 step()
                 best[side] = min(best[side], (time.perf_counter() - start) * 1e3)

@@ -48,6 +48,11 @@ void cpu_run_balanced(int64_t parts, int64_t count, int64_t most, cpu_part_funct
 /* A result of this size would be out of the cache before anything read it, so it is streamed to memory. */
 #define CPU_STREAM_BYTES ((int64_t)32 << 20)
 
+/* Whether a result is that large, and each of its rows is whole cache lines. */
+static inline bool rows_should_stream(const void *data, int64_t bytes, int64_t row_bytes) {
+    return bytes >= CPU_STREAM_BYTES && ((uintptr_t)data | (uintptr_t)row_bytes) % CACHE_LINE == 0;
+}
+
 /* Asks for the memory `ahead` bytes past a range, which need not exist. The chip's own prefetcher stops at each page,
    and idles while a loop computes. */
 static inline void prefetch_ahead(const void *data, int64_t bytes, int64_t ahead) {

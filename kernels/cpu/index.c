@@ -11,12 +11,22 @@ typedef struct index_search {
     atomic_bool found;
 } index_search;
 
+/* Without a branch: an index is out of range if it, or what it leaves of the size, is negative. */
+static bool run_fits(const int64_t *indices, int64_t count, int64_t size) {
+    int64_t signs = 0;
+    for (int64_t i = 0; i < count; i++)
+        signs |= indices[i] | (size - 1 - indices[i]);
+    return signs >= 0;
+}
+
 static const int64_t *first_bad_index(const index_search *search, int64_t begin, int64_t end) {
     cpu_cursor cursor;
     walk_seek(&search->walk, &cursor, begin);
     for (int64_t tile = begin; tile < end; tile++, walk_advance(&search->walk, &cursor)) {
         for (int64_t r = 0; r < cursor.patches[0].rows; r++) {
             cpu_patch row = patch_row_at(&cursor.patches[0], r);
+            if (patch_is_run_of(&row, TN_INT64) && run_fits((const int64_t *)row.data, row.columns, search->size))
+                continue;
             for (int64_t i = 0; i < row.columns; i++)
                 if (!index_fits(index_in_row(&row, i), search->size))
                     return (const int64_t *)(row.data + i * row.column_stride);
@@ -192,48 +202,67 @@ typedef struct gather_job {
     atomic_bool failed;
 } gather_job;
 
-static ALWAYS_INLINE bool gather_elements(const gather_job *job, cpu_patch to, cpu_patch from, cpu_patch indices,
-                                          size_t bytes) {
-    int64_t size = job->size, step = job->step;
-    for (int64_t i = 0; i < to.columns; i++) {
-        int64_t index = index_in_row(&indices, i);
-        if (!index_fits(index, size))
-            return false;
-        memcpy(to.data + i * to.column_stride, from.data + i * from.column_stride + index * step, bytes);
+static ALWAYS_INLINE bool gather_elements(const gather_job *job, const cpu_patch *patches, size_t bytes,
+                                          bool is_along) {
+    cpu_patch to = patches[0], from = patches[1], indices = patches[2];
+    int64_t size = job->size, step = is_along ? (int64_t)bytes : job->step;
+    if (is_along) { /* as they are already, but as constants */
+        to.column_stride = step;
+        from.column_stride = 0;
+        indices.column_stride = sizeof(int64_t);
+    }
+    for (int64_t r = 0; r < to.rows;
+         r++, to.data += to.row_stride, from.data += from.row_stride, indices.data += indices.row_stride) {
+        prefetch_lanes(&from, &indices, step, size);
+        for (int64_t i = 0; i < to.columns; i++) {
+            int64_t index = index_in_row(&indices, i);
+            if (!index_fits(index, size))
+                return false;
+            memcpy(to.data + i * to.column_stride, from.data + i * from.column_stride + index * step, bytes);
+        }
     }
     return true;
 }
 
-static bool gather_row(const gather_job *job, cpu_patch to, cpu_patch from, cpu_patch indices) {
-    if (is_one_index(&indices) && index_fits(index_in_row(&indices, 0), job->size)) {
+static bool gather_whole_rows(const gather_job *job, const cpu_patch *patches) {
+    for (int64_t r = 0; r < patches[0].rows; r++) {
+        cpu_patch to = patch_row_at(&patches[0], r), from = patch_row_at(&patches[1], r),
+                  indices = patch_row_at(&patches[2], r);
+        if (!index_fits(index_in_row(&indices, 0), job->size))
+            return false;
         from.data += index_in_row(&indices, 0) * job->step;
         cpu_active->move(&to, &from);
-        return true;
     }
-    switch (element_size(to.dtype)) {
+    return true;
+}
+
+static bool gather_tile(const gather_job *job, const cpu_patch *patches) {
+    if (is_one_index(&patches[2]))
+        return gather_whole_rows(job, patches);
+    switch (element_size(patches[0].dtype)) {
     case 1:
-        return gather_elements(job, to, from, indices, 1);
+        return gather_elements(job, patches, 1, false);
     case 2:
-        return gather_elements(job, to, from, indices, 2);
+        return gather_elements(job, patches, 2, false);
     case 4:
-        return gather_elements(job, to, from, indices, 4);
+        if (job->step == 4 && patches[0].column_stride == 4 && patches[1].column_stride == 0 &&
+            patches[2].column_stride == sizeof(int64_t))
+            return gather_elements(job, patches, 4, true);
+        return gather_elements(job, patches, 4, false);
     case 8:
-        return gather_elements(job, to, from, indices, 8);
+        return gather_elements(job, patches, 8, false);
     default:
-        return gather_elements(job, to, from, indices, 16);
+        return gather_elements(job, patches, 16, false);
     }
 }
 
 static void gather_tiles(int64_t begin, int64_t end, void *data) {
     gather_job *job = data;
     cpu_cursor cursor;
-    const cpu_patch *patches = cursor.patches;
     walk_seek(&job->walk, &cursor, begin);
     for (int64_t tile = begin; tile < end && !job->failed; tile++, walk_advance(&job->walk, &cursor))
-        for (int64_t r = 0; r < patches[0].rows; r++)
-            if (!gather_row(job, patch_row_at(&patches[0], r), patch_row_at(&patches[1], r),
-                            patch_row_at(&patches[2], r)))
-                job->failed = true;
+        if (!gather_tile(job, cursor.patches))
+            job->failed = true;
 }
 
 static tn_kernel_result gather(const tn_kernel_call *call) {

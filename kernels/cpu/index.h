@@ -33,6 +33,16 @@ static inline bool is_one_index(const cpu_patch *row) {
     return row->column_stride == 0 && row->columns >= SHORTEST_ROW;
 }
 
+/* If a short row of indices all name places in one lane, the next rows are likely to visit the lanes after it, in an
+   order that the chip cannot foresee. */
+static ALWAYS_INLINE void prefetch_lanes(const cpu_patch *lanes, const cpu_patch *indices, int64_t step, int64_t size) {
+    int64_t bytes = step * size, index_bytes = indices->columns * indices->column_stride;
+    if (lanes->column_stride == 0 && larger(bytes, index_bytes) <= CPU_TILE_BYTES && bytes <= 2 * index_bytes) {
+        prefetch_ahead(lanes->data, bytes, CPU_TILE_BYTES);
+        prefetch_ahead(indices->data, index_bytes, CPU_TILE_BYTES);
+    }
+}
+
 /* The arguments of _scatter, with indices that have been checked. */
 typedef struct scatter_job {
     tn_array self, index, source;

@@ -91,6 +91,7 @@ typedef struct cpu_softmax {
     int64_t count;  /* how many softmaxes */
     int64_t stride; /* from row to row, in elements, if the softmaxes are columns */
     bool logarithm;
+    bool streams; /* see rows_should_stream */
 } cpu_softmax;
 
 /* Rows of logits with no gaps. `stats` holds m = max(x) and s = log(sum(exp(x - m))) for each. */

@@ -17,7 +17,7 @@ typedef struct norm_job {
     /* In the compute type. One that is absent or not wanted has no data. */
     tn_array out, x, grad, weight, bias, mean, rstd, variance, given_mean, given_variance, weight_grad, bias_grad;
     double eps;
-    bool backward, centered, fixed;
+    bool backward, centered, fixed, streams;
     int64_t splits; /* how many tasks share a section */
     double *totals; /* [task, 2, channels]: each task's sums for each channel */
     tn_array terms; /* [section, CPU_NORM_TERMS, channels], for channels-last arrays */
@@ -38,7 +38,8 @@ static cpu_norm_block block_at(const norm_job *job, int64_t first, int64_t rows,
                             .rows = rows,
                             .length = length,
                             .stride = stride,
-                            .ahead = rows > 1 && length < stride ? CPU_TILE_BYTES / 4 : CPU_TILE_BYTES};
+                            .ahead = rows > 1 && length < stride ? CPU_TILE_BYTES / 4 : CPU_TILE_BYTES,
+                            .streams = job->streams};
 }
 
 /* With fixed statistics the input's gradient is the result's, scaled, and so is written as in a forward pass. */
@@ -155,6 +156,8 @@ static void normalize_rows(int64_t part, int64_t begin, int64_t end, void *data)
                                     totals_of(job, part));
         }
     }
+    if (job->streams)
+        cpu_active->fence();
 }
 
 /* ---- Planes ---- */
@@ -293,6 +296,7 @@ static bool allocate_totals(const tn_kernel_call *call, norm_job *job, int64_t t
 static bool share_rows(const tn_kernel_call *call, norm_job *job) {
     int64_t rows = job->shape.samples, grain = grain_for(2 * job->shape.channels + 64);
     job->splits = cpu_part_count(rows, grain);
+    job->streams = rows_should_stream(job->out.data, job->out.numel * job->size, job->shape.channels * job->size);
     if (job->weight_grad.data && !allocate_totals(call, job, job->splits))
         return false;
     if (!job->weight_grad.data && job->x.numel * job->size >= CPU_STREAM_BYTES)

@@ -15,6 +15,7 @@ typedef struct cpu_norm_block {
     const void *grad; /* NULL in the forward pass */
     int64_t rows, length, stride;
     int64_t ahead; /* how far ahead to prefetch, in bytes */
+    bool streams;  /* `out` is written past the cache */
 } cpu_norm_block;
 
 /* out = (x - centre) * slope + grad * gain + shift */

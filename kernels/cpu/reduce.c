@@ -247,6 +247,20 @@ static void reduce_nothing(const reduction *job, const tn_array *result) {
     cpu_copy(result, &(tn_array){.data = &total, .numel = 1, .dtype = job->loops->dtype});
 }
 
+/* Every result is its one term. */
+static void copy_terms(const cpu_reduction *op, const tn_array *result, const tn_array *input) {
+    tn_array spread = *input;
+    spread.data = result->data;
+    spread.dtype = result->dtype;
+    int64_t strides[TN_MAX_DIMS];
+    for (int64_t d = input->ndim - 1, stride = 1; d >= 0; stride *= input->shape[d--])
+        strides[d] = stride;
+    spread.strides = strides;
+    cpu_copy(&spread, input);
+    if (op->positions)
+        memset(op->positions, 0, (size_t)result->numel * sizeof *op->positions);
+}
+
 bool cpu_reduce(const tn_kernel_call *call, const cpu_reduction *op, const tn_array *result, const tn_array *input,
                 uint32_t dims) {
     reduction job;
@@ -260,6 +274,10 @@ bool cpu_reduce(const tn_kernel_call *call, const cpu_reduction *op, const tn_ar
     if (input->numel == 0) {
         job.reduced.numel = 0;
         reduce_nothing(&job, result);
+        return true;
+    }
+    if (input->numel == result->numel && !op->make_terms && !op->finish) {
+        copy_terms(op, result, input);
         return true;
     }
     split_dimensions(&job, input, result, dims);

@@ -6,19 +6,24 @@
    past the end. */
 static void NAME(resample_lines)(int64_t begin, int64_t end, void *data) {
     const resample_job *job = data;
-    int64_t inner = job->from.inner, last = job->from.outer * inner - 1;
+    const resample_table table = job->table;
+    int64_t inner = job->inner, last = job->outer * inner - 1;
     for (int64_t item = begin; item < end; item++) {
-        const SCALAR *from[LINES], *weight = job->weights.data;
+        const SCALAR *from[LINES], *weight = (const SCALAR *)table.weights.data + table.starts[0];
         SCALAR *to[LINES];
         UNROLLED for (int i = 0; i < LINES; i++) {
-            int64_t line = smaller(item * LINES + i, last);
-            from[i] = (const SCALAR *)job->input.data + line / inner * job->from.size * inner + line % inner;
-            to[i] = (SCALAR *)job->output.data + line / inner * job->size * inner + line % inner;
+            int64_t line = smaller(item * LINES + i, last), outer = inner == 1 ? line : line / inner;
+            from[i] = (const SCALAR *)job->input + outer * (table.sources - 1) * inner + line;
+            to[i] = (SCALAR *)job->output + outer * (table.size - 1) * inner + line;
         }
-        for (int64_t place = 0; place < job->size; place++) {
+        for (int64_t place = 0; place < table.size && table.copies; place++) {
+            int64_t at = (table.spans[place].begin - table.origin) * inner;
+            UNROLLED for (int i = 0; i < LINES; i++) to[i][place * inner] = from[i][at];
+        }
+        for (int64_t place = 0; place < table.size && !table.copies; place++) {
             SCALAR sums[LINES] = {0};
-            for (int64_t k = job->spans[place].begin; k < job->spans[place].end; k++, weight++) {
-                UNROLLED for (int i = 0; i < LINES; i++) sums[i] += *weight * from[i][k * inner];
+            for (int64_t k = table.spans[place].begin; k < table.spans[place].end; k++, weight++) {
+                UNROLLED for (int i = 0; i < LINES; i++) sums[i] += *weight * from[i][(k - table.origin) * inner];
             }
             UNROLLED for (int i = 0; i < LINES; i++) to[i][place * inner] = sums[i];
         }
@@ -34,6 +39,8 @@ static void NAME(blend_rows)(SCALAR *restrict to, const SCALAR *from, int64_t st
         to[i] = weights[0] * from[i];
     for (int64_t k = taps % 2; k < taps; k += 2) {
         const SCALAR *upper = from + k * stride, *lower = upper + stride;
+        for (int64_t row = 0; row < 2 && stride >= CPU_TILE_BYTES / 8; row++)
+            prefetch_ahead(upper + row * stride, count * (int64_t)sizeof *to, taps * stride * (int64_t)sizeof *to);
         for (int64_t i = 0; i < count; i++) {
             SCALAR pair = weights[k] * upper[i] + weights[k + 1] * lower[i];
             to[i] = k == 0 ? pair : to[i] + pair;
@@ -44,16 +51,20 @@ static void NAME(blend_rows)(SCALAR *restrict to, const SCALAR *from, int64_t st
 /* An item is the row of inner elements at one place of the result. */
 static void NAME(resample_rows)(int64_t begin, int64_t end, void *data) {
     const resample_job *job = data;
-    int64_t inner = job->from.inner, tile = CPU_TILE_BYTES / sizeof(SCALAR);
-    int64_t outer = begin / job->size, place = begin % job->size;
+    const resample_table *table = &job->table;
+    int64_t inner = job->inner, tile = CPU_TILE_BYTES / sizeof(SCALAR);
+    int64_t outer = begin / table->size, place = begin % table->size;
     for (int64_t row = begin; row < end; row++) {
-        resample_span span = job->spans[place];
-        const SCALAR *from = (const SCALAR *)job->input.data + (outer * job->from.size + span.begin) * inner;
-        for (int64_t i = 0; i < inner; i += tile)
-            NAME(blend_rows)
-        ((SCALAR *)job->output.data + row * inner + i, from + i, inner,
-         (const SCALAR *)job->weights.data + job->starts[place], span.end - span.begin, smaller(tile, inner - i));
-        place = place + 1 < job->size ? place + 1 : 0;
+        resample_span span = table->spans[place];
+        const SCALAR *from = (const SCALAR *)job->input + (outer * table->sources + span.begin - table->origin) * inner;
+        const SCALAR *weights = (const SCALAR *)table->weights.data + table->starts[place];
+        SCALAR *to = (SCALAR *)job->output + row * inner;
+        if (table->copies)
+            memcpy(to, from, (size_t)inner * sizeof *to);
+        for (int64_t i = 0; i < inner && !table->copies; i += tile) {
+            NAME(blend_rows)(to + i, from + i, inner, weights, span.end - span.begin, smaller(tile, inner - i));
+        }
+        place = place + 1 < table->size ? place + 1 : 0;
         outer += place == 0;
     }
 }

@@ -11,14 +11,27 @@
 
 typedef enum scan_kind { SCAN_SUM, SCAN_PRODUCT, SCAN_LOG_SUM, SCAN_LINEAR, SCAN_MAX, SCAN_MIN } scan_kind;
 
-/* The arrays are [lines, steps] if `along`, and otherwise [steps, lines]. */
+/* The arrays are [lines, steps] if `along`, and otherwise [steps, lines]. Their steps may run from last to first. */
 typedef struct scan_tile {
     void *values, *carries;
     const void *factors;
     int64_t *positions, *carried_positions;
     int64_t lines, steps, first;
-    bool along;
+    bool along, reverse;
 } scan_tile;
+
+/* With fewer lines side by side, it is quicker to take them one after another. */
+#define FEWEST_LINES 8
+
+/* Where a line of a tile starts, and the distance to its next element. */
+typedef struct scan_line {
+    int64_t start, stride;
+} scan_line;
+
+static inline scan_line line_of(const scan_tile *tile, int64_t line) {
+    scan_line found = tile->along ? (scan_line){line * tile->steps, 1} : (scan_line){line, tile->lines};
+    return tile->reverse ? (scan_line){found.start + (tile->steps - 1) * found.stride, -found.stride} : found;
+}
 
 #define SCALAR int64_t
 #define NAME(loop) loop##_integers
@@ -70,11 +83,11 @@ static group group_at(const scan *job, int64_t index) {
 
 static cpu_patch patch_of(const scan *job, const tn_array *array, group lines, const scan_tile *tile) {
     int64_t size = element_size(array->dtype), step = job->slices.inner * size;
-    int64_t start = job->reverse ? job->slices.size - 1 - tile->first : tile->first;
+    int64_t start = job->reverse ? job->slices.size - tile->steps - tile->first : tile->first;
     cpu_patch patch = {(char *)array->data + lines.first * size + start * step,
                        tile->steps,
                        lines.lines,
-                       job->reverse ? -step : step,
+                       step,
                        job->along ? job->slices.size * size : size,
                        array->dtype};
     return job->along ? patch : patch_transposed(patch);
@@ -88,16 +101,25 @@ static void start_carries(const scan *job, cpu_tile *carries, int64_t count) {
         job->loops->fill(carries, &identities[job->kind == SCAN_LINEAR ? SCAN_SUM : job->kind], TN_FLOAT64, count);
 }
 
+/* The next tile's memory, if it follows this one's. */
+static void prefetch_after(const scan *job, const cpu_patch *patch) {
+    int64_t bytes = patch->columns * patch->column_stride, is_run = patch->rows == 1 || patch->row_stride == bytes;
+    bool goes_back = job->reverse && job->tile_steps < job->slices.size;
+    int64_t ahead = job->along || is_run ? 2 * patch->rows * bytes : 2 * patch->rows * patch->row_stride;
+    prefetch_ahead(patch->data, is_run ? patch->rows * bytes : bytes, goes_back ? -ahead : ahead);
+}
+
 /* Moves a group's carries over some of its steps. */
 static void scan_steps(const scan *job, group lines, int64_t begin, int64_t end, cpu_tile *carries, bool storing) {
     cpu_tile values, extras, carried_positions;
     scan_tile tile = {&values,     carries, &extras, extras.integers, carried_positions.integers,
-                      lines.lines, 0,       0,       job->along};
+                      lines.lines, 0,       0,       job->along,      job->reverse};
     if (job->positions)
         memset(&carried_positions, 0, (size_t)lines.lines * sizeof(int64_t));
     for (tile.first = begin; tile.first < end; tile.first += job->tile_steps) {
         tile.steps = smaller(job->tile_steps, end - tile.first);
         cpu_patch patch = patch_of(job, job->input, lines, &tile);
+        prefetch_after(job, &patch);
         job->loops->load(&values, &patch);
         if (job->factors) {
             patch = patch_of(job, job->factors, lines, &tile);
@@ -106,6 +128,7 @@ static void scan_steps(const scan *job, group lines, int64_t begin, int64_t end,
         job->run(job->kind, &tile);
         if (storing) {
             patch = patch_of(job, job->result, lines, &tile);
+            prefetch_after(job, &patch);
             job->loops->store(&patch, &values);
         }
         if (job->positions) {
@@ -184,6 +207,10 @@ static void plan_tiles(scan *job, int64_t dim) {
 /* Sharing the steps does most of the work twice, so it must bring in more than twice the threads. */
 static tn_kernel_result run_scan(const tn_kernel_call *call, scan *job, int64_t dim) {
     plan_tiles(job, dim);
+    if (job->slices.size == 1 && !job->positions) {
+        cpu_copy(job->result, job->input);
+        return TN_KERNEL_DONE;
+    }
     job->parts = cpu_part_count(job->slices.size, grain_for(job->group_lines));
     if (job->parts > 2 * job->groups && !job->factors && !job->positions)
         return share_steps(call, job);

@@ -9,13 +9,20 @@
 
 /* Threads do not split a stretch of `self` into pieces of fewer bytes. */
 #define SMALLEST_SHARE 256
+/* The chip cannot guess where the next rows go. */
+#define ROWS_AHEAD 16
 
-typedef struct scatter_row {
+typedef struct scatter_rows {
     cpu_patch lanes, source, indices;
-    int64_t step; /* along a lane, in bytes */
-} scatter_row;
+    int64_t step, size; /* along a lane: in bytes, and in elements */
+} scatter_rows;
 
-static inline char *place_in_row(const scatter_row *row, int64_t column) {
+static ALWAYS_INLINE scatter_rows row_at(const scatter_rows *rows, int64_t row) {
+    return (scatter_rows){patch_row_at(&rows->lanes, row), patch_row_at(&rows->source, row),
+                          patch_row_at(&rows->indices, row), rows->step, rows->size};
+}
+
+static inline char *place_in_row(const scatter_rows *row, int64_t column) {
     return row->lanes.data + column * row->lanes.column_stride + index_in_row(&row->indices, column) * row->step;
 }
 
@@ -63,32 +70,35 @@ static inline char *place_in_row(const scatter_row *row, int64_t column) {
 #define LOAD tn_bfloat16_to_float
 #include "cpu/scatter.inc"
 
-static ALWAYS_INLINE void assign_elements(scatter_row row, size_t bytes) {
-    for (int64_t i = 0; i < row.indices.columns; i++)
-        memcpy(place_in_row(&row, i), row.source.data + i * row.source.column_stride, bytes);
-}
-
-static void assign(scatter_rule rule, const scatter_row *row) {
-    (void)rule;
-    switch (element_size(row->source.dtype)) {
-    case 1:
-        assign_elements(*row, 1);
-        break;
-    case 2:
-        assign_elements(*row, 2);
-        break;
-    case 4:
-        assign_elements(*row, 4);
-        break;
-    case 8:
-        assign_elements(*row, 8);
-        break;
-    default:
-        assign_elements(*row, 16);
+static ALWAYS_INLINE void assign_elements(scatter_rows rows, size_t bytes) {
+    for (int64_t r = 0; r < rows.indices.rows; r++) {
+        scatter_rows row = row_at(&rows, r);
+        for (int64_t i = 0; i < row.indices.columns; i++)
+            memcpy(place_in_row(&row, i), row.source.data + i * row.source.column_stride, bytes);
     }
 }
 
-typedef void (*row_function)(scatter_rule rule, const scatter_row *row);
+static void assign(scatter_rule rule, const scatter_rows *rows) {
+    (void)rule;
+    switch (element_size(rows->source.dtype)) {
+    case 1:
+        assign_elements(*rows, 1);
+        break;
+    case 2:
+        assign_elements(*rows, 2);
+        break;
+    case 4:
+        assign_elements(*rows, 4);
+        break;
+    case 8:
+        assign_elements(*rows, 8);
+        break;
+    default:
+        assign_elements(*rows, 16);
+    }
+}
+
+typedef void (*row_function)(scatter_rule rule, const scatter_rows *rows);
 
 /* By the dtype of the source. The 16-bit reals reduce into float32. */
 static const row_function reducers[TN_COMPLEX128 + 1] = {
@@ -114,14 +124,15 @@ void combine_values(const cpu_loops *loops, scatter_rule rule, void *totals, con
     loops->folds[fold].columns(totals, &row);
 }
 
-static void scatter_one_row(scatter_rule rule, row_function by_elements, const scatter_row *row) {
+static ALWAYS_INLINE void scatter_one_row(scatter_rule rule, row_function by_elements, const scatter_rows *row) {
     const cpu_loops *loops = loops_for(row->source.dtype);
     cpu_patch target = row->lanes;
     target.data = place_in_row(row, 0);
     bool is_whole = is_one_index(&row->indices) && target.column_stride != 0;
     if (is_whole && rule == SCATTER_ASSIGN)
         cpu_active->move(&target, &row->source);
-    else if (is_whole && patch_is_run_of(&target, loops->dtype) && patch_is_run_of(&row->source, loops->dtype))
+    else if (is_whole && target.columns >= loops->lanes && patch_is_run_of(&target, loops->dtype) &&
+             patch_is_run_of(&row->source, loops->dtype))
         combine_values(loops, rule, target.data, row->source.data, target.columns);
     else
         by_elements(rule, row);
@@ -144,6 +155,18 @@ static tn_array cut_like(const tn_array *array, const tn_array *like, int dim, i
     tn_array cut = array_over(array, like, array->strides);
     cut.data = (char *)array->data + begin * array->strides[dim] * element_size(array->dtype);
     return cut;
+}
+
+/* Rows that each have one index. With several `owners`, this part takes only its own. */
+static void scatter_whole_rows(scatter_rule rule, row_function by_elements, const scatter_rows *rows, int64_t part,
+                               int64_t owners) {
+    for (int64_t r = 0; r < rows->indices.rows; r++) {
+        scatter_rows row = row_at(rows, r), later = row_at(rows, smaller(r + ROWS_AHEAD, rows->indices.rows - 1));
+        if (owner_of(index_in_row(&later.indices, 0), owners) == part)
+            __builtin_prefetch(place_in_row(&later, 0), 1);
+        if (owner_of(index_in_row(&row.indices, 0), owners) == part)
+            scatter_one_row(rule, by_elements, &row);
+    }
 }
 
 static void scatter_part(int64_t part, int64_t begin, int64_t end, void *data) {
@@ -169,12 +192,13 @@ static void scatter_part(int64_t part, int64_t begin, int64_t end, void *data) {
     int64_t step = lane_stride(&job->self, job->dim) * element_size(self.dtype);
     row_function by_elements = job->rule == SCATTER_ASSIGN ? assign : reducers[source.dtype];
     for (int64_t tile = 0; tile < walk.tiles; tile++, walk_advance(&walk, &cursor)) {
-        for (int64_t r = 0; r < cursor.patches[0].rows; r++) {
-            scatter_row row = {patch_row_at(&cursor.patches[1], r), patch_row_at(&cursor.patches[2], r),
-                               patch_row_at(&cursor.patches[3], r), step};
-            if (!hashes || split->parts == 1 || owner_of(index_in_row(&row.indices, 0), split->parts) == part)
-                scatter_one_row(job->rule, by_elements, &row);
-        }
+        scatter_rows rows = {cursor.patches[1], cursor.patches[2], cursor.patches[3], step, job->self.shape[job->dim]};
+        if (hashes && split->parts > 1)
+            scatter_whole_rows(job->rule, by_elements, &rows, part, split->parts);
+        else if (is_one_index(&rows.indices))
+            scatter_whole_rows(job->rule, by_elements, &rows, 0, 1);
+        else
+            by_elements(job->rule, &rows);
     }
 }
 

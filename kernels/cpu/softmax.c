@@ -10,6 +10,9 @@ typedef struct softmax_job {
     cpu_softmax whole;
     cpu_slices slices;
     int64_t width; /* of a band of columns */
+    /* With too few columns to fill a vector, batches of slices are transposed through three buffers for each part. */
+    int64_t batch, buffer_bytes;
+    char *buffers;
 } softmax_job;
 
 static cpu_softmax part_of(const softmax_job *job, int64_t first, int64_t count, int64_t stride) {
@@ -23,13 +26,15 @@ static cpu_softmax part_of(const softmax_job *job, int64_t first, int64_t count,
     return part;
 }
 
-static void run_rows(int64_t begin, int64_t end, void *data) {
+static void run_rows(int64_t thread, int64_t begin, int64_t end, void *data) {
+    (void)thread;
     const softmax_job *job = data;
     cpu_softmax part = part_of(job, begin * job->slices.size, end - begin, job->slices.size);
     job->loops->softmax->rows(&part);
 }
 
-static void run_bands(int64_t begin, int64_t end, void *data) {
+static void run_bands(int64_t thread, int64_t begin, int64_t end, void *data) {
+    (void)thread;
     const softmax_job *job = data;
     int64_t inner = job->slices.inner, bands = divide_up(inner, job->width);
     for (int64_t band = begin; band < end; band++) {
@@ -37,6 +42,49 @@ static void run_bands(int64_t begin, int64_t end, void *data) {
         cpu_softmax part = part_of(job, first, smaller(job->width, inner - column), inner);
         job->loops->softmax->columns(&part);
     }
+}
+
+static void run_transposed(int64_t thread, int64_t begin, int64_t end, void *data) {
+    const softmax_job *job = data;
+    int64_t inner = job->slices.inner, size = job->loops->size, bytes = job->buffer_bytes;
+    char *buffers = job->buffers + 3 * thread * bytes;
+    for (int64_t slice = begin; slice < end; slice += job->batch) {
+        int64_t slices = smaller(job->batch, end - slice), length = slices * job->slices.size;
+        cpu_softmax outside = part_of(job, slice * job->slices.size * inner, slices * inner, 0), inside = outside;
+        cpu_patch patch = {(char *)outside.x, length, inner, inner * size, size, job->loops->dtype};
+        inside.out = buffers;
+        inside.x = buffers + bytes;
+        job->loops->load(buffers + bytes, &patch);
+        if (outside.grad) {
+            inside.grad = buffers + 2 * bytes;
+            patch.data = (char *)outside.grad;
+            job->loops->load(buffers + 2 * bytes, &patch);
+        }
+        job->loops->softmax->rows(&inside);
+        patch.data = outside.out;
+        job->loops->store(&patch, buffers);
+    }
+}
+
+static bool run(const tn_kernel_call *call, softmax_job *job) {
+    cpu_slices slices = job->slices;
+    int64_t items = slices.outer * divide_up(slices.inner, job->width), row_bytes = slices.size * job->loops->size;
+    int64_t parts = cpu_part_count(items, grain_for(4 * slices.size * job->width));
+    cpu_part_function function = slices.inner == 1 ? run_rows : run_bands;
+    if (slices.inner > 1 && slices.inner < job->loops->lanes) {
+        function = run_transposed;
+        job->batch = smaller(slices.outer, larger(2 * CPU_TILE_BYTES / (slices.inner * row_bytes), 1));
+        job->buffer_bytes = round_up(job->batch * slices.inner * row_bytes, CACHE_LINE);
+        job->buffers = tn_kernel_scratch(call, (size_t)(3 * parts * job->buffer_bytes));
+        if (!job->buffers)
+            return false;
+    }
+    job->whole.streams = slices.inner == 1 && rows_should_stream(job->whole.out, slices.outer * row_bytes, row_bytes);
+    if (job->whole.streams)
+        cpu_run_balanced(parts, items, items, function, job);
+    else
+        cpu_run_parts(parts, items, function, job);
+    return true;
 }
 
 static tn_kernel_result softmax(const tn_kernel_call *call) {
@@ -53,8 +101,8 @@ static tn_kernel_result softmax(const tn_kernel_call *call) {
         .slices = slices,
         .width = smaller(slices.inner, CPU_SOFTMAX_WIDTH),
     };
-    tn_parallel_for(slices.outer * divide_up(slices.inner, job.width), grain_for(4 * slices.size * job.width),
-                    slices.inner == 1 ? run_rows : run_bands, &job);
+    if (!run(call, &job))
+        return TN_KERNEL_FAILED;
     cpu_narrow(&call->results[0], &out);
     return TN_KERNEL_DONE;
 }

@@ -29,7 +29,8 @@ typedef struct resample_span {
     int64_t begin, end;
 } resample_span;
 
-static inline resample_axis resample_axis_of(const tn_kernel_call *call) {
+/* For a call of _resample or _resample_planes. */
+static inline resample_axis resample_axis_along(const tn_kernel_call *call, int64_t dim, int64_t made, double step) {
     static const char *const names[] = {"nearest", "nearest-exact", "linear", "cubic", "linear-aa", "cubic-aa"};
     static const double widths[] = {1, 1, 2, 4, 2, 4};
     const tn_kernel_arg *args = call->args;
@@ -37,8 +38,8 @@ static inline resample_axis resample_axis_of(const tn_kernel_call *call) {
     while (filter < RESAMPLE_CUBIC_AA && strcmp(args[3].string, names[filter]) != 0)
         filter++;
     bool transposed = args[6].integer, antialiased = filter >= RESAMPLE_LINEAR_AA;
-    int64_t given = args[0].array->shape[args[1].integer], made = args[2].integer, sources = transposed ? made : given;
-    double step = args[4].real, stretch = antialiased && step > 1 ? step : 1, width = widths[filter] * stretch;
+    int64_t given = args[0].array->shape[dim], sources = transposed ? made : given;
+    double stretch = antialiased && step > 1 ? step : 1, width = widths[filter] * stretch;
     double taps = antialiased ? width + 1 : width;
     resample_axis axis = {sources,
                           transposed ? given : made,
@@ -50,6 +51,10 @@ static inline resample_axis resample_axis_of(const tn_kernel_call *call) {
                           args[5].integer != 0,
                           transposed};
     return axis;
+}
+
+static inline resample_axis resample_axis_of(const tn_kernel_call *call) {
+    return resample_axis_along(call, call->args[1].integer, call->args[2].integer, call->args[4].real);
 }
 
 /* Rounds down into [0, limit]. */

@@ -5,13 +5,13 @@ not build/lib/libtensor.so.
 """
 
 import ctypes
+import functools
 import os
 import weakref
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
 import torch
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
 DTYPE_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
 DTYPES = [None, *(getattr(torch, name) for name in DTYPE_NAMES.split())]
@@ -176,32 +176,54 @@ def from_value(result):
     return [Handle(item) for item in (items_of(result.handle) if result.kind == LIST else [result.handle])]
 
 
-def run(schema, args, kwargs):
+class Signature:
+    """What a call needs of an overload's schema, which is slow to read."""
+
+    def __init__(self, schema):
+        self.name = f"{schema.name}.{schema.overload_name or 'default'}".encode()
+        self.names = [parameter.name for parameter in schema.arguments]
+        self.holds_tensors = {p.name: "Tensor" in str(p.type) for p in schema.arguments if p.name not in LEFT_OUT}
+        # Tensors that ATen returns beside a list come as the first items of that list.
+        has_list = any(isinstance(result.type, torch.ListType) for result in schema.returns)
+        self.result_count = 1 if has_list else len(schema.returns)
+
+
+@functools.cache
+def signature_of(overload):
+    return Signature(overload._schema)
+
+
+def run(signature, args, kwargs):
     """The results, with any list's items in its place."""
-    given = dict(zip((parameter.name for parameter in schema.arguments), args, strict=False)) | kwargs
+    given = dict(zip(signature.names, args, strict=False)) | kwargs
     values = [
-        to_value(given[parameter.name], "Tensor" in str(parameter.type)) if parameter.name in given else Value()
-        for parameter in schema.arguments
-        if parameter.name not in LEFT_OUT
+        to_value(given[name], holds) if name in given else Value() for name, holds in signature.holds_tensors.items()
     ]
-    # Tensors that ATen returns beside a list come as the first items of that list.
-    has_list = any(isinstance(result.type, torch.ListType) for result in schema.returns)
-    results = (Value * (1 if has_list else len(schema.returns)))()
-    name = f"{schema.name}.{schema.overload_name or 'default'}"
-    call_by_name(name.encode(), (Value * len(values))(*values), len(values), results, len(results))
+    results = (Value * signature.result_count)()
+    call_by_name(signature.name, (Value * len(values))(*values), len(values), results, len(results))
     return [item for result in results for item in from_value(result)]
+
+
+def with_tensors_mapped(function, value):
+    """Goes through arguments in order, into lists and keywords."""
+    if isinstance(value, torch.Tensor):
+        return function(value)
+    if isinstance(value, dict):
+        return {name: with_tensors_mapped(function, item) for name, item in value.items()}
+    return [with_tensors_mapped(function, item) for item in value] if isinstance(value, list | tuple) else value
 
 
 class Call(torch.autograd.Function):
     @staticmethod
-    def forward(context, schema, structure, *leaves):
+    def forward(context, signature, arguments, *leaves):
         scope = scope_begin()
         try:
-            handles = [Handle(borrow(leaf)) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
+            handles = [Handle(borrow(leaf)) for leaf in leaves]
             context.inputs = {i: handles[i] for i, needed in enumerate(context.needs_input_grad[2:]) if needed}
             for handle in context.inputs.values():
                 requires_grad_(kept_with(context, handle), True)
-            results = run(schema, *tree_unflatten(handles, structure))
+            unused = iter(handles)
+            results = run(signature, *with_tensors_mapped(lambda _: next(unused), arguments))
             if not all(isinstance(result, Handle) for result in results):
                 return tuple(results)
             context.leaves = leaves
@@ -228,5 +250,6 @@ class Call(torch.autograd.Function):
 
 
 def call(overload, *args, **kwargs):
-    leaves, structure = tree_flatten((args, kwargs))
-    return Call.apply(overload._schema, structure, *leaves)
+    leaves = []
+    with_tensors_mapped(leaves.append, (args, kwargs))
+    return Call.apply(signature_of(overload), (args, kwargs), *leaves)

@@ -56,3 +56,15 @@ TEST(threads_claim_every_row_of_a_large_array) {
     EXPECT_EQUAL(tn_amax(y, TN_DIMS(0), true), expected);
     EXPECT_EQUAL(tn_amin(y, TN_DIMS(0), true), expected);
 }
+
+/* Rows that are whole cache lines are written past the cache, if there are 32 MB of them. */
+TEST_LOOP(very_large_results_equal_their_halves, 2) {
+    tn_set_num_threads(3);
+    tn_tensor *x = tn_randn(TN_DIMS(8192, 1040), TN_FLOAT32, tn_cpu()), *weight = tn_select(x, 0, 0);
+    tn_tensor *whole = _i ? tn_softmax(x, 1) : tn_layer_norm(x, TN_DIMS(1040), weight, weight);
+    for (int64_t first = 0; first < 8192; first += 4096) {
+        tn_tensor *half = tn_narrow(x, 0, first, 4096);
+        half = _i ? tn_softmax(half, 1) : tn_layer_norm(half, TN_DIMS(1040), weight, weight);
+        EXPECT(tn_item(tn_max(tn_abs(tn_sub(tn_narrow(whole, 0, first, 4096), half)))) < 1e-7);
+    }
+}

@@ -24,6 +24,17 @@ TEST_LOOP(resizing_is_the_same_in_both_layouts, 4) {
     expect_transposed_gradient(x, tn_interpolate_with(last, mode, &options));
 }
 
+/* Planes of several bands, which shrink, grow, or do one along each dimension. */
+TEST_LOOP(resizing_a_plane_is_resizing_each_dimension, 8) {
+    tn_set_num_threads(3);
+    tn_interpolate_mode mode = _i & 4 ? TN_INTERPOLATE_NEAREST : TN_INTERPOLATE_BICUBIC;
+    tn_tensor *x = test_leaf(test_uniform(TN_FLOAT64, TN_DIMS(2, 17, 90, 70), -1, 1));
+    tn_dims size = TN_DIMS(_i & 1 ? 31 : 900, _i & 2 ? 33 : 75);
+    tn_tensor *y = tn_interpolate(tn_contiguous_with(x, TN_CHANNELS_LAST), size, mode);
+    EXPECT_CLOSE(y, tn_interpolate(tn_interpolate(x, TN_DIMS(90, size.at[1]), mode), size, mode));
+    expect_transposed_gradient(x, y);
+}
+
 TEST_LOOP(a_regular_grid_resizes, 2) {
     tn_set_num_threads(3);
     tn_tensor *x = test_leaf(test_uniform(TN_FLOAT64, TN_DIMS(2, 5, 17, 23), -1, 1));

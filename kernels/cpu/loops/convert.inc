@@ -140,14 +140,14 @@ static ALWAYS_INLINE void convert(SCALAR *values, const cpu_patch *patch, bool s
 }
 
 static void load(void *values, const cpu_patch *from) {
-    if (computes_in_float() && from->dtype == TN_FLOAT32 && from->row_stride == sizeof(float) && from->rows >= 8)
+    if (computes_in_float() && from->dtype == TN_FLOAT32 && from->row_stride == sizeof(float) && from->rows >= 2)
         transpose_words(values, from->columns * 4, from->data, from->column_stride, from->columns, from->rows);
     else
         convert(values, from, false);
 }
 
 static void store(const cpu_patch *to, const void *values) {
-    if (computes_in_float() && to->dtype == TN_FLOAT32 && to->row_stride == sizeof(float) && to->rows >= 8)
+    if (computes_in_float() && to->dtype == TN_FLOAT32 && to->row_stride == sizeof(float) && to->rows >= 2)
         transpose_words(to->data, to->column_stride, values, to->columns * 4, to->rows, to->columns);
     else
         convert((SCALAR *)values, to, true);

@@ -2,15 +2,34 @@
 #include "cpu/loops/vector.h"
 #include "math/philox.h"
 
-/* Up to this many words, a call of memcpy would cost more than the copy. */
-#define SHORT_ROW 256
+/* Up to this many bytes, a call of memcpy would cost more than the copy. */
+#define SHORT_ROW 1024
+
+/* Rows of at least `piece` bytes, which is a constant. The last piece overlaps the one before it. */
+static ALWAYS_INLINE void move_pieces(cpu_patch to, cpu_patch from, int64_t bytes, int64_t piece) {
+    int64_t ahead = piece == VECTOR_BYTES ? 12 : 48; /* rows */
+    for (int64_t r = 0; r < to.rows; r++, to.data += to.row_stride, from.data += from.row_stride) {
+        for (int64_t at = 0; at == 0 || (piece == VECTOR_BYTES && at + piece < bytes); at += piece) {
+            prefetch_ahead(from.data + at, 1, ahead * from.row_stride);
+            prefetch_ahead(to.data + at, 1, ahead * to.row_stride);
+            memcpy(to.data + at, from.data + at, (size_t)piece);
+        }
+        memcpy(to.data + bytes - piece, from.data + bytes - piece, (size_t)piece);
+    }
+}
+
+static void move_short_rows(cpu_patch to, cpu_patch from, int64_t bytes) {
+    UNROLLED for (int64_t piece = VECTOR_BYTES; piece > 0; piece /= 2) {
+        if (bytes >= piece) {
+            move_pieces(to, from, bytes, piece);
+            return;
+        }
+    }
+}
 
 static ALWAYS_INLINE void move_row(char *restrict to, int64_t to_stride, const char *restrict from, int64_t from_stride,
                                    int64_t count, int64_t size) {
-    if (to_stride == size && from_stride == size && size == 4 && count <= SHORT_ROW) {
-        for (int64_t i = 0; i < count; i += FLOAT_LANES)
-            store_some_floats((float *)to + i, load_some_floats((const float *)from + i, count - i), count - i);
-    } else if (to_stride == size && from_stride == size && count * size >= 32) {
+    if (to_stride == size && from_stride == size) {
         memcpy(to, from, (size_t)(count * size));
     } else if (to_stride == size && from_stride == 0) {
         for (int64_t i = 0; i < count; i++)
@@ -22,12 +41,15 @@ static ALWAYS_INLINE void move_row(char *restrict to, int64_t to_stride, const c
 }
 
 static ALWAYS_INLINE void move_as(cpu_patch to, cpu_patch from, int64_t size) {
-    bool has_masked_rows = VECTOR_BYTES > 16 && size == 4 && to.column_stride == 4 && from.column_stride == 4;
-    int64_t fewest = has_masked_rows ? 3 : 8;
     if (to.row_stride == to.columns * to.column_stride && from.row_stride == to.columns * from.column_stride) {
         to.columns *= to.rows;
         to.rows = 1;
-    } else if (to.rows > to.columns ? to.columns < fewest : to.rows >= 8 && to.row_stride < to.column_stride) {
+    }
+    if (to.column_stride == size && from.column_stride == size && to.columns * size <= SHORT_ROW) {
+        move_short_rows(to, from, to.columns * size);
+        return;
+    }
+    if (to.rows > to.columns ? to.columns < 8 : to.rows >= 8 && to.row_stride < to.column_stride) {
         /* The inner loop runs along the side that is written in order, unless that is very short. */
         to = patch_transposed(to);
         from = patch_transposed(from);
@@ -38,7 +60,7 @@ static ALWAYS_INLINE void move_as(cpu_patch to, cpu_patch from, int64_t size) {
 }
 
 static void move_words(const cpu_patch *to, const cpu_patch *from) {
-    bool has_blocks = smaller(to->rows, to->columns) >= 8;
+    bool has_blocks = smaller(to->rows, to->columns) >= 2;
     if (has_blocks && to->column_stride == 4 && from->row_stride == 4)
         transpose_words(to->data, to->row_stride, from->data, from->column_stride, from->columns, from->rows);
     else if (has_blocks && to->row_stride == 4 && from->column_stride == 4)

@@ -100,6 +100,10 @@ static ALWAYS_INLINE void write_vector(const cpu_norm_block *block, int64_t row_
         value = weight ? value * load(weight + i, count) : value;
         value = bias ? value + load(bias + i, count) : value;
     }
+    if (block->streams) {
+        stream_vector((SCALAR *)block->out + at, &value);
+        return;
+    }
     prefetch_ahead((SCALAR *)block->out + at, 1, block->ahead);
     store_some_floats((float *)((SCALAR *)block->out + at), (float_vector)value, count * WORDS);
 }

@@ -5,6 +5,8 @@
 
 /* Shorter rows are transposed, a tile at a time, so that each has a lane. */
 #define SHORT_ROW (2 * LANES)
+/* A longer row would not fit the L1 cache. */
+#define STREAMED_ROW (8 * SUM_BLOCK)
 
 /* This is where a row's time goes, so it also fetches the next row, which lies `ahead` elements on. */
 static __attribute__((noinline)) void decay_vectors(SCALAR *out, const SCALAR *x, int64_t count, SCALAR peak,
@@ -81,9 +83,14 @@ static void log_softmax_row(SCALAR *restrict out, const SCALAR *x, int64_t count
 }
 
 static void softmax_gradient_row(SCALAR *restrict out, const SCALAR *y, const SCALAR *grad, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        out[i] = grad[i] * y[i];
-    SCALAR total = sum_run(out, count);
+    double sum = 0;
+    for (int64_t at = 0; at < count; at += SUM_BLOCK) {
+        int64_t length = smaller(SUM_BLOCK, count - at);
+        for (int64_t i = 0; i < length; i++)
+            out[i] = grad[at + i] * y[at + i];
+        sum += fold_run(CPU_FOLD_SUM, out, length);
+    }
+    SCALAR total = (SCALAR)sum;
     for (int64_t i = 0; i < count; i++)
         out[i] = y[i] * (grad[i] - total);
 }
@@ -127,6 +134,12 @@ static void forward_columns(const cpu_softmax *job) {
     }
 }
 
+/* A row of the next band, if a band is low enough for that to stay in the cache. */
+static ALWAYS_INLINE void prefetch_band(const cpu_softmax *job, const SCALAR *row) {
+    if (job->count < job->stride && job->size <= 64)
+        prefetch_ahead(row, job->count * (int64_t)sizeof *row, job->count * (int64_t)sizeof *row);
+}
+
 static void backward_columns(const cpu_softmax *job) {
     double totals[CPU_SOFTMAX_WIDTH];
     SCALAR *out = job->out;
@@ -135,6 +148,9 @@ static void backward_columns(const cpu_softmax *job) {
     bool logarithm = job->logarithm;
     memset(totals, 0, (size_t)width * sizeof *totals);
     for (int64_t at = 0; at < end; at += stride) {
+        prefetch_band(job, y + at);
+        prefetch_band(job, grad + at);
+        prefetch_band(job, out + at);
         VECTOR_LOOP for (int64_t j = 0; j < width; j++) totals[j] +=
             logarithm ? grad[at + j] : grad[at + j] * y[at + j];
     }
@@ -159,7 +175,7 @@ static cpu_patch short_rows(const void *data, int64_t first, int64_t rows, int64
 
 static void softmax_short_rows(const cpu_softmax *job) {
     cpu_tile out, x, grad;
-    cpu_softmax columns = {&out, &x, job->grad ? &grad : NULL, job->size, 0, 0, job->logarithm};
+    cpu_softmax columns = {&out, &x, job->grad ? &grad : NULL, job->size, 0, 0, job->logarithm, false};
     for (int64_t r = 0; r < job->count; r += columns.count) {
         cpu_patch patch = short_rows(job->x, r, job->count, job->size);
         columns.count = columns.stride = patch.columns;
@@ -174,9 +190,36 @@ static void softmax_short_rows(const cpu_softmax *job) {
     }
 }
 
+/* Each row's terms wait in a buffer, and go out past the cache while those of the next are computed. */
+static __attribute__((noinline)) void softmax_streamed_rows(const cpu_softmax *job) {
+    _Alignas(VECTOR_BYTES) SCALAR terms[STREAMED_ROW];
+    int64_t size = job->size;
+    SCALAR scale = 0;
+    for (int64_t r = 0; r <= job->count; r++) {
+        const SCALAR *x = (const SCALAR *)job->x + r * size;
+        SCALAR peak = r < job->count ? peak_of(x, size) : 0;
+        for (int64_t i = 0; i < size; i += LANES) {
+            if (r > 0) {
+                vector values = load_vector(terms + i) * scale;
+                stream_vector((SCALAR *)job->out + (r - 1) * size + i, &values);
+            }
+            if (r < job->count) {
+                prefetch_ahead(x + i, 1, larger(size * (int64_t)sizeof *x, CPU_TILE_BYTES));
+                KEPT_ROLLED for (int64_t j = 0; j < LANES; j++) terms[i + j] = math_decay(x[i + j] - peak);
+            }
+        }
+        scale = 1 / sum_run(terms, size);
+    }
+    stream_fence();
+}
+
 static void softmax_rows(const cpu_softmax *job) {
     if (job->size < SHORT_ROW) {
         softmax_short_rows(job);
+        return;
+    }
+    if (job->streams && !job->grad && !job->logarithm && job->size <= STREAMED_ROW) {
+        softmax_streamed_rows(job);
         return;
     }
     for (int64_t r = 0; r < job->count; r++) {

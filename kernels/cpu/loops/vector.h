@@ -184,22 +184,55 @@ static ALWAYS_INLINE void transpose_block(char *to, int64_t to_stride, const cha
 #endif
 }
 
-/* Transposes `from`, of `rows` x `columns` 4-byte elements. Strides are in bytes. A ragged last block overlaps the one
- * before it. */
-static inline void transpose_words(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows,
-                                   int64_t columns) {
-    if (smaller(rows, columns) < 8) {
-        for (int64_t i = 0; i < rows; i++)
-            for (int64_t j = 0; j < columns; j++)
-                memcpy(to + j * to_stride + i * 4, from + i * from_stride + j * 4, 4);
-        return;
+/* The same for 4 x 4. */
+static ALWAYS_INLINE void transpose_small_block(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
+    typedef float quad __attribute__((vector_size(16)));
+    quad rows[4];
+    UNROLLED for (int64_t i = 0; i < 4; i++) memcpy(&rows[i], from + i * from_stride, sizeof *rows);
+    UNROLLED for (int64_t j = 0; j < 4; j++) {
+        quad column = {rows[0][j], rows[1][j], rows[2][j], rows[3][j]};
+        memcpy(to + j * to_stride, &column, sizeof column);
     }
-    for (int64_t row = 0; row < rows; row += 8) {
-        for (int64_t column = 0; column < columns; column += 8) {
-            int64_t i = smaller(row, rows - 8), j = smaller(column, columns - 8);
-            transpose_block(to + j * to_stride + i * 4, to_stride, from + i * from_stride + j * 4, from_stride);
+}
+
+/* `side` is a constant. A ragged last block overlaps the one before it. */
+static ALWAYS_INLINE void transpose_blocks(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                                           int64_t rows, int64_t columns, int64_t side) {
+    for (int64_t row = 0; row < rows; row += side) {
+        for (int64_t column = 0; column < columns; column += side) {
+            int64_t i = smaller(row, rows - side), j = smaller(column, columns - side);
+            if (side == 8)
+                transpose_block(to + j * to_stride + i * 4, to_stride, from + i * from_stride + j * 4, from_stride);
+            else
+                transpose_small_block(to + j * to_stride + i * 4, to_stride, from + i * from_stride + j * 4,
+                                      from_stride);
         }
     }
+}
+
+/* Up to three long lines, side by side. Each pair of strides is from line to line and then along one. */
+static ALWAYS_INLINE void move_few_lines(char *to, const int64_t to_strides[2], const char *from,
+                                         const int64_t from_strides[2], int64_t lines, int64_t length) {
+    for (int64_t i = 0; i < length; i++) {
+        UNROLLED for (int64_t line = 0; line < 3; line++) {
+            if (line < lines)
+                memcpy(to + line * to_strides[0] + i * to_strides[1],
+                       from + line * from_strides[0] + i * from_strides[1], 4);
+        }
+    }
+}
+
+/* Transposes `from`, of `rows` x `columns` 4-byte elements. Strides are in bytes. */
+static inline void transpose_words(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows,
+                                   int64_t columns) {
+    if (smaller(rows, columns) >= 8)
+        transpose_blocks(to, to_stride, from, from_stride, rows, columns, 8);
+    else if (smaller(rows, columns) >= 4)
+        transpose_blocks(to, to_stride, from, from_stride, rows, columns, 4);
+    else if (rows < columns)
+        move_few_lines(to, (int64_t[]){4, to_stride}, from, (int64_t[]){from_stride, 4}, rows, columns);
+    else
+        move_few_lines(to, (int64_t[]){to_stride, 4}, from, (int64_t[]){4, from_stride}, columns, rows);
 }
 
 #endif

@@ -10,6 +10,7 @@ OP(affine_grid_op)
 
 /* resize.c */
 OP(resample_op)
+OP(resample_planes_op)
 
 /* shuffle.c */
 OP(pixel_shuffle_op)

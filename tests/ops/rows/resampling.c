@@ -76,6 +76,18 @@ static void resample(const struct model *model) {
     give(model, resampled(x, dim, size, &axis, transposed));
 }
 
+static void resample_planes(const struct model *model) {
+    struct array x = model_array(model, 0);
+    bool transposed = model_int(model, 6, false);
+    for (int i = 0; i < 2; i++) {
+        int64_t dim = model_int(model, 1, 0) + i, size = model_item(model, 2, i, 0);
+        struct axis axis = {model->args[3].as.string, transposed ? size : x.shape.at[dim],
+                            model->args[4].as.floats->at[i], model_int(model, 5, false)};
+        x = resampled(x, dim, size, &axis, transposed);
+    }
+    give(model, x);
+}
+
 /* The scale of spatial dimension `d`, from a list or from an argument of its own; or 0. */
 static double scale_of(const struct model *model, int arg, int d) {
     tn_value list = model->args[arg];
@@ -105,6 +117,11 @@ ROW("_resample", REAL,
      "<2,3> 1 8 'cubic-aa' 2.6 False True", "<3> 0 2 'box' 1 False False ! ARGUMENT `filter` must be",
      "<3> 0 2 'linear' -1 False False ! ARGUMENT cannot go from 3 elements to 2 in steps of -1"},
     .model = resample);
+ROW("_resample_planes", REAL,
+    {"<2,3,4> 1 [5,6] 'nearest' [0.6,0.7] False False", "<4,3,17> 0 [2,5] 'linear' [2.0,0.6] False False",
+     "<2,5,4> 1 [3,2] 'cubic' [0.6,0.5] False True", "<2,2> 0 [7,3] 'linear-aa' [3.5,1.5] False True",
+     "<3,3> 1 [2,2] 'linear' [1.0,1.0] False False ! ARGUMENT needs two dimensions"},
+    .model = resample_planes);
 
 ROW("upsample_nearest1d", PIXELS,
     {"<2,2,3> [7]", "<1,2,5> [3] 0.5", "<1,2,3> [3]", "<0,2,3> [4]", "<1,1,3>{1,2,3} [3] 1.3 -> <1,1,3>{1,1,2}",
