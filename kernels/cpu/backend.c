@@ -11,6 +11,7 @@
 
 const cpu_isa *cpu_active = &cpu_isa_baseline;
 const cpu_product_loops *cpu_pair_loops;
+bool cpu_prefetches_into_l1;
 
 #ifdef __x86_64__
 __attribute__((constructor)) static void choose_isa(void) {
@@ -25,6 +26,7 @@ __attribute__((constructor)) static void choose_isa(void) {
         if (wanted && strcmp(wanted, cpu_active->name) == 0)
             break;
     }
+    cpu_prefetches_into_l1 = __builtin_cpu_is("amd");
     /* Intel's chips have the instruction too, but run it no faster than two float32 ones. */
     if (cpu_active == &cpu_isa_avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd"))
         cpu_pair_loops = &cpu_product_loops_pairs;

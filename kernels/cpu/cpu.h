@@ -53,11 +53,19 @@ static inline bool rows_should_stream(const void *data, int64_t bytes, int64_t r
     return bytes >= CPU_STREAM_BYTES && ((uintptr_t)data | (uintptr_t)row_bytes) % CACHE_LINE == 0;
 }
 
+/* AMD's cores stream about a tenth faster that way. Intel's can have more lines on the way to the L2 cache. */
+extern __attribute__((visibility("hidden"))) bool cpu_prefetches_into_l1;
+
 /* Asks for the memory `ahead` bytes past a range, which need not exist. The chip's own prefetcher stops at each page,
    and idles while a loop computes. */
 static inline void prefetch_ahead(const void *data, int64_t bytes, int64_t ahead) {
-    for (int64_t at = 0; at < bytes; at += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)data + (uintptr_t)(ahead + at)), 0, 2);
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE) {
+        const void *line = (const void *)((uintptr_t)data + (uintptr_t)(ahead + at));
+        if (cpu_prefetches_into_l1)
+            __builtin_prefetch(line, 0, 3);
+        else
+            __builtin_prefetch(line, 0, 2);
+    }
 }
 
 /* ---- Copies ---- */

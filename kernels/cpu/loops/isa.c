@@ -19,17 +19,21 @@ static ALWAYS_INLINE void move_pieces(cpu_patch to, cpu_patch from, int64_t byte
 }
 
 static void move_short_rows(cpu_patch to, cpu_patch from, int64_t bytes) {
-    UNROLLED for (int64_t piece = VECTOR_BYTES; piece > 0; piece /= 2) {
-        if (bytes >= piece) {
-            move_pieces(to, from, bytes, piece);
-            return;
-        }
-    }
+    if (bytes >= VECTOR_BYTES)
+        move_pieces(to, from, bytes, VECTOR_BYTES);
+    else if (bytes >= 32)
+        move_pieces(to, from, bytes, 32);
+    else if (bytes >= 16)
+        move_pieces(to, from, bytes, 16);
+    else if (bytes >= 8)
+        move_pieces(to, from, bytes, 8);
+    else
+        move_pieces(to, from, bytes, 4);
 }
 
 static ALWAYS_INLINE void move_row(char *restrict to, int64_t to_stride, const char *restrict from, int64_t from_stride,
                                    int64_t count, int64_t size) {
-    if (to_stride == size && from_stride == size) {
+    if (to_stride == size && from_stride == size && count * size >= 32) {
         memcpy(to, from, (size_t)(count * size));
     } else if (to_stride == size && from_stride == 0) {
         for (int64_t i = 0; i < count; i++)
@@ -45,7 +49,8 @@ static ALWAYS_INLINE void move_as(cpu_patch to, cpu_patch from, int64_t size) {
         to.columns *= to.rows;
         to.rows = 1;
     }
-    if (to.column_stride == size && from.column_stride == size && to.columns * size <= SHORT_ROW) {
+    if (to.column_stride == size && from.column_stride == size && to.columns * size >= 4 &&
+        to.columns * size <= SHORT_ROW) {
         move_short_rows(to, from, to.columns * size);
         return;
     }

@@ -75,7 +75,8 @@ static ALWAYS_INLINE void multiply_tile(const cpu_panel_product *product, int64_
 static ALWAYS_INLINE void multiply_rows(const cpu_panel_product *shared, int64_t vectors, bool diagonal) {
     cpu_panel_product product = *shared; /* a copy that stores to C cannot alias */
     int64_t row = 0;
-    for (; row + CPU_PANEL_ROWS <= product.rows && !diagonal; row += CPU_PANEL_ROWS)
+    /* Eight rows are better taken as two fours than as a six and a two. */
+    for (; row + CPU_PANEL_ROWS <= product.rows && row + 8 != product.rows && !diagonal; row += CPU_PANEL_ROWS)
         multiply_tile(&product, row, CPU_PANEL_ROWS, vectors, diagonal);
     for (; row + 4 <= product.rows; row += 4)
         multiply_tile(&product, row, 4, vectors, diagonal);
