@@ -70,7 +70,8 @@ def results_agree(ours: object, theirs: object) -> bool:
     """Within the rounding of long float32 sums, relative to the largest value. Ties make indices differ."""
     pairs = zip(tree_leaves(ours), tree_leaves(theirs), strict=True)
     return all(
-        a.shape == b.shape and (a - b).abs().max() <= 2e-3 * b.abs().max() + 1e-3
+        a.shape == b.shape
+        and torch.allclose(a, b, rtol=0, atol=2e-3 * float(b.nan_to_num(0, 0, 0).abs().max()) + 1e-3, equal_nan=True)
         for a, b in pairs
         if b.is_floating_point()
     )

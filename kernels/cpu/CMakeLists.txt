@@ -37,7 +37,8 @@ cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
 set(loops
   loops/attention_doubles.c loops/attention_floats.c loops/bags.c loops/conv.c loops/doubles.c loops/few.c
   loops/floats.c loops/integers.c loops/isa.c loops/library_math.c loops/norm_doubles.c loops/norm_floats.c
-  loops/optimizer.c loops/panel.c loops/pooling.c loops/recurrent.c loops/statistics.c loops/winograd.c)
+  loops/optimizer.c loops/panel.c loops/pooling.c loops/recurrent.c loops/resample.c loops/statistics.c
+  loops/winograd.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_package(Sleef REQUIRED)
   set(avx2 -mavx2 -mfma -mf16c -mtune=haswell)

@@ -274,6 +274,7 @@ static tn_kernel_result gather(const tn_kernel_call *call) {
     job.step = lane_stride(self, dim) * element_size(self->dtype);
     atomic_init(&job.failed, false);
     walk_plan(&job.walk, (const tn_array *[]){&call->results[0], &lanes, index}, 3, INDEX_TILE);
+    keep_lanes_cached(&job.walk, 1, 2);
     tn_parallel_for(job.walk.tiles, grain_for(job.walk.columns * job.walk.rows), gather_tiles, &job);
     return job.failed && !indices_fit(call, index, job.size) ? TN_KERNEL_FAILED : TN_KERNEL_DONE;
 }

@@ -33,6 +33,14 @@ static inline bool is_one_index(const cpu_patch *row) {
     return row->column_stride == 0 && row->columns >= SHORTEST_ROW;
 }
 
+/* Where each column has a lane and indices of its own, every element is in another cache line. The lanes of a narrow
+   band stay in the cache from row to row. */
+static inline void keep_lanes_cached(cpu_walk *walk, int lanes, int indices) {
+    const tn_loop *loop = &walk->loop;
+    if (loop->strides[0][lanes] != 0 && loop->strides[0][indices] != 0 && loop->strides[1][lanes] == 0)
+        walk_in_bands(walk, 256, INDEX_TILE);
+}
+
 /* If a short row of indices all name places in one lane, the next rows are likely to visit the lanes after it, in an
    order that the chip cannot foresee. */
 static ALWAYS_INLINE void prefetch_lanes(const cpu_patch *lanes, const cpu_patch *indices, int64_t step, int64_t size) {

@@ -24,6 +24,7 @@ typedef struct dimensions {
     int64_t numel;
     int64_t piece;  /* its length */
     int64_t pieces; /* in all the dimensions */
+    int turn;       /* pieces step through the dimensions in order, but the first swaps with this one */
 } dimensions;
 
 typedef struct piece {
@@ -60,7 +61,8 @@ static void cut(dimensions *set, int64_t length) {
 
 static piece piece_at(const dimensions *set, int64_t index) {
     piece found = {0};
-    for (int d = 0; index > 0; d++) {
+    for (int n = 0; index > 0; n++) {
+        int d = n == set->turn ? 0 : n == 0 ? set->turn : n;
         int64_t step = d == 0 ? set->piece : 1, steps = divide_up(set->shape[d], step), at = index % steps * step;
         index /= steps;
         found.input += at * set->strides[d][0];
@@ -82,7 +84,7 @@ static void split_dimensions(reduction *job, const tn_array *input, const tn_arr
     tn_array spread = {result->data, shape, strides, result->numel, input->ndim, result->dtype, result->device};
     tn_loop loop;
     tn_loop_plan(&loop, (const tn_array *[]){input, &spread}, 2);
-    job->kept.count = job->reduced.count = 0;
+    job->kept.count = job->reduced.count = job->kept.turn = job->reduced.turn = 0;
     job->kept.numel = job->reduced.numel = 1;
     for (int d = 0; d < loop.ndim; d++)
         add_dimension(loop.strides[d][1] ? &job->kept : &job->reduced, loop.shape[d], loop.strides[d][0],
@@ -94,7 +96,34 @@ static void split_dimensions(reduction *job, const tn_array *input, const tn_arr
     job->along_rows = loop.strides[0][1] == 0;
 }
 
+/* Brings a longer dimension to the front, if the first is too short to fill a vector. */
+static void lengthen(dimensions *set, int64_t lanes) {
+    for (int d = 1; d < set->count && set->shape[0] < lanes && set->turn == 0; d++) {
+        if (set->shape[d] < 4 * lanes)
+            continue;
+        dimensions before = *set;
+        set->turn = d;
+        set->shape[0] = before.shape[d];
+        set->shape[d] = before.shape[0];
+        memcpy(set->strides[0], before.strides[d], sizeof *set->strides);
+        memcpy(set->strides[d], before.strides[0], sizeof *set->strides);
+    }
+}
+
+/* Vectors run along the innermost dimension, unless that is short and the other set has a long one. Then patches are
+   transposed as they are loaded. */
+static bool turn_patches(reduction *job) {
+    int64_t lanes = job->loops->lanes;
+    if (job->reduced.shape[0] < 2 * lanes)
+        lengthen(&job->kept, lanes);
+    bool turns = job->along_rows ? job->reduced.shape[0] < 2 * lanes && job->kept.shape[0] >= 2 * lanes
+                                 : job->kept.shape[0] < lanes / 2 && job->reduced.shape[0] >= 4 * lanes;
+    job->along_rows ^= turns;
+    return turns || job->kept.turn != 0;
+}
+
 static void plan_pieces(reduction *job) {
+    bool is_turned = turn_patches(job);
     dimensions *inner = job->along_rows ? &job->reduced : &job->kept;
     dimensions *outer = job->along_rows ? &job->kept : &job->reduced;
     int64_t capacity = job->loops->tile;
@@ -102,7 +131,10 @@ static void plan_pieces(reduction *job) {
     job->in_place =
         !job->op->make_terms && job->input_dtype == job->loops->dtype && inner->strides[0][0] == job->loops->size;
     job->in_place |= job->adds_floats;
-    cut(inner, job->in_place && job->along_rows ? 4 * capacity : capacity);
+    if (is_turned)
+        cut(inner, larger(capacity / outer->shape[0] & -job->loops->lanes, job->loops->lanes));
+    else
+        cut(inner, job->in_place && job->along_rows ? 4 * capacity : capacity);
     cut(outer, job->in_place && !job->along_rows ? STEP_ROWS : larger(1, capacity / inner->piece));
 }
 

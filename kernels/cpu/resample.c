@@ -1,34 +1,13 @@
 /* Resampling along one or two dimensions, and at the points of a grid. resample.inc has the loops. */
-#include "math/resample.h"
-#include "cpu/loops.h"
+#include "cpu/resample.h"
 #include "math/grid.h"
 
 /* This many lines, or planes, are taken side by side. */
 #define LINES 4
-/* With fewer inner elements, a row would not fill the vectors. */
-#define SHORTEST_ROW 16
 #define POINT_BATCH 64
 
 /* Between two passes, a thread keeps about this many bytes, which stay in its L2 cache. */
 #define BAND_BYTES ((int64_t)128 << 10)
-
-/* Each of the result's `size` places sums a span of the input's, with the weights from its start on. The input has
-   `sources` places, from `origin` on. */
-typedef struct resample_table {
-    int64_t size, sources, origin;
-    resample_span *spans;
-    int64_t *starts;
-    tn_array weights;
-    bool copies; /* every span is one place, with a weight of 1 */
-} resample_table;
-
-/* Arrays of [outer, places, inner]. */
-typedef struct resample_job {
-    resample_table table;
-    const void *input;
-    void *output;
-    int64_t outer, inner;
-} resample_job;
 
 typedef struct grid_job {
     grid_shape shape;
@@ -100,7 +79,7 @@ static void run_pass(resample_job job) {
                         in_float ? resample_lines_in_float : resample_lines_in_double, &job);
     else
         tn_parallel_for(job.outer * table->size, grain_for(job.inner * (1 + table->weights.numel / table->size)),
-                        in_float ? resample_rows_in_float : resample_rows_in_double, &job);
+                        in_float ? cpu_resample_loops()->float_rows : cpu_resample_loops()->double_rows, &job);
 }
 
 static tn_kernel_result resample(const tn_kernel_call *call) {

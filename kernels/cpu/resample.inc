@@ -30,45 +30,6 @@ static void NAME(resample_lines)(int64_t begin, int64_t end, void *data) {
     }
 }
 
-/* Sets `count` elements to the weighted sum of `taps` rows, two rows at a time. */
-static void NAME(blend_rows)(SCALAR *restrict to, const SCALAR *from, int64_t stride, const SCALAR *weights,
-                             int64_t taps, int64_t count) {
-    if (taps == 0)
-        memset(to, 0, (size_t)count * sizeof *to);
-    for (int64_t i = 0; i < count && taps % 2 == 1; i++)
-        to[i] = weights[0] * from[i];
-    for (int64_t k = taps % 2; k < taps; k += 2) {
-        const SCALAR *upper = from + k * stride, *lower = upper + stride;
-        for (int64_t row = 0; row < 2 && stride >= CPU_TILE_BYTES / 8; row++)
-            prefetch_ahead(upper + row * stride, count * (int64_t)sizeof *to, taps * stride * (int64_t)sizeof *to);
-        for (int64_t i = 0; i < count; i++) {
-            SCALAR pair = weights[k] * upper[i] + weights[k + 1] * lower[i];
-            to[i] = k == 0 ? pair : to[i] + pair;
-        }
-    }
-}
-
-/* An item is the row of inner elements at one place of the result. */
-static void NAME(resample_rows)(int64_t begin, int64_t end, void *data) {
-    const resample_job *job = data;
-    const resample_table *table = &job->table;
-    int64_t inner = job->inner, tile = CPU_TILE_BYTES / sizeof(SCALAR);
-    int64_t outer = begin / table->size, place = begin % table->size;
-    for (int64_t row = begin; row < end; row++) {
-        resample_span span = table->spans[place];
-        const SCALAR *from = (const SCALAR *)job->input + (outer * table->sources + span.begin - table->origin) * inner;
-        const SCALAR *weights = (const SCALAR *)table->weights.data + table->starts[place];
-        SCALAR *to = (SCALAR *)job->output + row * inner;
-        if (table->copies)
-            memcpy(to, from, (size_t)inner * sizeof *to);
-        for (int64_t i = 0; i < inner && !table->copies; i += tile) {
-            NAME(blend_rows)(to + i, from + i, inner, weights, span.end - span.begin, smaller(tile, inner - i));
-        }
-        place = place + 1 < table->size ? place + 1 : 0;
-        outer += place == 0;
-    }
-}
-
 /* ---- At a grid's points. Their taps are found a batch at a time, and then serve every plane. ---- */
 
 #include "math/grid.inc"

@@ -188,6 +188,7 @@ static void scatter_part(int64_t part, int64_t begin, int64_t end, void *data) {
     cpu_walk walk;
     cpu_cursor cursor;
     walk_plan(&walk, (const tn_array *[]){&self, &lanes, &source, &index}, 4, INDEX_TILE);
+    keep_lanes_cached(&walk, 1, 3);
     walk_seek(&walk, &cursor, 0);
     int64_t step = lane_stride(&job->self, job->dim) * element_size(self.dtype);
     row_function by_elements = job->rule == SCATTER_ASSIGN ? assign : reducers[source.dtype];

@@ -3,6 +3,8 @@
 
 /* The side of a transposed tile, on which each array uses whole cache lines. */
 #define TRANSPOSE_COLUMNS 32
+/* Up to this many elements, finding a tile would take longer than working on it. */
+#define TINY_TILE 64
 
 /* A dimension along which an input has smaller steps than along the innermost, or 0. */
 static int crossing_dimension(const tn_loop *loop) {
@@ -24,6 +26,31 @@ static void swap(int64_t *a, int64_t *b) {
     *b = first;
 }
 
+static void make_rows_of(tn_loop *loop, int dimension) {
+    swap(&loop->shape[1], &loop->shape[dimension]);
+    for (int i = 0; i < loop->operand_count; i++)
+        swap(&loop->strides[1][i], &loop->strides[dimension][i]);
+}
+
+/* A long dimension that should give a tile its rows, since the first two are tiny; or 0. */
+static int long_dimension(const tn_loop *loop, int crossing) {
+    int short_one = crossing > 0 ? crossing : 1;
+    for (int d = 1; d < loop->ndim && loop->shape[0] * loop->shape[short_one] <= TINY_TILE; d++) {
+        if (loop->shape[d] >= 4 * loop->shape[short_one])
+            return d;
+    }
+    return 0;
+}
+
+static void cut_tiles(cpu_walk *walk, int64_t widest, int64_t capacity) {
+    const tn_loop *loop = &walk->loop;
+    walk->columns = smaller(loop->shape[0], widest);
+    walk->rows = smaller(loop->shape[1], capacity / walk->columns);
+    walk->tiles = divide_up(loop->shape[0], walk->columns) * divide_up(loop->shape[1], walk->rows);
+    for (int d = 2; d < loop->ndim; d++)
+        walk->tiles *= loop->shape[d];
+}
+
 static bool should_stream(const cpu_walk *walk) {
     const tn_loop *loop = &walk->loop;
     int64_t size = element_size(walk->dtypes[0]);
@@ -38,25 +65,28 @@ void walk_plan(cpu_walk *walk, const tn_array *const *operands, int count, int64
     tn_loop_plan(loop, operands, count);
     for (int i = 0; i < count; i++)
         walk->dtypes[i] = operands[i]->dtype;
-    int crossing = crossing_dimension(loop);
+    int crossing = crossing_dimension(loop), longer = long_dimension(loop, crossing);
     if (loop->ndim == 1) {
         loop->ndim = 2;
         loop->shape[1] = 1;
         for (int i = 0; i < count; i++)
             loop->strides[1][i] = 0;
-    } else if (crossing > 1) {
-        swap(&loop->shape[1], &loop->shape[crossing]);
-        for (int i = 0; i < count; i++)
-            swap(&loop->strides[1][i], &loop->strides[crossing][i]);
+    } else if (longer > 0 || crossing > 1) {
+        make_rows_of(loop, longer > 0 ? longer : crossing);
     }
-    walk->transposes = crossing != 0;
-    walk->streams = should_stream(walk);
-    int64_t widest = walk->transposes ? larger(TRANSPOSE_COLUMNS, capacity / loop->shape[1] & -16) : capacity;
-    walk->columns = smaller(loop->shape[0], widest);
-    walk->rows = smaller(loop->shape[1], capacity / walk->columns);
-    walk->tiles = divide_up(loop->shape[0], walk->columns) * divide_up(loop->shape[1], walk->rows);
-    for (int d = 2; d < loop->ndim; d++)
-        walk->tiles *= loop->shape[d];
+    walk->transposes = crossing != 0 && longer == 0;
+    walk->streams = longer == 0 && should_stream(walk);
+    /* Transposed tiles follow one another down the rows, so that the input is read in order. Rows that were brought in
+       from further out keep their turn, so that the tiles between them share their cache lines. */
+    walk->turn_of_rows = walk->transposes ? 0 : longer > 0 ? longer : 1;
+    cut_tiles(walk, walk->transposes ? larger(TRANSPOSE_COLUMNS, capacity / loop->shape[1] & -16) : capacity, capacity);
+}
+
+void walk_in_bands(cpu_walk *walk, int64_t columns, int64_t capacity) {
+    if (walk->columns > columns) {
+        walk->turn_of_rows = 0;
+        cut_tiles(walk, columns, capacity);
+    }
 }
 
 static int64_t step_along(const cpu_walk *walk, int dimension) {
@@ -78,9 +108,8 @@ static void find_patches(const cpu_walk *walk, cpu_cursor *cursor) {
     }
 }
 
-/* Transposed tiles follow one another down the rows, so that the input is read in order. */
 static int nth_dimension(const cpu_walk *walk, int n) {
-    return walk->transposes && n < 2 ? 1 - n : n;
+    return n == walk->turn_of_rows ? 1 : n == 1 ? walk->turn_of_rows : n;
 }
 
 void walk_seek(const cpu_walk *walk, cpu_cursor *cursor, int64_t tile) {

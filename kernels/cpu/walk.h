@@ -11,8 +11,9 @@ typedef struct cpu_walk {
     tn_dtype dtypes[CPU_WALK_OPERANDS];
     int64_t columns, rows; /* of a whole tile */
     int64_t tiles;
-    bool transposes; /* an input lies along the rows, where the first operand lies along the columns */
-    bool streams;    /* the first operand is too large for the cache, and is written without being read */
+    int turn_of_rows; /* tiles step through the dimensions in order, but for the rows, which swap with this one */
+    bool transposes;  /* an input lies along the rows, where the first operand lies along the columns */
+    bool streams;     /* the first operand is too large for the cache, and is written without being read */
 } cpu_walk;
 
 typedef struct cpu_cursor {
@@ -22,6 +23,8 @@ typedef struct cpu_cursor {
 
 /* Plans tiles of at most `capacity` elements over operands[0], which is written and is not empty. */
 void walk_plan(cpu_walk *walk, const tn_array *const *operands, int count, int64_t capacity);
+/* Replans tiles that are wider than `columns`, to go down one band of that width after another. */
+void walk_in_bands(cpu_walk *walk, int64_t columns, int64_t capacity);
 void walk_seek(const cpu_walk *walk, cpu_cursor *cursor, int64_t tile);
 void walk_advance(const cpu_walk *walk, cpu_cursor *cursor);
 

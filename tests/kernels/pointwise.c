@@ -115,6 +115,8 @@ TEST(any_mix_of_layouts_is_right) {
     for (int round = 0; round < 60; round++) {
         tn_scope scope = tn_scope_begin();
         tn_dims shape = TN_DIMS(draw(1, 40), draw(1, 70), draw(1, 50));
+        if (round % 4 == 3) /* two dimensions too short to make a tile */
+            shape = TN_DIMS(draw(300, 9000), draw(2, 5), draw(2, 11));
         tn_dtype dtype = round % 3 ? TN_FLOAT32 : TN_FLOAT64;
         tn_tensor *a = random_view(shape, TN_FLOAT32), *b = random_view(shape, dtype), *copy = tn_contiguous(a);
         tn_dims a_strides = tn_strides(a), b_strides = tn_strides(b);

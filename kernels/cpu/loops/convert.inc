@@ -139,16 +139,29 @@ static ALWAYS_INLINE void convert(SCALAR *values, const cpu_patch *patch, bool s
 #undef CONVERT_AS
 }
 
+/* Whether moving a patch as it is would be faster than converting it a row at a time. */
+static ALWAYS_INLINE bool is_awkward(const cpu_patch *patch) {
+    bool is_transposed = computes_in_float() && patch->row_stride == sizeof(float);
+    return patch->dtype == DTYPE && patch->rows > 1 && (is_transposed || patch->columns < 16);
+}
+
+static ALWAYS_INLINE cpu_patch values_like(const void *values, const cpu_patch *patch) {
+    int64_t size = sizeof(SCALAR);
+    return (cpu_patch){(char *)values, patch->columns, patch->rows, size, patch->columns * size, DTYPE};
+}
+
 static void load(void *values, const cpu_patch *from) {
-    if (computes_in_float() && from->dtype == TN_FLOAT32 && from->row_stride == sizeof(float) && from->rows >= 2)
-        transpose_words(values, from->columns * 4, from->data, from->column_stride, from->columns, from->rows);
+    cpu_patch to = values_like(values, from);
+    if (is_awkward(from))
+        cpu_active->move(&to, from);
     else
         convert(values, from, false);
 }
 
 static void store(const cpu_patch *to, const void *values) {
-    if (computes_in_float() && to->dtype == TN_FLOAT32 && to->row_stride == sizeof(float) && to->rows >= 2)
-        transpose_words(to->data, to->column_stride, values, to->columns * 4, to->rows, to->columns);
+    cpu_patch from = values_like(values, to);
+    if (is_awkward(to))
+        cpu_active->move(to, &from);
     else
         convert((SCALAR *)values, to, true);
 }

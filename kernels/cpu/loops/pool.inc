@@ -55,6 +55,7 @@ static ALWAYS_INLINE void NAME(find_in_vector)(const pool_maxima *job, int64_t p
             for (int64_t x = 0; x < window.columns; x++) {
                 int64_t offset = z * job->steps[WINDOW_Z] + y * job->steps[WINDOW_Y] + x * job->steps[WINDOW_X];
                 if (adjacent) {
+                    prefetch_ahead(first + offset * pixel_stride, 1, 2 * CPU_TILE_BYTES);
                     memcpy(&values, first + offset * pixel_stride, sizeof values);
                 } else {
                     UNROLLED for (int64_t i = 0; i < LANES; i++) values[i] = first[offset + i * in_stride];
@@ -70,6 +71,10 @@ static ALWAYS_INLINE void NAME(find_in_vector)(const pool_maxima *job, int64_t p
     SCALAR maxima[LANES], *out = (SCALAR *)job->out + at;
     MASK offsets[LANES];
     int64_t *indices = job->indices + at;
+    if (adjacent) {
+        prefetch_ahead(out, 1, CPU_TILE_BYTES / 2);
+        prefetch_ahead(indices, LANES * (int64_t)sizeof *indices, CPU_TILE_BYTES);
+    }
     memcpy(maxima, &best, sizeof maxima);
     memcpy(offsets, &where, sizeof offsets);
     KEPT_ROLLED for (int64_t lane = 0; lane < LANES; lane++) {
