@@ -27,6 +27,7 @@ static const struct {
     {"log", tn_log, log, 1e30, 1},       {"sin", tn_sin, sin, 1e6, 1},        {"sigmoid", tn_sigmoid, sigmoid, 80, 3},
     {"log1p", tn_log1p, log1p, 2, 2},    {"sinh", tn_sinh, sinh, 100, 2},     {"cosh", tn_cosh, cosh, 100, 2},
     {"asinh", tn_asinh, asinh, 1e30, 2}, {"acosh", tn_acosh, acosh, 1e30, 2}, {"erfinv", tn_erfinv, inverse_erf, 1, 4},
+    {"expm1", tn_expm1, expm1, 100, 3},
 };
 
 TEST_LOOP(float32_functions_are_within_a_few_ulps, COUNT_OF(functions)) {

@@ -1,4 +1,4 @@
-/* exp, tanh and erf for float, inline and without branches, so that a loop over a formula becomes vector code.
+/* exp, expm1, tanh and erf for float, inline and without branches, so that a loop over a formula becomes vector code.
    The coefficients are minimax fits for relative error. Each clamp is written so that NaN passes through it. */
 #ifndef KERNELS_CPU_LOOPS_FLOAT_MATH_H
 #define KERNELS_CPU_LOOPS_FLOAT_MATH_H
@@ -48,6 +48,13 @@ static ALWAYS_INLINE float float_exp(float x) {
     exp_parts parts = float_exp_parts(float_at_least(float_at_most(x, 89), -104));
     int32_t half = parts.exponent >> 1;
     return (1 + parts.fraction) * float_power_of_two(half) * float_power_of_two(parts.exponent - half);
+}
+
+/* Half of the result is formed first, since 2^128 does not exist. Below -18 it rounds to -1. */
+static ALWAYS_INLINE float float_expm1(float x) {
+    exp_parts parts = float_exp_parts(float_at_least(float_at_most(x, 89), -18));
+    float scale = float_power_of_two(parts.exponent - 1), scaled = 2 * (scale * parts.fraction + (scale - 0.5f));
+    return copysignf(parts.exponent == 0 ? parts.fraction : scaled, x);
 }
 
 /* A cheaper e^x for x <= 0. Below 1e-38 it may give 0, which also keeps slow subnormals out of masked softmaxes. */

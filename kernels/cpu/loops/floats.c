@@ -15,7 +15,7 @@
 #define math_decay float_decay
 #define math_erf float_erf
 #define math_exp float_exp
-#define math_expm1 cpu_expm1f
+#define math_expm1 float_expm1
 #define math_floor floorf
 #define math_fmod cpu_fmodf
 #define math_log cpu_logf

@@ -22,7 +22,6 @@ VECTORISABLE float cpu_cosf(float x);
 VECTORISABLE float cpu_coshf(float x);
 VECTORISABLE float cpu_erfcf(float x);
 VECTORISABLE float cpu_exp2f(float x);
-VECTORISABLE float cpu_expm1f(float x);
 VECTORISABLE float cpu_fmodf(float x, float y);
 VECTORISABLE float cpu_hypotf(float x, float y);
 VECTORISABLE float cpu_logf(float x);

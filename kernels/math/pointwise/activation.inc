@@ -48,11 +48,21 @@ FORMULA SCALAR NAME(elu)(SCALAR x, SCALAR alpha, SCALAR scale, SCALAR input_scal
     return scale * (x > 0 ? x : below);
 }
 
+FORMULA SCALAR NAME(elu_backward)(SCALAR grad, SCALAR x, SCALAR slope, SCALAR input_scale) {
+    SCALAR below = grad * slope * math_exp(x * input_scale);
+    return x > 0 ? grad : below;
+}
+
 /* log(1 + e^z) is max(z, 0) + log(1 + e^-|z|), which cannot overflow whatever the threshold. */
 FORMULA SCALAR NAME(softplus)(SCALAR x, SCALAR beta, SCALAR threshold) {
     SCALAR z = x * beta;
     SCALAR smooth = (NAME(relu)(z) + NAME(log1p)(math_exp(-math_abs(z)))) / beta;
     return z > threshold ? x : smooth;
+}
+
+FORMULA SCALAR NAME(softplus_backward)(SCALAR grad, SCALAR x, SCALAR beta, SCALAR threshold) {
+    SCALAR z = x * beta, smooth = grad * NAME(sigmoid)(z);
+    return z > threshold ? grad : smooth;
 }
 
 FORMULA SCALAR NAME(prelu)(SCALAR x, SCALAR slope) {

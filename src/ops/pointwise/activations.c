@@ -1,6 +1,8 @@
 /* The smooth activations. Each fused backward op has a composed twin, which gives the higher derivatives. */
 #include "ops/pointwise/pointwise.h"
 
+#include <math.h>
+
 /* ---- tanh and sigmoid ---- */
 
 static void through_output_shape(tn_op_call *call) {
@@ -104,8 +106,10 @@ tn_tensor *tn_softsign(tn_tensor *input) {
     return CALL(softsign_op, TENSOR(input));
 }
 
+/* It is softplus with a beta of -1. */
 static void log_sigmoid_derivative(tn_backward_step *step) {
-    chain_times(step, tn_sigmoid(tn_neg(tn_saved_arg(step, 0))));
+    tn_value grad = TENSOR(tn_result_grad(step, 0)), x = TENSOR(tn_saved_arg(step, 0));
+    tn_set_arg_grad(step, 0, CALL(softplus_backward_op, grad, x, FLOAT(-1), FLOAT(INFINITY)));
 }
 
 const tn_op log_sigmoid_op = {
@@ -119,14 +123,28 @@ tn_tensor *tn_log_sigmoid(tn_tensor *input) {
 
 /* ---- elu and its kin ---- */
 
-/* The exponential sees 0 in place of a positive input, so that the branch not taken stays finite. */
 static void elu_derivative(tn_backward_step *step) {
     double alpha = tn_saved_float(step, 1), scale = tn_saved_float(step, 2), input_scale = tn_saved_float(step, 3);
-    tn_tensor *x = tn_saved_arg(step, 0), *positive = tn_gt(x, tn_int(0));
-    tn_tensor *exponent = tn_mul(tn_where(positive, tn_int(0), x), tn_float(input_scale));
-    tn_tensor *below = tn_mul(tn_exp(exponent), tn_float(alpha * scale * input_scale));
-    tn_set_arg_grad(step, 0, tn_mul(tn_result_grad(step, 0), tn_where(positive, tn_float(scale), below)));
+    tn_tensor *grad = scale == 1 ? tn_result_grad(step, 0) : tn_mul(tn_result_grad(step, 0), tn_float(scale));
+    tn_set_arg_grad(step, 0,
+                    CALL(elu_backward_op, TENSOR(grad), TENSOR(tn_saved_arg(step, 0)), FLOAT(alpha * input_scale),
+                         FLOAT(input_scale)));
 }
+
+/* The exponential sees 0 in place of a positive input, so that the branch not taken stays finite. */
+static void elu_backward_compose(tn_op_call *call) {
+    tn_tensor *x = tn_arg_tensor(call, 1), *positive = tn_gt(x, tn_int(0));
+    tn_tensor *exponent = tn_mul(tn_where(positive, tn_int(0), x), tn_arg_tensor(call, 3));
+    tn_tensor *below = tn_mul(tn_exp(exponent), tn_arg_tensor(call, 2));
+    tn_set_result(call, 0, tn_mul(tn_arg_tensor(call, 0), tn_where(positive, tn_int(1), below)));
+}
+
+const tn_op elu_backward_op = {
+    SCHEMA("_elu_backward(Tensor grad_output, Tensor self, Scalar slope, Scalar input_scale) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .shape = activation_backward_shape,
+    .compose = elu_backward_compose,
+};
 
 const tn_op elu_op = {
     SCHEMA("elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor"),
@@ -242,9 +260,22 @@ const tn_op silu_backward_op = {
 /* ---- softplus ---- */
 
 static void softplus_derivative(tn_backward_step *step) {
-    tn_tensor *z = tn_mul(tn_saved_arg(step, 0), tn_saved_arg(step, 1)), *grad = tn_result_grad(step, 0);
-    tn_set_arg_grad(step, 0, tn_where(tn_gt(z, tn_saved_arg(step, 2)), grad, tn_mul(grad, tn_sigmoid(z))));
+    tn_value grad = TENSOR(tn_result_grad(step, 0)), x = TENSOR(tn_saved_arg(step, 0));
+    tn_set_arg_grad(step, 0,
+                    CALL(softplus_backward_op, grad, x, TENSOR(tn_saved_arg(step, 1)), TENSOR(tn_saved_arg(step, 2))));
 }
+
+static void softplus_backward_compose(tn_op_call *call) {
+    tn_tensor *z = tn_mul(tn_arg_tensor(call, 1), tn_arg_tensor(call, 2)), *grad = tn_arg_tensor(call, 0);
+    tn_set_result(call, 0, tn_where(tn_gt(z, tn_arg_tensor(call, 3)), grad, tn_mul(grad, tn_sigmoid(z))));
+}
+
+const tn_op softplus_backward_op = {
+    SCHEMA("softplus_backward(Tensor grad_output, Tensor self, Scalar beta, Scalar threshold) -> Tensor"),
+    .tags = TN_OP_POINTWISE,
+    .shape = activation_backward_shape,
+    .compose = softplus_backward_compose,
+};
 
 const tn_op softplus_op = {
     SCHEMA("softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor"),

@@ -40,6 +40,9 @@ POINTWISE("silu", INEXACT, a / (1 + exp(-a)), {"real: x", "complex: <19>"});
 REAL_POINTWISE("silu_backward", REAL, (a * logistic(b) * (1 + b * logistic(-b))), {"x x"}, .flags = FINITE);
 REAL_POINTWISE("softplus", REAL, (a * b > c ? a : log1p(exp(a * b)) / b),
                {"x 1 20", "x 2 1", "x -1 20", "<3>{-1,0,30} -> <3>{0.313262,0.693147,30}"});
+REAL_POINTWISE("softplus_backward", REAL, (b * c > d ? a : a * logistic(b * c)), {"x x 1 20", "x x -2 1"},
+               .flags = FINITE);
+REAL_POINTWISE("_elu_backward", REAL, (b > 0 ? a : a * c * exp(b * d)), {"x x 1 1", "x x 0.75 0.5"}, .flags = FINITE);
 REAL_POINTWISE("gelu", REAL, (a * normal_below(a)),
                {"x", "x 'none'", "<3>{-2,1,3} 'tanh' -> <3>{-0.0454023,0.841192,2.996363}",
                 "<2> 'fast' ! ARGUMENT gelu: `approximate` must be"});
