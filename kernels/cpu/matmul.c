@@ -219,17 +219,21 @@ static bool read_operand(const tn_kernel_call *call, const tn_array *array, bool
     return !in_pairs || pair_operand(call, operand);
 }
 
-/* Packing A pays only if each of its elements is used many times, though sooner if it is transposed. */
-static bool is_worth_packing(const cpu_product *product) {
+/* Whether an operand comes from beyond the L2 cache, and is used often enough for the wait to be hidden; or a
+   transposed A has rows that would evict one another. */
+static bool is_large(const cpu_product *product) {
+    int64_t rows = product->rows, columns = product->columns, depth = product->depth;
     if (product->a.column_stride != 1)
-        return smaller(product->rows, product->columns) >= 128 && product->depth >= 64;
-    return product->rows > 128 && smaller(product->columns, product->depth) > 256;
+        return smaller(rows, columns) >= 128 && depth >= 64 && (depth > 128 || rows >= 512);
+    if (rows > 128 && smaller(columns, depth) > 256)
+        return true;
+    return smaller(rows, columns) >= 64 && depth >= 256 && larger(rows, columns) >= CPU_FAR_BYTES / 4 / depth;
 }
 
 static product_method choose_method(const cpu_product *product) {
     if (!tuned_kernels_allowed())
         return plain_multiply;
-    if (product->dtype == TN_FLOAT32 && !is_worth_packing(product))
+    if (product->dtype == TN_FLOAT32 && !is_large(product))
         return tiled_multiply;
     if (product->dtype == TN_FLOAT32 && product->loops->multiply_block)
         return large_multiply;

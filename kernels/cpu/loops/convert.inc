@@ -142,7 +142,8 @@ static ALWAYS_INLINE void convert(SCALAR *values, const cpu_patch *patch, bool s
 /* Whether moving a patch as it is would be faster than converting it a row at a time. */
 static ALWAYS_INLINE bool is_awkward(const cpu_patch *patch) {
     bool is_transposed = computes_in_float() && patch->row_stride == sizeof(float);
-    return patch->dtype == DTYPE && patch->rows > 1 && (is_transposed || patch->columns < 16);
+    return patch->dtype == DTYPE && patch->rows > 1 &&
+           (is_transposed || patch->columns < 16 || patch->column_stride == sizeof(SCALAR));
 }
 
 static ALWAYS_INLINE cpu_patch values_like(const void *values, const cpu_patch *patch) {
