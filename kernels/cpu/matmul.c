@@ -227,7 +227,8 @@ static bool is_large(const cpu_product *product) {
         return smaller(rows, columns) >= 128 && depth >= 64 && (depth > 128 || rows >= 512);
     if (rows > 128 && smaller(columns, depth) > 256)
         return true;
-    return smaller(rows, columns) >= 64 && depth >= 256 && larger(rows, columns) >= CPU_FAR_BYTES / 4 / depth;
+    return product->loops->multiply_block && smaller(rows, columns) >= 64 && depth >= 256 &&
+           larger(rows, columns) >= CPU_FAR_BYTES / 4 / depth;
 }
 
 static product_method choose_method(const cpu_product *product) {
