@@ -42,7 +42,9 @@ typedef enum tn_status {
     TN_ERROR_UNSUPPORTED = 10, /* a valid request that no kernel serves */
     TN_ERROR_STATE = 11,       /* a call made at the wrong time */
     TN_ERROR_IO = 12,          /* a file cannot be read or written */
-    TN_ERROR_USER = 13         /* for tn_error_set in your own code */
+    TN_ERROR_USER = 13,        /* for tn_error_set in your own code */
+    TN_ERROR_PEER = 14,        /* another process is lost, cannot be reached, or disagrees */
+    TN_ERROR_TIMEOUT = 15      /* a wait for another process ran out of time */
 } tn_status;
 
 /* An integer argument that is left out, where Python would pass None. */

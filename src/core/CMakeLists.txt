@@ -6,6 +6,7 @@ target_sources(tensor PRIVATE
   dtype.c
   error.c
   event.c
+  foreign_object.c
   generator.c
   geometry.c
   handle.c

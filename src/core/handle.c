@@ -35,7 +35,12 @@ static const char *const kind_names[KIND_COUNT] = {
     [KIND_LOADER] = "a loader",
     [KIND_PROFILER] = "a profiler",
     [KIND_METADATA] = "metadata",
+    [KIND_FOREIGN] = "another library's object",
 };
+
+const char *kind_name(enum object_kind kind) {
+    return kind_names[kind];
+}
 
 static void lock_table(void) {
     pthread_mutex_lock(&table_lock);

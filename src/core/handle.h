@@ -30,6 +30,8 @@ static inline struct slot *slot_find(uintptr_t token) {
     return atomic_load_explicit(&slot->token, memory_order_acquire) == token ? slot : NULL;
 }
 
+/* With its article: "a tensor". */
+const char *kind_name(enum object_kind kind);
 /* Records why a handle is not a live one of this kind. `caller` starts the message. */
 void handle_fail(const void *handle, enum object_kind kind, const char *caller);
 

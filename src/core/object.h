@@ -27,7 +27,8 @@ enum object_kind {
     KIND_PROFILER,
     KIND_METADATA,
     KIND_HOOK,
-    KIND_MODE, /* what a mode refers to; the scope that set the mode owns the handle */
+    KIND_FOREIGN, /* see <tensor/object.h> */
+    KIND_MODE,    /* what a mode refers to; the scope that set the mode owns the handle */
     KIND_COUNT
 };
 
