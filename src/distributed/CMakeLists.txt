@@ -1,0 +1,25 @@
+# libtensor_distributed, which is written on libtensor's public API. It is left out if Gloo is missing.
+find_package(Gloo QUIET)
+if(NOT TARGET gloo)
+  message(STATUS "No libtensor_distributed: Gloo was not found")
+  return()
+endif()
+enable_language(CXX)
+
+add_library(tensor_distributed SHARED)
+add_library(tensor::distributed ALIAS tensor_distributed)
+set_target_properties(tensor_distributed PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                                                    EXPORT_NAME distributed)
+target_include_directories(tensor_distributed PRIVATE ${PROJECT_SOURCE_DIR}/src)
+find_package(Threads REQUIRED)
+target_link_libraries(tensor_distributed PUBLIC tensor::tensor PRIVATE Threads::Threads m)
+set(exports ${PROJECT_SOURCE_DIR}/src/exports.map)
+target_link_options(tensor_distributed PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:--version-script=${exports})
+set_property(TARGET tensor_distributed APPEND PROPERTY LINK_DEPENDS ${exports})
+
+target_sources(tensor_distributed PRIVATE support.c ../core/heap.c ../core/options.c)
+foreach(part store group nccl ddp sharding launcher)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
