@@ -39,6 +39,8 @@ TN_API bool tn_is_non_overlapping_and_dense(tn_tensor *tensor);
 TN_API int64_t tn_tensor_id(tn_tensor *tensor);
 /* How many in-place ops have written to the storage. */
 TN_API int64_t tn_tensor_version(tn_tensor *tensor);
+/* Counts a write that you made through tn_data_ptr, so that the tape refuses the values that it saved before. */
+TN_API tn_status tn_increment_version(tn_tensor *tensor);
 /* The first element, in the memory of the tensor's device; NULL if there is none. Autograd does not see writes
    through it. */
 TN_API void *tn_data_ptr(tn_tensor *tensor);

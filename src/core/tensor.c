@@ -229,6 +229,13 @@ int64_t tn_tensor_version(tn_tensor *handle) {
     return tensor ? storage_version(tensor->storage) : -1;
 }
 
+tn_status tn_increment_version(tn_tensor *handle) {
+    struct tensor *tensor = tensor_get(handle, "increment_version");
+    if (tensor && !pending_error())
+        storage_count_write(tensor->storage);
+    return pending_error();
+}
+
 void *tn_data_ptr(tn_tensor *handle) {
     struct tensor *tensor = tensor_get(handle, "data_ptr");
     return tensor ? tensor_data(tensor) : NULL;

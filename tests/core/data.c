@@ -23,6 +23,16 @@ TEST(from_buffer_shares_memory) {
     EXPECT_ERROR(tn_as_strided(x, TN_DIMS(6), TN_DIMS(1), 0), TN_ERROR_INDEX, "storage of 5 elements");
 }
 
+TEST(a_write_through_the_data_pointer_can_be_counted) {
+    tn_tensor *x = test_leaf(tn_ones(TN_DIMS(3), TN_FLOAT32, tn_cpu()));
+    tn_tensor *loss = tn_sum(tn_mul(x, x));
+    int64_t version = tn_tensor_version(x);
+    EXPECT_OK(tn_increment_version(tn_detach(x)));
+    EXPECT(tn_tensor_version(x) == version + 1);
+    EXPECT_ERROR(tn_backward(loss), TN_ERROR_AUTOGRAD, "modified");
+    EXPECT_ERROR(tn_increment_version(NULL), TN_ERROR_HANDLE, "increment_version");
+}
+
 TEST(two_tensors_that_borrow_the_same_memory_count_as_overlapping) {
     float data[68];
     for (int i = 0; i < COUNT_OF(data); i++)
