@@ -30,6 +30,10 @@ TN_API tn_status tn_retain_grad(tn_tensor *tensor);
 
 /* From a hook or a derivative: runs `callback` at the end of the present pass, unless that fails. */
 TN_API tn_status tn_queue_backward_callback(void (*callback)(void *data), void *data, tn_destructor destroy);
+/* Whether the innermost running pass adds to the gradients of leaves, as tn_backward's does and tn_autograd_grad's does
+   not; and whether it adds to this leaf's, earlier or later. Outside a pass they give false. */
+TN_API bool tn_backward_accumulates(void);
+TN_API bool tn_backward_accumulates_into(tn_tensor *leaf);
 
 /* ---- Saved tensors ---- */
 

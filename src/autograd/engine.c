@@ -310,6 +310,20 @@ tn_status tn_queue_backward_callback(void (*function)(void *data), void *data, t
     return TN_OK;
 }
 
+bool tn_backward_accumulates(void) {
+    const struct engine *engine = context_get()->engine;
+    return engine && !engine->pass->targets;
+}
+
+bool tn_backward_accumulates_into(tn_tensor *leaf) {
+    struct tensor *tensor = tensor_get(leaf, "backward_accumulates_into");
+    if (!tensor_requires_grad(tensor) || !tn_backward_accumulates())
+        return false;
+    const struct engine *engine = context_get()->engine;
+    const struct node *node = tensor_edge(tensor).node;
+    return node && !node->entry && engine->table && task_find(engine, node) != NO_TASK;
+}
+
 /* A callback may queue more. */
 static void finish_callbacks(struct engine *engine) {
     for (int64_t i = 0; i < engine->callback_count; i++) {

@@ -140,6 +140,32 @@ TEST(a_queued_callback_runs_after_the_pass) {
     EXPECT_ERROR(tn_queue_backward_callback(read_leaf, NULL, NULL), TN_ERROR_STATE, "no backward pass");
 }
 
+struct reach {
+    tn_tensor *tensors[4];
+    bool accumulates, into[4];
+};
+
+static tn_tensor *note_reach(tn_tensor *grad, void *data) {
+    (void)grad;
+    struct reach *reach = data;
+    reach->accumulates = tn_backward_accumulates();
+    for (int i = 0; i < COUNT_OF(reach->tensors); i++)
+        reach->into[i] = tn_backward_accumulates_into(reach->tensors[i]);
+    return NULL;
+}
+
+TEST(a_hook_learns_which_leaves_the_pass_adds_to) {
+    tn_tensor *used = test_leaf(SCALAR(1)), *constant = SCALAR(2), *loss = tn_add(used, constant);
+    struct reach reach = {.tensors = {used, test_leaf(SCALAR(3)), constant, loss}};
+    tn_register_hook(loss, note_reach, &reach, NULL);
+    tn_backward(loss);
+    EXPECT(reach.accumulates && reach.into[0] && !reach.into[1] && !reach.into[2] && !reach.into[3]);
+    tn_autograd_grad(TN_LIST(loss), TN_LIST(used), NULL, NULL);
+    EXPECT(!reach.accumulates && !reach.into[0]);
+    EXPECT(!tn_backward_accumulates() && !tn_backward_accumulates_into(used));
+    EXPECT_FAILURE(tn_backward_accumulates_into(NULL), false, TN_ERROR_HANDLE, "backward_accumulates_into");
+}
+
 /* ---- Saved tensors ---- */
 
 static void *pack_wide(tn_tensor *tensor, void *held) {
