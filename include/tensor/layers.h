@@ -168,6 +168,17 @@ TN_API tn_status tn_nn_batch_norm_set_momentum(tn_module *layer, double momentum
 /* Back to means of 0, variances of 1 and a count of 0. */
 TN_API tn_status tn_nn_batch_norm_reset_running_stats(tn_module *layer);
 
+/* Does the work of tn_batch_norm_with in training, in a way of its own, such as over the batches of many processes. */
+typedef tn_tensor *(*tn_batch_norm_function)(tn_tensor *input, tn_tensor *running_mean, tn_tensor *running_var,
+                                             tn_tensor *weight, tn_tensor *bias, double momentum, double eps,
+                                             void *data);
+/* The layer calls `function` in training mode; NULL restores the usual one. Clones share it. `destroy(data)` is called
+   when the last layer stops using it, or at once if this call fails. */
+TN_API tn_status tn_nn_batch_norm_set_training_function(tn_module *layer, tn_batch_norm_function function, void *data,
+                                                        tn_destructor destroy);
+/* NULL, with no error, for the usual one. */
+TN_API tn_batch_norm_function tn_nn_batch_norm_get_training_function(tn_module *layer);
+
 typedef struct tn_nn_instance_norm_options {
     size_t size;
     double eps;               /* 1e-5 */

@@ -1,4 +1,5 @@
 /* The norms that can keep running statistics: batch norm and instance norm. */
+#include "core/heap.h"
 #include "core/options.h"
 #include "layers/arguments.h"
 #include "layers/draft.h"
@@ -11,11 +12,19 @@
 #include <tensor/norm.h>
 #include <tensor/pointwise.h>
 
+struct training_function {
+    struct object object;
+    tn_batch_norm_function call;
+    void *data;
+    tn_destructor destroy;
+};
+
 struct running_norm {
     int axes;
     int64_t features;
     double eps, momentum;
     bool affine, bias, tracks;
+    struct training_function *custom; /* counted, or NULL */
 };
 
 static void describe_norm(struct draft *draft, const struct running_norm *norm) {
@@ -50,11 +59,22 @@ static struct running running_of(tn_module *layer) {
 
 /* ---- Batch norm ---- */
 
+static tn_tensor *normalize(tn_module *self, const struct running_norm *norm, tn_tensor *input, struct running running,
+                            double momentum) {
+    bool training = tn_module_is_training(self);
+    if (training && norm->custom)
+        return norm->custom->call(input, running.mean, running.variance, weight_of(self), bias_of(self), momentum,
+                                  norm->eps, norm->custom->data);
+    return tn_batch_norm_with(input, running.mean, running.variance, weight_of(self), bias_of(self),
+                              training || !running.mean, momentum, norm->eps);
+}
+
 /* The momentum is 1 / count, and the host would have to wait for that count. So the op writes the batch's own
    statistics into copies, and the device blends those in. */
-static tn_tensor *normalize_and_average(tn_module *self, tn_tensor *input, struct running running, double eps) {
+static tn_tensor *normalize_and_average(tn_module *self, const struct running_norm *norm, tn_tensor *input,
+                                        struct running running) {
     tn_tensor *mean = tn_clone(running.mean), *variance = tn_clone(running.variance);
-    tn_tensor *output = tn_batch_norm_with(input, mean, variance, weight_of(self), bias_of(self), true, 1, eps);
+    tn_tensor *output = normalize(self, norm, input, (struct running){mean, variance, NULL}, 1);
     tn_tensor *count = tn_add(tn_to_dtype(running.count, TN_FLOAT64), tn_float(1));
     tn_tensor *share = tn_to_dtype(tn_reciprocal(count), tn_tensor_dtype(running.mean));
     tn_lerp_(running.mean, mean, share);
@@ -67,13 +87,12 @@ static tn_tensor *batch_norm_forward(tn_module *self, tn_tensor *input, void *da
     if (!check_rank(self, input, "input", norm->axes == 1 ? 2 : norm->axes + 2, norm->axes + 2))
         return NULL;
     struct running running = running_of(self);
-    bool training = tn_module_is_training(self), counts = training && running.mean && running.count;
+    bool counts = tn_module_is_training(self) && running.mean && running.count;
     tn_tensor *output;
     if (counts && isnan(norm->momentum))
-        output = normalize_and_average(self, input, running, norm->eps);
+        output = normalize_and_average(self, norm, input, running);
     else
-        output = tn_batch_norm_with(input, running.mean, running.variance, weight_of(self), bias_of(self),
-                                    training || !running.mean, isnan(norm->momentum) ? 0 : norm->momentum, norm->eps);
+        output = normalize(self, norm, input, running, isnan(norm->momentum) ? 0 : norm->momentum);
     if (counts)
         tn_add_(running.count, tn_int(1));
     return output;
@@ -96,7 +115,7 @@ static tn_module *batch_norm_new(int axes, int64_t features, const tn_nn_batch_n
     read_options(&draft, &options, sizeof options, given);
     return norm_finish(&draft, batch_norm_forward,
                        (struct running_norm){axes, features, options.eps, options.momentum, options.affine,
-                                             options.bias, options.track_running_stats});
+                                             options.bias, options.track_running_stats, NULL});
 }
 
 tn_module *tn_nn_batch_norm1d(int64_t num_features) {
@@ -170,6 +189,52 @@ tn_status tn_nn_batch_norm_reset_running_stats(tn_module *layer) {
     return tn_error_code();
 }
 
+static void training_function_destroy(struct object *object) {
+    struct training_function *custom = (struct training_function *)object;
+    destroy_data(custom->data, custom->destroy);
+    free(custom);
+}
+
+static void norm_destroy(void *data) {
+    object_release(((struct running_norm *)data)->custom);
+    free(data);
+}
+
+static void *norm_copy(void *data) {
+    struct running_norm *copy = heap_alloc(sizeof *copy);
+    if (copy) {
+        *copy = *(const struct running_norm *)data;
+        object_retain(copy->custom);
+    }
+    return copy;
+}
+
+tn_status tn_nn_batch_norm_set_training_function(tn_module *layer, tn_batch_norm_function function, void *data,
+                                                 tn_destructor destroy) {
+    struct running_norm *norm = batch_norm_of(layer);
+    struct module *module = handle_use(layer, KIND_MODULE, "nn_batch_norm_set_training_function");
+    struct training_function *custom = norm && module && function ? heap_alloc(sizeof *custom) : NULL;
+    if (custom) {
+        *custom = (struct training_function){.call = function, .data = data, .destroy = destroy};
+        object_init(&custom->object, KIND_INTERNAL, training_function_destroy);
+    } else {
+        destroy_data(data, destroy);
+    }
+    if (!norm || !module || tn_error())
+        return tn_error_code();
+    /* From here on the settings own something. */
+    module->behaviour.destroy_data = norm_destroy;
+    module->behaviour.copy_data = norm_copy;
+    object_release(norm->custom);
+    norm->custom = custom;
+    return TN_OK;
+}
+
+tn_batch_norm_function tn_nn_batch_norm_get_training_function(tn_module *layer) {
+    const struct running_norm *norm = batch_norm_of(layer);
+    return norm && norm->custom ? norm->custom->call : NULL;
+}
+
 /* ---- Instance norm ---- */
 
 static tn_tensor *instance_norm_forward(tn_module *self, tn_tensor *input, void *data) {
@@ -198,7 +263,7 @@ static tn_module *instance_norm_new(int axes, int64_t features, const tn_nn_inst
         refuse(&draft, "`momentum` is NaN, but only a batch norm keeps a cumulative average");
     return norm_finish(&draft, instance_norm_forward,
                        (struct running_norm){axes, features, options.eps, options.momentum, options.affine,
-                                             options.bias, options.track_running_stats});
+                                             options.bias, options.track_running_stats, NULL});
 }
 
 tn_module *tn_nn_instance_norm1d(int64_t num_features) {

@@ -102,6 +102,34 @@ TEST(only_a_batch_norm_has_a_momentum_to_set) {
     EXPECT_ERROR(tn_nn_batch_norm_reset_running_stats(NULL), TN_ERROR_HANDLE, "NULL");
 }
 
+static tn_tensor *scale_by_momentum(tn_tensor *input, tn_tensor *running_mean, tn_tensor *running_var,
+                                    tn_tensor *weight, tn_tensor *bias, double momentum, double eps, void *data) {
+    (void)data;
+    EXPECT(running_mean && running_var && weight && bias && eps == 1e-5);
+    return tn_mul(input, tn_float(momentum));
+}
+
+TEST(a_batch_norm_and_its_clones_train_with_a_function_of_yours) {
+    int destroyed = 0;
+    tn_module *layer = tn_nn_batch_norm1d(1);
+    tn_tensor *x = MATRIX(2, 1, 10, 20);
+    tn_module_to_device(layer, test_device());
+    tn_nn_batch_norm_set_training_function(layer, scale_by_momentum, &destroyed, test_count_call);
+    tn_module *copy = tn_module_clone(layer);
+    tn_nn_batch_norm_set_training_function(layer, NULL, NULL, NULL);
+    EXPECT(!tn_nn_batch_norm_get_training_function(layer) && destroyed == 0);
+    EXPECT_CLOSE(tn_forward(layer, x), MATRIX(2, 1, -1, 1));
+    EXPECT(tn_nn_batch_norm_get_training_function(copy) == scale_by_momentum);
+    EXPECT_CLOSE(tn_forward(copy, x), MATRIX(2, 1, 1, 2));
+    tn_module_eval(copy);
+    EXPECT_WITHIN(tn_forward(copy, x), x, 1e-4);
+    tn_free(copy);
+    EXPECT(destroyed == 1);
+    EXPECT_ERROR(tn_nn_batch_norm_set_training_function(tn_nn_relu(), scale_by_momentum, &destroyed, test_count_call),
+                 TN_ERROR_ARGUMENT, "not a batch norm");
+    EXPECT(destroyed == 2);
+}
+
 TEST_LOOP(instance_norm_tracks_only_if_asked, 3) {
     tn_module *(*const plain[])(int64_t) = {tn_nn_instance_norm1d, tn_nn_instance_norm2d, tn_nn_instance_norm3d};
     __typeof__(tn_nn_instance_norm1d_with) *with[] = {tn_nn_instance_norm1d_with, tn_nn_instance_norm2d_with,
