@@ -1,0 +1,17 @@
+# The NCCL back end needs only headers to build. It loads NCCL on first use, so the library runs where there is none.
+find_package(CUDAToolkit 12 QUIET)
+if(CUDAToolkit_FOUND)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS $ENV{NCCL_ROOT} ${NCCL_ROOT} ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+  mark_as_advanced(NCCL_INCLUDE_DIR)
+endif()
+if(NOT CUDAToolkit_FOUND OR NOT NCCL_INCLUDE_DIR)
+  message(STATUS "No NCCL back end: nccl.h or the CUDA Toolkit was not found; set NCCL_ROOT")
+  target_sources(tensor_distributed PRIVATE absent.c)
+  return()
+endif()
+message(STATUS "NCCL back end: ${NCCL_INCLUDE_DIR}/nccl.h")
+
+target_sources(tensor_distributed PRIVATE backend.c channels.c launch.c library.c watchdog.c)
+target_include_directories(tensor_distributed SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(tensor_distributed PRIVATE ${CMAKE_DL_LIBS})
+set_property(TARGET tensor_distributed PROPERTY TN_HAS_NCCL ON)

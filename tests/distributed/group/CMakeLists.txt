@@ -1,0 +1,9 @@
+add_library(test-ranks STATIC ranks.c)
+target_link_libraries(test-ranks PUBLIC test-support tensor::distributed)
+
+# These cases serve every back end.
+add_library(test-collective-cases STATIC cases.c)
+target_link_libraries(test-collective-cases PUBLIC test-ranks)
+
+tn_add_test(group SOURCES arguments.c collectives.c failures.c groups.c plugged.c
+            LIBRARIES test-collective-cases ENVIRONMENT OMP_NUM_THREADS=1)
