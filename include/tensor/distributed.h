@@ -5,7 +5,11 @@
 #define TENSOR_DISTRIBUTED_H
 
 #include <tensor.h>
+#include <tensor/distributed/comm_hooks.h>
+#include <tensor/distributed/ddp.h>
 #include <tensor/distributed/group.h>
+#include <tensor/distributed/join.h>
 #include <tensor/distributed/store.h>
+#include <tensor/distributed/sync_batch_norm.h>
 
 #endif
