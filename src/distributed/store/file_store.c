@@ -291,7 +291,7 @@ static void sign_out(struct file_store *store) {
 
 static void file_destroy(struct medium *medium) {
     struct file_store *store = (struct file_store *)medium;
-    if (store->process == getpid())
+    if (store->path && store->process == getpid())
         sign_out(store);
     table_clear(&store->table);
     free(store->path);

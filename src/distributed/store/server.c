@@ -53,6 +53,7 @@ struct server {
 };
 
 static pthread_mutex_t servers_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t server_gone = PTHREAD_COND_INITIALIZER;
 static struct server *servers;
 
 /* ---- One client ---- */
@@ -128,16 +129,16 @@ static bool is_hoarding(const struct client *client) {
     return client->buffered > MAX_BUFFERED_BYTES / MAX_CLIENTS;
 }
 
-/* Drops the client of this kind that has been silent for longest, and gives its place; or NULL. */
-static struct client *evict(struct server *server, bool (*qualifies)(const struct client *)) {
-    struct client *oldest = NULL;
-    for (int i = 0; i < server->client_count; i++) {
-        struct client *client = &server->clients[i];
-        if (client->socket >= 0 && qualifies(client) && (!oldest || client->active_at < oldest->active_at))
-            oldest = client;
-    }
-    if (oldest)
-        drop(server, oldest);
+/* Drops the client of this kind that has been silent for longest, and gives its place; or -1. */
+static int evict(struct server *server, bool (*qualifies)(const struct client *)) {
+    const struct client *clients = server->clients;
+    int oldest = -1;
+    for (int i = 0; i < server->client_count; i++)
+        if (clients[i].socket >= 0 && qualifies(&clients[i]) &&
+            (oldest < 0 || clients[i].active_at < clients[oldest].active_at))
+            oldest = i;
+    if (oldest >= 0)
+        drop(server, &server->clients[oldest]);
     return oldest;
 }
 
@@ -159,9 +160,9 @@ static void accept_clients(struct server *server) {
             return;
         }
         bool full = server->client_count == server->max_clients;
-        struct client *place = full ? evict(server, is_stranger) : &server->clients[server->client_count++];
-        if (place)
-            *place = (struct client){.socket = socket, .active_at = server->now};
+        int place = full ? evict(server, is_stranger) : server->client_count++;
+        if (place >= 0)
+            server->clients[place] = (struct client){.socket = socket, .active_at = server->now};
         else
             socket_close(socket);
     }
@@ -196,7 +197,7 @@ static void handle_events(struct server *server) {
     for (int i = 0; i < server->client_count; i++) {
         if (server->polls[POLL_CLIENTS + i].revents && server->clients[i].socket >= 0)
             serve(server, &server->clients[i]);
-        while (server->buffered > MAX_BUFFERED_BYTES && evict(server, is_hoarding))
+        while (server->buffered > MAX_BUFFERED_BYTES && evict(server, is_hoarding) >= 0)
             continue;
     }
     forget_dropped(server);
@@ -299,11 +300,35 @@ static struct server *start(const char *host, int port, const char *caller) {
     return NULL;
 }
 
-struct server *server_acquire(const char *host, int port, bool starts, const char *caller) {
+/* ---- Sharing ---- */
+
+static void lock_servers(void) {
     pthread_mutex_lock(&servers_lock);
-    struct server *server = servers;
-    while (server && (server->process != getpid() || server->port != port || strcmp(server->given_host, host) != 0))
-        server = server->next;
+}
+
+static void unlock_servers(void) {
+    pthread_mutex_unlock(&servers_lock);
+}
+
+__attribute__((constructor)) static void survive_forks(void) {
+    pthread_atfork(lock_servers, unlock_servers, unlock_servers);
+}
+
+/* One that has no references is stopping, and still holds the port, so this waits for it to go. */
+static struct server *find_running(const char *host, int port) {
+    for (;;) {
+        struct server *server = servers;
+        while (server && (server->process != getpid() || server->port != port || strcmp(server->given_host, host) != 0))
+            server = server->next;
+        if (!server || server->references > 0)
+            return server;
+        pthread_cond_wait(&server_gone, &servers_lock);
+    }
+}
+
+struct server *server_acquire(const char *host, int port, bool starts, const char *caller) {
+    lock_servers();
+    struct server *server = find_running(host, port);
     if (!server && starts) {
         server = start(host, port, caller);
         if (server) {
@@ -313,7 +338,7 @@ struct server *server_acquire(const char *host, int port, bool starts, const cha
     }
     if (server)
         server->references++;
-    pthread_mutex_unlock(&servers_lock);
+    unlock_servers();
     return server;
 }
 
@@ -321,20 +346,22 @@ void server_release(struct server *server) {
     /* A forked child has no such thread, and its copy of the thread's data may be half changed. */
     if (!server || server->process != getpid())
         return;
-    pthread_mutex_lock(&servers_lock);
+    lock_servers();
     bool last = --server->references == 0;
-    if (last) {
-        struct server **link = &servers;
-        while (*link != server)
-            link = &(*link)->next;
-        *link = server->next;
-    }
-    pthread_mutex_unlock(&servers_lock);
-    if (last) {
-        eventfd_write(server->stop_event, 1);
-        pthread_join(server->thread, NULL);
-        destroy(server);
-    }
+    unlock_servers();
+    if (!last)
+        return;
+    eventfd_write(server->stop_event, 1);
+    pthread_join(server->thread, NULL);
+
+    lock_servers();
+    struct server **link = &servers;
+    while (*link != server)
+        link = &(*link)->next;
+    *link = server->next;
+    destroy(server);
+    pthread_cond_broadcast(&server_gone);
+    unlock_servers();
 }
 
 const char *server_host(const struct server *server) {

@@ -94,6 +94,8 @@ TEST_LOOP(waiting_threads_hold_up_no_others, KIND_COUNT) {
 TEST_LOOP(a_forked_child_uses_and_frees_its_copy, KIND_COUNT) {
     tn_scope scope = tn_scope_begin();
     tn_store *store = open_store(_i);
+    /* AddressSanitizer's allocator is not safe to fork while the server's thread is in it. */
+    usleep(20000);
     pid_t child = fork();
     for (int i = 0; i < 50; i++)
         tn_store_add(store, "n", child ? 1 : 100, NULL);
