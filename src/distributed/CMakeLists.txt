@@ -1,6 +1,7 @@
 # libtensor_distributed, which is written on libtensor's public API. It is left out if Gloo is missing.
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 find_package(Gloo QUIET)
-if(NOT TARGET gloo)
+if(NOT Gloo_FOUND)
   message(STATUS "No libtensor_distributed: Gloo was not found")
   return()
 endif()

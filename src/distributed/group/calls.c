@@ -150,7 +150,7 @@ static void check_tensors(tn_collective *call, const struct request *request, co
 
 /* ---- Choosing a back end, and staging tensors for it ---- */
 
-static void choose_engine(struct work *work) {
+static bool choose_engine(struct work *work) {
     struct group *group = work->group;
     tn_collective *call = &work->call;
     pthread_mutex_lock(&group->lock);
@@ -163,7 +163,7 @@ static void choose_engine(struct work *work) {
     work->engine = &group->engines[call->device.type == TN_DEVICE_CUDA && group->engines[1].backend ? 1 : 0];
     const tn_collective_backend *backend = work->engine->backend;
     if (call->device.type == backend->device_type)
-        return;
+        return true;
     if (call->device.type == TN_DEVICE_CUDA)
         call->device = tn_cpu();
     else if (call->kind == TN_BARRIER)
@@ -171,6 +171,7 @@ static void choose_engine(struct work *work) {
     else
         tn_error_set(TN_ERROR_DEVICE, "%s: the back end \"%s\" takes no tensor on %s", call->name, backend->name,
                      tn_device_text(call->device).text);
+    return !tn_error();
 }
 
 static bool is_ready_for(const tn_collective *call, tn_tensor *tensor) {
@@ -240,9 +241,7 @@ static void start(struct work *work, struct group *group, struct request request
     request.output = used_tensor(request.output, rule->output, call, group->rank);
     if (!tn_error() && call->kind != TN_BARRIER)
         check_tensors(call, &request, group);
-    if (!tn_error())
-        choose_engine(work);
-    if (tn_error())
+    if (tn_error() || !choose_engine(work))
         return;
 
     const tn_collective_backend *backend = work->engine->backend;

@@ -56,8 +56,7 @@ static void group_destroy(void *data) {
     /* A forked child has none of the threads that closing would wait for. */
     if (group->process != getpid())
         return;
-    if (group->orphans)
-        group_abort_on_error(group);
+    group_abort_on_error(group);
     tn_saved_error outer;
     tn_error_take(&outer);
     orphans_collect(group, true);

@@ -13,8 +13,9 @@ static size_t least(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
+/* An empty tensor has no address. */
 static void copy_bytes(void *to, const void *from, size_t bytes) {
-    if (bytes > 0 && to != from)
+    if (to && from && to != from)
         memcpy(to, from, bytes);
 }
 
@@ -255,8 +256,7 @@ static void all_to_all(const struct plan *plan) {
         const char *source = sent[to] ? plan->input + bytes_before(sent, to, width) : NULL;
         char *target = received[from] ? plan->output + bytes_before(received, from, width) : NULL;
         if (distance == 0) {
-            if (source && target)
-                copy_bytes(target, source, (size_t)sent[to] * width);
+            copy_bytes(target, source, (size_t)sent[to] * width);
             continue;
         }
         check_splits(plan, to, from);

@@ -4,7 +4,9 @@
 #include <math.h>
 #include <tensor/half.h>
 
-#define EACH(value) _Pragma("omp simd") for (size_t i = 0; i < count; i++) result[i] = (value)
+#define EACH(value)                                                                                                    \
+    for (size_t i = 0; i < count; i++)                                                                                 \
+    result[i] = (value)
 
 #define NAME combine_uint8
 #define TYPE uint8_t
