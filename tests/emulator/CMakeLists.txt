@@ -45,6 +45,10 @@ target_compile_options(tensor_cuda_emulator PRIVATE -Wno-unused-variable) # some
 target_include_directories(tensor_cuda_emulator PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 target_link_libraries(tensor_cuda_emulator PRIVATE emulator-runtime)
 target_link_options(tensor_cuda_emulator PRIVATE LINKER:--no-undefined)
+if(NCCL_INCLUDE_DIR)
+  target_sources(tensor_cuda_emulator PRIVATE nccl.cpp)
+  target_include_directories(tensor_cuda_emulator SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+endif()
 
 tn_add_test(emulator SOURCES checks/fixture.cpp checks/kernels.cpp checks/memory.cpp checks/streams.cpp
                              checks/vendors.cpp

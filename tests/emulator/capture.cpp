@@ -186,10 +186,14 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
         return fail(cudaErrorInvalidValue);
     if (is_capturing(stream))
         return spoil(*stream->point.capture, cudaErrorStreamCaptureUnsupported);
-    return enqueue(stream, {"a graph", [steps = executable->steps] {
-                                for (const Work &step : *steps)
-                                    execute(step);
-                            }});
+    /* The steps run as the graph is asked whether it is ready, so that it can stand still at any of them. */
+    Work graph = {"a graph", [] {}};
+    graph.ready = [steps = executable->steps, next = size_t{0}]() mutable {
+        for (; next < steps->size() && (!(*steps)[next].ready || (*steps)[next].ready()); next++)
+            execute((*steps)[next]);
+        return next == steps->size();
+    };
+    return enqueue(stream, std::move(graph));
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {

@@ -23,6 +23,9 @@ struct Lock {
     Lock(const Lock &) = delete;
 };
 
+/* Lets go of the lock for a moment. */
+void pause_unlocked();
+
 /* Reports a mistake that a real GPU would let pass, or that a fallback would hide, and aborts. */
 [[noreturn]] void fault(const char *format, ...) TN_PRINTF(1, 2);
 /* Returns the error, after making it the thread's last. */
@@ -45,6 +48,8 @@ struct Work {
     const char *name = "";
     std::function<void()> run;
     std::vector<std::shared_ptr<Block>> blocks = {};
+    std::function<bool()> ready = {}; /* if there is one, the stream stands still until it gives true */
+    bool awaits_peer = false;         /* what `ready` waits for is another process */
 
     /* The bytes must lie in one block, on `device` or in pinned memory. */
     void claim(const void *memory, size_t bytes, int device, const char *what);

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 using namespace emulator;
@@ -73,6 +74,12 @@ Lock::Lock() {
 
 Lock::~Lock() {
     mutex.unlock();
+}
+
+void emulator::pause_unlocked() {
+    mutex.unlock();
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+    mutex.lock();
 }
 
 void emulator::fault(const char *format, ...) {

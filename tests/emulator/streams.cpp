@@ -27,12 +27,31 @@ constexpr int HIGHEST_PRIORITY = -5;
 
 std::vector<cudaStream_t> &streams = *new std::vector<cudaStream_t>;
 
-void finish(cudaStream_t stream, uint64_t position) {
+/* Runs work up to the position, or else as far as it can without waiting. */
+bool advance(cudaStream_t stream, uint64_t position) {
     while (stream->finished < position) {
-        execute(stream->queue.front());
+        const Work &work = stream->queue.front();
+        if (work.ready && !work.ready())
+            return false;
+        execute(work);
         stream->queue.pop_front();
         stream->finished++;
     }
+    return true;
+}
+
+/* If the work waits for another process, that one may in turn be waiting for what other streams here hold. */
+bool try_finish(cudaStream_t stream, uint64_t position) {
+    if (advance(stream, position))
+        return true;
+    for (cudaStream_t other : streams)
+        advance(other, other->awaited_by_peers);
+    return false;
+}
+
+void finish(cudaStream_t stream, uint64_t position) {
+    while (!try_finish(stream, position))
+        pause_unlocked();
 }
 
 bool is_finished(cudaStream_t stream, uint64_t position) {
@@ -42,10 +61,9 @@ bool is_finished(cudaStream_t stream, uint64_t position) {
 cudaError_t poll(cudaStream_t stream, uint64_t position, int &polls) {
     if (is_finished(stream, position))
         return cudaSuccess;
-    if (++polls < POLLS_UNTIL_DONE)
+    if (++polls < POLLS_UNTIL_DONE || !try_finish(stream, position))
         return fail(cudaErrorNotReady);
     polls = 0;
-    finish(stream, position);
     return cudaSuccess;
 }
 
@@ -71,8 +89,10 @@ cudaError_t emulator::enqueue(cudaStream_t stream, Work work) {
         return capture_work(stream->point, std::move(work));
     if (stream->queue.size() == QUEUE_CAPACITY)
         finish(stream, stream->finished + 1);
-    stream->queue.push_back(std::move(work));
     stream->queued++;
+    if (work.awaits_peer)
+        stream->awaited_by_peers = stream->queued;
+    stream->queue.push_back(std::move(work));
     return cudaSuccess;
 }
 
@@ -142,8 +162,9 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
         return cudaSuccess;
     if (is_capturing(stream) || event->point.capture)
         return capture_wait(stream, event->point);
-    return enqueue(stream,
-                   {"a wait", [other = event->stream, position = event->position] { finish(other, position); }});
+    Work wait = {"a wait", [] {}};
+    wait.ready = [other = event->stream, position = event->position] { return advance(other, position); };
+    return enqueue(stream, std::move(wait));
 }
 
 /* ---- Events ---- */

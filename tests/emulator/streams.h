@@ -28,6 +28,7 @@ struct CUstream_st {
     int device;
     std::deque<emulator::Work> queue = {};
     uint64_t queued = 0, finished = 0; /* counts since the stream was made */
+    uint64_t awaited_by_peers = 0;     /* the position of the last work that involves another process */
     int polls = 0;
     emulator::CapturePoint point = {};
 };
