@@ -7,3 +7,8 @@ add_executable(fashion_mnist fashion_mnist.c)
 target_link_libraries(fashion_mnist PRIVATE example-support)
 add_subdirectory(gpt2)
 add_subdirectory(resnet)
+
+if(TARGET tensor_distributed)
+  add_executable(custom_backend custom_backend.c)
+  target_link_libraries(custom_backend PRIVATE tensor::distributed)
+endif()

@@ -101,6 +101,19 @@ TEST(a_work_can_be_polled_waited_for_again_or_dropped) {
     EXPECT_NO_PROBLEM(test_on_ranks(2, works, NULL));
 }
 
+static const char *numbers(tn_process_group *world, void *data) {
+    (void)data;
+    tn_tensor *real = tn_float(0.5), *whole = tn_int(1);
+    tn_all_reduce(real, TN_COLLECTIVE_SUM, world);
+    tn_all_reduce(whole, TN_COLLECTIVE_SUM, world);
+    REQUIRE(tn_item(real) == 1 && tn_item_int(whole) == 2 && tn_item_int(tn_int(1)) == 1);
+    return NULL;
+}
+
+TEST(numbers_are_tensors_too) {
+    EXPECT_NO_PROBLEM(test_on_ranks(2, numbers, NULL));
+}
+
 static const char *tape(tn_process_group *world, void *data) {
     (void)data;
     tn_tensor *weight = test_leaf(VECTOR(1, 2)), *loss = tn_sum(tn_mul(weight, weight));
