@@ -2,6 +2,7 @@
 #include "distributed/ddp/models.h"
 
 #include <signal.h>
+#include <tensor/call.h>
 
 static const char *names_differences(tn_process_group *world, void *unused) {
     (void)unused;
@@ -114,6 +115,54 @@ TEST(a_peer_that_is_killed_during_backward_gives_an_error) {
 TEST(a_peer_that_freezes_during_backward_gives_an_error) {
     test_job job = {.world_size = 2, .timeout = 3, .casualties = 1 << 1};
     EXPECT_NO_PROBLEM(test_on_job(job, loses_a_peer, &(int){SIGSTOP}));
+}
+
+static void use_every_feature(tn_module *net, tn_process_group *group) {
+    tn_ddp_options options = small_buckets();
+    options.find_unused_parameters = true;
+    tn_power_sgd_options compression = tn_power_sgd_defaults();
+    compression.start_iteration = 0;
+    tn_convert_sync_batchnorm(net, group);
+    tn_module *model = tn_ddp(net, group, &options);
+    tn_ddp_register_power_sgd_hook(model, &compression);
+    tn_join *join = tn_join_begin(group, NULL);
+    tn_join_add_ddp(join, model);
+    tn_backward(loss_of(model, noise(TN_DIMS(2, WIDTH), 0)));
+    tn_join_end(join);
+}
+
+static void refuse_when_due(tn_op_call *call, void *calls_left) {
+    if ((*(int *)calls_left)-- == 0)
+        tn_error_set(TN_ERROR_MEMORY, "out of memory");
+    else
+        tn_call_next(call);
+}
+
+/* Each failure costs a new group, so not every op is tried. The harness looks for leaks. */
+static const char *runs_out_of_memory(tn_process_group *world, void *unused) {
+    (void)unused;
+    enum { LEVEL = 1, STRIDE = 5 };
+    int failures = 0, calls_left;
+    tn_register_interceptor(LEVEL, false, refuse_when_due, &calls_left, NULL);
+    for (bool failed = true; failed; failures += failed) {
+        tn_scope scope = tn_scope_begin();
+        tn_process_group *group = tn_new_group(world, (const int[]){0}, 1);
+        tn_module *net = in_double(TN_SEQUENTIAL(tn_nn_linear(WIDTH, WIDTH, true), tn_nn_batch_norm1d(WIDTH)));
+        calls_left = STRIDE * failures;
+        REQUIRE_OK(tn_set_interceptor_enabled(LEVEL, true));
+        use_every_feature(net, group);
+        failed = calls_left < 0;
+        REQUIRE(tn_error_code() == (failed ? TN_ERROR_MEMORY : TN_OK));
+        tn_error_clear();
+        tn_scope_end(scope);
+    }
+    tn_unregister_interceptor(LEVEL);
+    REQUIRE(failures > 20);
+    return NULL;
+}
+
+TEST(an_op_may_fail_anywhere_in_a_step) {
+    EXPECT_NO_PROBLEM(test_on_ranks(1, runs_out_of_memory, NULL));
 }
 
 static const char *refuses_bad_arguments(tn_process_group *world, void *unused) {

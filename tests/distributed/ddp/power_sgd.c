@@ -136,6 +136,26 @@ TEST(overflows_and_changes_of_scale_leave_no_trace) {
     EXPECT_NO_PROBLEM(test_on_ranks(2, survives_overflows, NULL));
 }
 
+static const char *feeds_back_in_a_join(tn_process_group *world, void *unused) {
+    (void)unused;
+    struct trainer trainer = trainer_new(world, TN_FLOAT64, of_rank(1));
+    tn_tensor *owed = tn_zeros(TN_DIMS(ROWS, COLUMNS), TN_FLOAT64, tn_cpu());
+    tn_join_options options = tn_join_defaults();
+    options.divide_by_initial_world_size = false;
+    tn_join *join = tn_join_begin(world, &options);
+    tn_join_add_ddp(join, trainer.model);
+    for (int step = 0; step < (tn_get_rank(world) ? 4 : 1); step++)
+        tn_add_(owed, tn_sub(own_noise(world, step), reduced(trainer, own_noise(world, step), 0)));
+    tn_join_end(join);
+    tn_tensor *feedback = tn_flatten(average(tn_list_find(trainer.state, "feedback.matrix"), world), 1, -1);
+    REQUIRE_WITHIN(feedback, average(owed, world), 1e-12);
+    return NULL;
+}
+
+TEST(nothing_is_lost_when_a_rank_runs_out) {
+    EXPECT_NO_PROBLEM(test_on_ranks(2, feeds_back_in_a_join, NULL));
+}
+
 static const char *checks_options(tn_process_group *world, void *unused) {
     (void)unused;
     REQUIRE_ERROR(trainer_new(world, TN_FLOAT32, of_rank(0)), TN_ERROR_ARGUMENT, "`matrix_approximation_rank`");
