@@ -124,6 +124,7 @@ static const char *lose_a_peer(tn_process_group *world, void *data) {
     int last = tn_get_world_size(world) - 1;
     tn_tensor *x = zeros(2 << 20);
     REQUIRE_OK(tn_barrier(world));
+    time_t start = time(NULL);
     pthread_t thread;
     if (tn_get_rank(world) == last)
         pthread_create(&thread, NULL, strike, data);
@@ -135,6 +136,7 @@ static const char *lose_a_peer(tn_process_group *world, void *data) {
         else
             tn_send(x, last, 0, world);
     }
+    REQUIRE(time(NULL) - start < 15);
     /* A survivor that times out first releases the other. */
     bool timed_out = tn_error_code() == TN_ERROR_TIMEOUT;
     REQUIRE(blow->signal == SIGKILL ? !timed_out : timed_out || last > 1);

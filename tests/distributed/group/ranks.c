@@ -117,10 +117,22 @@ static bool has_threads(void) {
     return stat("/proc/self/task", &tasks) != 0 || tasks.st_nlink > 3;
 }
 
+static void kill_ranks(pid_t *pids, unsigned which) {
+    for (int rank = 0; rank < MAX_TEST_RANKS; rank++) {
+        if (which >> rank & 1 && pids[rank] > 0 && kill(pids[rank], SIGKILL) == 0) {
+            waitpid(pids[rank], NULL, 0);
+            pids[rank] = 0;
+        }
+    }
+}
+
 /* Returns once the ranks that should survive have ended, or one has crashed. Those that ended get a pid of 0. */
 static void supervise(struct board *board, pid_t *pids) {
     time_t deadline = time(NULL) + HANG_SECONDS;
     for (unsigned running = survivors(&board->job); running; pause_briefly()) {
+        /* The store's server would linger for a frozen client. */
+        if (!(survivors(&board->job) & ~board->finished))
+            kill_ranks(pids, board->job.casualties);
         for (int rank = 0; rank < board->job.world_size; rank++) {
             int status = 0;
             if (!(running >> rank & 1))
@@ -166,9 +178,7 @@ const char *test_on_job(test_job job, const char *(*body)(tn_process_group *worl
     }
     if (forked)
         supervise(board, pids);
-    for (int rank = 0; rank < job.world_size; rank++)
-        if (pids[rank] > 0 && kill(pids[rank], SIGKILL) == 0)
-            waitpid(pids[rank], NULL, 0);
+    kill_ranks(pids, ~0u);
     snprintf(problem, sizeof problem, "%s", forked ? board->problem : "fork failed");
     munmap(board, sizeof *board);
     return *problem ? problem : NULL;

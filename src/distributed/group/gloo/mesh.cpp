@@ -12,7 +12,9 @@
 #include <cmath>
 #include <condition_variable>
 #include <csignal>
+#include <cstring>
 #include <future>
+#include <net/if.h>
 #include <pthread.h>
 #include <thread>
 
@@ -100,16 +102,24 @@ struct Watched {
 
 /* ---- Connecting ---- */
 
+gloo::transport::tcp::attr place_to_listen(tn_store *store) {
+    gloo::transport::tcp::attr place;
+    const char *interface = getenv("GLOO_SOCKET_IFNAME"), *address = tn_store_local_address(store);
+    if (!interface || !*interface) {
+        place.hostname = address ? address : "127.0.0.1";
+        return place;
+    }
+    place.iface.assign(interface, strcspn(interface, ","));
+    if (!if_nametoindex(place.iface.c_str()))
+        throw std::runtime_error("no interface is named \"" + place.iface + "\"");
+    return place;
+}
+
 /* Gloo's thread inherits the signal mask and the policy of the thread that makes the device. It writes to sockets that
    may have closed, so it must not take SIGPIPE. It also spins on a lock that the thread it preempted may hold, which on
    few cores makes an all-reduce several times slower; SCHED_BATCH keeps it from preempting. */
 void start_threads(mesh &self, const tn_group_setup &setup) {
-    gloo::transport::tcp::attr place;
-    const char *interface = getenv("GLOO_SOCKET_IFNAME"), *address = tn_store_local_address(setup.store);
-    if (interface && *interface)
-        place.iface.assign(interface, strcspn(interface, ","));
-    else
-        place.hostname = address ? address : "127.0.0.1";
+    gloo::transport::tcp::attr place = place_to_listen(setup.store);
     std::async(std::launch::async, [&] {
         sigset_t all;
         sigfillset(&all);
