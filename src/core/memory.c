@@ -110,3 +110,46 @@ tn_status tn_record_stream(tn_tensor *handle, tn_stream *stream_handle) {
     struct stream *stream = stream_use(stream_handle, "record_stream");
     return tensor && stream ? storage_record_stream(tensor->storage, stream) : pending_error();
 }
+
+/* ---- Releasing and refilling ---- */
+
+static struct storage *own_storage(tn_tensor *handle, const char *caller) {
+    struct tensor *tensor = tensor_use(handle, caller);
+    if (tensor && tensor->storage->data && !tensor->storage->block)
+        tn_error_set(TN_ERROR_ARGUMENT, "%s: the tensor is a number, or its memory is borrowed", caller);
+    return tensor && !pending_error() ? tensor->storage : NULL;
+}
+
+tn_status tn_storage_release(tn_tensor *handle) {
+    struct storage *storage = own_storage(handle, "storage_release");
+    if (!storage || !storage->block)
+        return pending_error();
+    allocator_give(storage->block);
+    storage->block = NULL;
+    storage->data = NULL;
+    return TN_OK;
+}
+
+tn_status tn_storage_refill(tn_tensor *handle, tn_tensor *source) {
+    const char *caller = "storage_refill";
+    struct storage *to = own_storage(handle, caller), *from = own_storage(source, caller);
+    if (!to || !from)
+        return pending_error();
+    if (to->block || storage_is_released(from))
+        return tn_error_set(TN_ERROR_STATE, "%s: the tensor's storage must be released, and the source's not", caller);
+    if (to->device != from->device || to->pinned != from->pinned)
+        return tn_error_set(TN_ERROR_DEVICE, "%s: the two must be on one device, and both pinned or neither", caller);
+    if (to->bytes != from->bytes)
+        return tn_error_set(TN_ERROR_SHAPE, "%s: the storage had %lld bytes, but the source's has %lld", caller,
+                            (long long)to->bytes, (long long)from->bytes);
+    to->block = from->block;
+    to->data = from->data;
+    from->block = NULL;
+    from->data = NULL;
+    return TN_OK;
+}
+
+bool tn_storage_is_released(tn_tensor *handle) {
+    struct tensor *tensor = tensor_get(handle, "storage_is_released");
+    return tensor && storage_is_released(tensor->storage);
+}

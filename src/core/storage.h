@@ -6,7 +6,7 @@
 
 struct storage {
     struct object object;
-    char *data; /* NULL if there are no bytes, and on the meta device */
+    char *data; /* NULL if there are no bytes, on the meta device, and once released */
     int64_t bytes;
     struct device *device;
     _Atomic int64_t version; /* the number of writes */
@@ -31,6 +31,12 @@ struct storage *storage_borrow(struct device *device, void *data, int64_t bytes,
 /* A block for the context's current stream, from the private pool if a graph is being captured. */
 struct block *device_take_block(struct device *device, size_t bytes);
 tn_status storage_record_stream(struct storage *storage, struct stream *stream);
+
+/* Whether tn_storage_release has taken its bytes. */
+static inline bool storage_is_released(const struct storage *storage) {
+    return __builtin_expect(!storage->data, 0) && storage->bytes > 0 && !storage->borrowed &&
+           storage->device->id.type != TN_DEVICE_META;
+}
 
 static inline int64_t storage_version(const struct storage *storage) {
     return atomic_load_explicit(&storage->version, memory_order_relaxed);

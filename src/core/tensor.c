@@ -86,6 +86,12 @@ bool tensors_may_overlap(const struct tensor *a, const struct tensor *b) {
            b_start < a_start + (uintptr_t)(array_span(&a->array) * dtype_size(a->array.dtype));
 }
 
+struct tensor *tensor_refuse_released(const struct tensor *tensor, const char *caller) {
+    tn_error_set(TN_ERROR_STATE, "%s: the storage of a tensor of shape %s has been released", caller,
+                 array_shape_text(&tensor->array).text);
+    return NULL;
+}
+
 /* ---- Numbers ---- */
 
 static tn_tensor *number_new(const void *value, tn_dtype dtype) {
@@ -237,6 +243,6 @@ tn_status tn_increment_version(tn_tensor *handle) {
 }
 
 void *tn_data_ptr(tn_tensor *handle) {
-    struct tensor *tensor = tensor_get(handle, "data_ptr");
+    struct tensor *tensor = tensor_if_present(tensor_get(handle, "data_ptr"), "data_ptr");
     return tensor ? tensor_data(tensor) : NULL;
 }

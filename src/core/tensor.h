@@ -64,6 +64,14 @@ static inline struct tensor *tensor_get(tn_tensor *handle, const char *caller) {
     return handle_get(handle, KIND_TENSOR, caller);
 }
 
+/* Records that the tensor's storage is released, and gives NULL. */
+__attribute__((cold)) struct tensor *tensor_refuse_released(const struct tensor *tensor, const char *caller);
+
+/* For code that goes on to the elements. NULL gives NULL. */
+static inline struct tensor *tensor_if_present(struct tensor *tensor, const char *caller) {
+    return tensor && storage_is_released(tensor->storage) ? tensor_refuse_released(tensor, caller) : tensor;
+}
+
 static inline struct tensor *tensor_use(tn_tensor *handle, const char *caller) {
     return handle_use(handle, KIND_TENSOR, caller);
 }

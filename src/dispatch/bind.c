@@ -106,7 +106,7 @@ static bool bind_tensor(tn_op_call *call, int index, bool number_only) {
     const tn_value *value = &call->args[index].value;
     if (value->kind != TN_VALUE_TENSOR)
         return bind_literal(call, index);
-    struct tensor *tensor = tensor_get(value->as.tensor, call_label(call));
+    struct tensor *tensor = tensor_if_present(tensor_get(value->as.tensor, call_label(call)), call_label(call));
     if (!tensor)
         return false;
     if (number_only && !tensor->is_number)
@@ -143,6 +143,8 @@ static bool bind_list(tn_op_call *call, int index) {
                          parameter_of(call, index)->name);
             return false;
         }
+        if (list->items[i].tensor && !tensor_if_present(list->items[i].tensor, call_label(call)))
+            return false;
         arrays[i] = list->items[i].tensor ? tensor_array(list->items[i].tensor) : (tn_array){0};
     }
     return true;
@@ -357,7 +359,7 @@ bool call_begin(tn_op_call *call, const struct op_entry *entry, const tn_value *
         if (!bind_arg(call, i, i < arg_count ? &args[i] : NULL))
             return false;
     for (int i = 0; outputs && i < schema->result_count; i++) {
-        call->outputs[i] = tensor_get(outputs[i], schema->label);
+        call->outputs[i] = tensor_if_present(tensor_get(outputs[i], schema->label), schema->label);
         if (!call->outputs[i])
             return false;
     }

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
+#include <tensor/autograd.h>
 #include <tensor/core.h>
 #include <tensor/creation.h>
 #include <unistd.h>
@@ -129,7 +130,8 @@ bool can_be_saved(tn_tensor *tensor) {
 }
 
 tn_tensor *row_major_on_host(tn_tensor *tensor) {
-    return tn_contiguous(tn_to(tensor, tn_cpu(), TN_DTYPE_AUTO, false, TN_CONTIGUOUS_FORMAT));
+    /* Detaching is an op, and so refuses a released storage. */
+    return tn_contiguous(tn_to(tn_detach(tensor), tn_cpu(), TN_DTYPE_AUTO, false, TN_CONTIGUOUS_FORMAT));
 }
 
 int64_t row_major_bytes(tn_tensor *tensor) {

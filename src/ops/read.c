@@ -6,7 +6,7 @@
 #include <math.h>
 
 static struct tensor *tensor_with_data(tn_tensor *handle, const char *caller) {
-    struct tensor *tensor = tensor_use(handle, caller);
+    struct tensor *tensor = tensor_if_present(tensor_use(handle, caller), caller);
     if (!tensor || tensor->array.device.type != TN_DEVICE_META)
         return tensor;
     tn_error_set(TN_ERROR_DEVICE, "%s: a tensor on the meta device has no data", caller);
