@@ -210,6 +210,10 @@ TN_API tn_hook *tn_module_register_forward_pre_hook(tn_module *module, tn_module
 /* Runs after the module, and may replace the outputs. */
 TN_API tn_hook *tn_module_register_forward_hook(tn_module *module, tn_module_hook hook, void *data,
                                                 tn_destructor destroy);
+/* Runs last if a pre-hook, the module or a forward hook has failed, to undo what a pre-hook did. The error is still
+   pending, so it needs tn_error_take and tn_error_restore around any call that changes something. */
+TN_API tn_hook *tn_module_register_forward_failure_hook(tn_module *module, void (*hook)(tn_module *module, void *data),
+                                                        void *data, tn_destructor destroy);
 
 /* The next two serve the forward passes that follow. Their lists have a gradient for each input or output, or NULL
    where there is none; a hook must not write to those. While a module has such a hook and is recorded, its outputs are

@@ -78,7 +78,10 @@ static struct flow run_hooked(struct module *module, tn_module *self, struct flo
     tn_list *outputs = flow_list(run_bare(module, self, (struct flow){inputs, true}, depth));
     outputs = tn_scope_end_with(scope, outputs);
     outputs = apply_hooks(module, self, HOOK_FORWARD, outputs, inputs);
-    return (struct flow){hooked_run_end(hooked, outputs), true};
+    outputs = hooked_run_end(hooked, outputs);
+    if (pending_error() && self)
+        hooks_report_failure(&module->hooks, self);
+    return (struct flow){outputs, true};
 }
 
 /* The result is a new handle, or NULL with an error. */

@@ -8,6 +8,7 @@ struct module_hook {
     /* The kind says which of these is set. */
     tn_module_pre_hook with_one_list;
     tn_module_hook with_two_lists;
+    void (*on_failure)(tn_module *module, void *data);
 };
 
 /* ---- Sets of hooks ---- */
@@ -89,6 +90,21 @@ tn_list *hooks_apply(const struct hook_set *hooks, tn_module *module, tn_list *s
     return pending_error() ? NULL : subject;
 }
 
+void hooks_report_failure(const struct hook_set *hooks, tn_module *module) {
+    for (int64_t i = 0; i < hooks->count; i++) {
+        struct module_hook *hook = hooks->at[i];
+        if (hook->kind != HOOK_FORWARD_FAILURE || hook->base.removed)
+            continue;
+        tn_scope scope = tn_scope_begin();
+        object_retain(hook);
+        hook_enter(&hook->base);
+        hook->on_failure(module, hook->base.data);
+        hook_leave(&hook->base);
+        object_release(hook);
+        tn_scope_end(scope);
+    }
+}
+
 /* ---- Registering ---- */
 
 static void module_hook_destroy(struct object *object) {
@@ -96,9 +112,10 @@ static void module_hook_destroy(struct object *object) {
     free(object);
 }
 
-static tn_hook *register_hook(tn_module *handle, enum hook_kind kind, tn_module_pre_hook with_one_list,
-                              tn_module_hook with_two_lists, void *data, tn_destructor destroy, const char *caller) {
-    if (!with_one_list && !with_two_lists)
+/* `given` has the kind and the function. */
+static tn_hook *register_hook(tn_module *handle, struct module_hook given, void *data, tn_destructor destroy,
+                              const char *caller) {
+    if (!given.with_one_list && !given.with_two_lists && !given.on_failure)
         tn_error_set(TN_ERROR_ARGUMENT, "%s: `hook` is NULL", caller);
     struct module *module = handle_use(handle, KIND_MODULE, caller);
     struct module_hook *hook = module ? heap_alloc(sizeof *hook) : NULL;
@@ -106,7 +123,8 @@ static tn_hook *register_hook(tn_module *handle, enum hook_kind kind, tn_module_
         destroy_data(data, destroy);
         return NULL;
     }
-    *hook = (struct module_hook){{.data = data, .destroy = destroy}, kind, with_one_list, with_two_lists};
+    *hook = given;
+    hook->base = (struct hook_base){.data = data, .destroy = destroy};
     object_init(&hook->base.object, KIND_HOOK, module_hook_destroy);
     drop_removed(&module->hooks);
     tn_hook *registered = handle_new(hook);
@@ -118,20 +136,26 @@ static tn_hook *register_hook(tn_module *handle, enum hook_kind kind, tn_module_
 
 tn_hook *tn_module_register_forward_pre_hook(tn_module *module, tn_module_pre_hook hook, void *data,
                                              tn_destructor destroy) {
-    return register_hook(module, HOOK_FORWARD_PRE, hook, NULL, data, destroy, "module_register_forward_pre_hook");
+    return register_hook(module, (struct module_hook){.kind = HOOK_FORWARD_PRE, .with_one_list = hook}, data, destroy, "module_register_forward_pre_hook");
 }
 
 tn_hook *tn_module_register_forward_hook(tn_module *module, tn_module_hook hook, void *data, tn_destructor destroy) {
-    return register_hook(module, HOOK_FORWARD, NULL, hook, data, destroy, "module_register_forward_hook");
+    return register_hook(module, (struct module_hook){.kind = HOOK_FORWARD, .with_two_lists = hook}, data, destroy, "module_register_forward_hook");
+}
+
+tn_hook *tn_module_register_forward_failure_hook(tn_module *module, void (*hook)(tn_module *module, void *data),
+                                                 void *data, tn_destructor destroy) {
+    return register_hook(module, (struct module_hook){.kind = HOOK_FORWARD_FAILURE, .on_failure = hook}, data, destroy,
+                         "module_register_forward_failure_hook");
 }
 
 tn_hook *tn_module_register_full_backward_pre_hook(tn_module *module, tn_module_pre_hook hook, void *data,
                                                    tn_destructor destroy) {
-    return register_hook(module, HOOK_BACKWARD_PRE, hook, NULL, data, destroy,
+    return register_hook(module, (struct module_hook){.kind = HOOK_BACKWARD_PRE, .with_one_list = hook}, data, destroy,
                          "module_register_full_backward_pre_hook");
 }
 
 tn_hook *tn_module_register_full_backward_hook(tn_module *module, tn_module_hook hook, void *data,
                                                tn_destructor destroy) {
-    return register_hook(module, HOOK_BACKWARD, NULL, hook, data, destroy, "module_register_full_backward_hook");
+    return register_hook(module, (struct module_hook){.kind = HOOK_BACKWARD, .with_two_lists = hook}, data, destroy, "module_register_full_backward_hook");
 }

@@ -4,7 +4,7 @@
 
 #include "nn/module.h"
 
-enum hook_kind { HOOK_FORWARD_PRE, HOOK_FORWARD, HOOK_BACKWARD_PRE, HOOK_BACKWARD };
+enum hook_kind { HOOK_FORWARD_PRE, HOOK_FORWARD, HOOK_FORWARD_FAILURE, HOOK_BACKWARD_PRE, HOOK_BACKWARD };
 
 /* Whether any has not been removed. */
 bool hooks_are_active(const struct hook_set *hooks);
@@ -17,6 +17,8 @@ void hooks_release(struct hook_set *hooks);
 /* Passes `subject` through each hook that is still active, and returns what the last one leaves, or NULL with an error.
    `other` is the list that a hook with two of them cannot replace. */
 tn_list *hooks_apply(const struct hook_set *hooks, tn_module *module, tn_list *subject, tn_list *other);
+/* Calls the module's failure hooks. It allocates nothing, since memory may be what ran out. */
+void hooks_report_failure(const struct hook_set *hooks, tn_module *module);
 
 /* ---- Backward hooks ---- */
 

@@ -178,3 +178,21 @@ TEST(a_hooked_module_may_not_write_to_its_input_but_its_output_may_be_written) {
     tn_module_register_full_backward_hook(writer, note_lists, seen, NULL);
     EXPECT_ERROR(tn_forward(TN_SEQUENTIAL(layer, writer), SCALAR(1)), TN_ERROR_AUTOGRAD, "write to its input");
 }
+
+static void count_failure(tn_module *module, void *count) {
+    (void)module;
+    *(int *)count += tn_error_code() == TN_ERROR_SHAPE;
+}
+
+TEST(a_failure_hook_runs_only_after_a_failure) {
+    static int failures;
+    tn_module *layer = tn_nn_linear(2, 1, true);
+    tn_module_to_device(layer, test_device());
+    tn_hook *hook = tn_module_register_forward_failure_hook(layer, count_failure, &failures, NULL);
+    EXPECT(tn_forward(layer, VECTOR(1, 2)) && failures == 0);
+    EXPECT_ERROR(tn_forward(layer, VECTOR(1)), TN_ERROR_SHAPE, "");
+    EXPECT(failures == 1);
+    EXPECT_OK(tn_hook_remove(hook));
+    EXPECT_ERROR(tn_forward(layer, VECTOR(1)), TN_ERROR_SHAPE, "");
+    EXPECT(failures == 1);
+}
