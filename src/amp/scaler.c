@@ -95,7 +95,30 @@ static tn_tensor *run_batches(const struct scaler *scaler, const struct plan *pl
         if (batch->found_inf != found_inf)
             tn_add_(found_inf, tn_to_device(batch->found_inf, scaler->device));
     }
+    if (scaler->overflow_hook && !pending_error()) {
+        tn_scope scope = tn_scope_begin();
+        scaler->overflow_hook(tn_ref(found_inf), scaler->hook_data);
+        tn_scope_end(scope);
+    }
     return found_inf;
+}
+
+tn_status tn_scaler_set_overflow_hook(tn_scaler *handle, void (*hook)(tn_tensor *found_inf, void *data), void *data,
+                                      tn_destructor destroy) {
+    const char *caller = "scaler_set_overflow_hook";
+    struct scaler *scaler = handle_use(handle, KIND_SCALER, caller);
+    if (!hook)
+        tn_error_set(TN_ERROR_ARGUMENT, "%s: `hook` is NULL", caller);
+    else if (scaler && scaler->overflow_hook)
+        tn_error_set(TN_ERROR_STATE, "%s: the scaler has one already", caller);
+    if (!scaler || pending_error()) {
+        destroy_data(data, destroy);
+        return pending_error();
+    }
+    scaler->overflow_hook = hook;
+    scaler->hook_data = data;
+    scaler->destroy_hook_data = destroy;
+    return TN_OK;
 }
 
 static struct visit *find_visit(const struct scaler *scaler, const struct object *optimizer) {

@@ -21,6 +21,9 @@ struct scaler {
     struct object *scale, *growth_tracker;
     struct visit *visits;
     int64_t visit_count, visit_capacity;
+    void (*overflow_hook)(tn_tensor *found_inf, void *data);
+    void *hook_data;
+    tn_destructor destroy_hook_data;
 };
 
 void scaler_end_iteration(struct scaler *scaler);

@@ -49,6 +49,7 @@ static void scaler_destroy(struct object *object) {
     scaler_end_iteration(scaler);
     object_release(scaler->scale);
     object_release(scaler->growth_tracker);
+    destroy_data(scaler->hook_data, scaler->destroy_hook_data);
     free(scaler->visits);
     free(scaler);
 }

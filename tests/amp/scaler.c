@@ -242,3 +242,24 @@ TEST(a_step_that_runs_out_of_memory_can_be_tried_again) {
     tn_scaler_step(scaler, optimizer);
     EXPECT(tn_item(tn_select(weight, 0, -1)) == -1);
 }
+
+static void claim_overflow(tn_tensor *found_inf, void *data) {
+    (void)data;
+    tn_fill_(found_inf, tn_int(1));
+}
+
+TEST(a_hook_can_report_an_overflow_from_elsewhere) {
+    static int destroyed;
+    tn_scaler *scaler = scaler_with(8, 100);
+    EXPECT_OK(tn_scaler_set_overflow_hook(scaler, claim_overflow, &destroyed, test_count_call));
+    EXPECT_ERROR(tn_scaler_set_overflow_hook(scaler, claim_overflow, &destroyed, test_count_call), TN_ERROR_STATE,
+                 "has one already");
+    tn_tensor *weight = test_leaf(VECTOR(1, 2));
+    tn_backward(tn_scaler_scale(scaler, tn_sum(weight)));
+    tn_scaler_step(scaler, tn_sgd(TN_LIST(weight), NULL));
+    tn_scaler_update(scaler);
+    EXPECT_EQUAL(weight, VECTOR(1, 2));
+    EXPECT(tn_scaler_get_scale(scaler) == 4 && destroyed == 1);
+    tn_free(scaler);
+    EXPECT(destroyed == 2);
+}
