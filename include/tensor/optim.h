@@ -60,6 +60,29 @@ TN_API tn_list *tn_optimizer_state_dict(tn_optimizer *optimizer);
    State is overwritten where it lies, so a captured graph stays valid if the list has an entry for all of it. */
 TN_API tn_status tn_optimizer_load_state_dict(tn_optimizer *optimizer, tn_list *state);
 
+/* ---- Sharing the parameters out among several optimizers, as ZeRO does between processes ---- */
+
+/* The callbacks run with grad mode off, and fail by recording an error. They cannot step the optimizer, save or load
+   its state, or add a group. */
+typedef struct tn_optimizer_partition {
+    size_t size; /* sizeof(tn_optimizer_partition) */
+    /* Whether this optimizer updates the parameter at that index of tn_optimizer_parameters. The answer for an index
+       never changes. */
+    bool (*owns)(tn_optimizer *optimizer, int64_t index, void *data);
+    /* Both may be NULL. `skip` is as tn_optimizer_step_unless got it. The second is called at the end of every step,
+       even with an error pending. */
+    void (*before_step)(tn_optimizer *optimizer, tn_tensor *skip, void *data);
+    void (*after_step)(tn_optimizer *optimizer, void *data);
+} tn_optimizer_partition;
+
+/* From now on, the optimizer has no state for a parameter that it does not own. Its state dict has the entry
+   "state.P.elsewhere" for each such parameter, and a load ignores all their entries. It can be done once, and not to
+   L-BFGS, whose parameters share one state. `destroy(data)` is called when the optimizer goes, or at once on failure. */
+TN_API tn_status tn_optimizer_set_partition(tn_optimizer *optimizer, const tn_optimizer_partition *partition,
+                                            void *data, tn_destructor destroy);
+/* The `data` of the optimizer's partition, if that has the same `owns`; otherwise NULL, with no error. */
+TN_API void *tn_optimizer_partition_data(tn_optimizer *optimizer, const tn_optimizer_partition *partition);
+
 /* ---- Clipping gradients ----
 
    These pass over NULL items, and parameters that have no gradient. They do not wait for a GPU, unless

@@ -121,6 +121,7 @@ static void optimizer_destroy(struct object *object) {
         group_free(&optimizer->groups[i]);
     drop_parameters(optimizer, 0);
     destroy_data(optimizer->data, optimizer->destroy);
+    destroy_data(optimizer->partition_data, optimizer->destroy_partition);
     free(optimizer->groups);
     free(optimizer->parameters);
     free(optimizer->defaults);

@@ -84,6 +84,10 @@ struct optimizer {
     tn_destructor destroy;
     bool busy; /* a callback may be running */
 
+    tn_optimizer_partition partition; /* all zeros if it has none */
+    void *partition_data;
+    tn_destructor destroy_partition;
+
     struct group *groups;
     int64_t group_count, group_capacity;
     struct parameter *parameters;
@@ -114,6 +118,12 @@ void *optimizer_leave(struct optimizer *optimizer, tn_scope scope, void *result)
 /* The group, or NULL with an error. */
 struct group *optimizer_group(struct optimizer *optimizer, int64_t index, const char *caller);
 tn_list *optimizer_parameters(const struct optimizer *optimizer, int64_t first, int64_t end);
+
+/* ---- Partitions. Without one, an optimizer owns every parameter, and the others do nothing. ---- */
+
+bool partition_owns(struct optimizer *optimizer, int64_t index);
+void partition_before_step(struct optimizer *optimizer, tn_tensor *skip);
+void partition_after_step(struct optimizer *optimizer);
 
 /* ---- Options ---- */
 

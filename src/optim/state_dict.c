@@ -64,6 +64,13 @@ static void add_state(tn_list *entries, int64_t parameter, tn_list *state) {
     tn_scope_end(scope);
 }
 
+/* Without this entry, an optimizer that owns the parameter would load the list as if no step had been taken. */
+static void mark_elsewhere(tn_list *entries, int64_t parameter) {
+    tn_list *mark = tn_list_new();
+    tn_list_append_named(mark, "elsewhere", integer_entry(1));
+    add_state(entries, parameter, mark);
+}
+
 tn_list *tn_optimizer_state_dict(tn_optimizer *handle) {
     tn_scope scope;
     struct optimizer *optimizer = optimizer_enter(handle, &scope, "optimizer_state_dict");
@@ -77,6 +84,8 @@ tn_list *tn_optimizer_state_dict(tn_optimizer *handle) {
             /* This brings it up to date, so that it has all that the saved options call for. */
             if (parameter->state)
                 add_state(entries, i, state_of(optimizer, group, parameter, handle_share(parameter->tensor)));
+            else if (!partition_owns(optimizer, i))
+                mark_elsewhere(entries, i);
         }
     }
     return optimizer_leave(optimizer, scope, entries);
@@ -133,8 +142,9 @@ static void read_group(const struct load *load, int64_t index) {
     options_check(method, group->options, caller);
 }
 
-/* Gives each parameter its entries, in one pass. The strays show later, as entries that nothing expects. */
-static void deal_entries(const struct load *load) {
+/* Gives each parameter its entries, in one pass, and lists in `given` all state but that of another's parameters. The
+   strays show later, as entries that nothing expects. */
+static void deal_entries(const struct load *load, tn_list *given) {
     for (int64_t i = 0; !pending_error() && i < tn_list_size(load->entries); i++) {
         const char *name = tn_list_name(load->entries, i);
         char *end;
@@ -142,7 +152,11 @@ static void deal_entries(const struct load *load) {
             continue;
         int64_t parameter = strtoll(name + strlen(STATE), &end, 10);
         tn_tensor *entry = tn_list_get(load->entries, i);
-        if (!entry || *end != '.' || parameter < 0 || parameter >= load->optimizer->parameter_count)
+        bool stray = !entry || *end != '.' || parameter < 0 || parameter >= load->optimizer->parameter_count;
+        if (!stray && !partition_owns(load->optimizer, parameter))
+            continue;
+        tn_list_append_named(given, name, entry);
+        if (stray)
             continue;
         if (!load->states[parameter])
             load->states[parameter] = tn_list_new();
@@ -179,9 +193,8 @@ static void check_entry(const struct load *load, const char *name, tn_dtype dtyp
 
 static void read_states(const struct load *load) {
     tn_list *expected = tn_list_new(), *given = tn_list_new();
-    deal_entries(load);
+    deal_entries(load, given);
     make_blank_states(load, expected);
-    tn_list_extend_with_prefix(given, STATE, tn_list_select_prefix(load->entries, STATE));
     if (pending_error() || !state_fits(expected, given, LOAD))
         return;
     for (int64_t i = 0; i < tn_list_size(expected); i++)

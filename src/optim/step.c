@@ -76,12 +76,12 @@ static void check_not_expanded(tn_tensor *parameter) {
 }
 
 static void add_turns(struct step *step, int64_t group_index) {
-    const struct optimizer *optimizer = step->optimizer;
+    struct optimizer *optimizer = step->optimizer;
     const struct group *group = &optimizer->groups[group_index];
     for (int64_t i = group->first; i < group->end && !pending_error(); i++) {
         tn_tensor *tensor = handle_share(optimizer->parameters[i].tensor);
         tn_tensor *grad = complete_grad(tensor, i - group->first, group_index);
-        if (!grad)
+        if (!grad || !partition_owns(optimizer, i))
             continue;
         check_not_expanded(tensor);
         tn_list *state = state_of(optimizer, group, &optimizer->parameters[i], tensor);
@@ -111,6 +111,7 @@ static void take_step(struct optimizer *optimizer, tn_tensor *skip) {
     tn_no_autocast();
     struct step step = {.optimizer = optimizer, .targets = tn_list_new(), .values = tn_list_new()};
     bool skipped = read_skip(&step, skip);
+    partition_before_step(optimizer, skip);
     step.turns = heap_alloc((size_t)optimizer->parameter_count * sizeof *step.turns);
     for (int64_t i = 0; step.turns && i < optimizer->group_count; i++)
         add_turns(&step, i);
@@ -118,6 +119,14 @@ static void take_step(struct optimizer *optimizer, tn_tensor *skip) {
         optimizer->method->update(&step);
     copy_each(step.targets, step.values);
     free(step.turns);
+    partition_after_step(optimizer);
+}
+
+/* Tells a partition of a step that an earlier error has stopped. */
+static void miss_step(tn_optimizer *handle) {
+    struct optimizer *optimizer = handle_get(handle, KIND_OPTIMIZER, STEP_CALLER);
+    if (optimizer && !optimizer->busy)
+        partition_after_step(optimizer);
 }
 
 tn_status tn_optimizer_step_unless(tn_optimizer *handle, tn_tensor *skip) {
@@ -126,6 +135,8 @@ tn_status tn_optimizer_step_unless(tn_optimizer *handle, tn_tensor *skip) {
     if (optimizer) {
         take_step(optimizer, skip);
         optimizer_leave(optimizer, scope, NULL);
+    } else {
+        miss_step(handle);
     }
     return pending_error();
 }
@@ -139,8 +150,10 @@ tn_tensor *tn_optimizer_step_with(tn_optimizer *handle, tn_closure closure, void
         tn_error_set(TN_ERROR_ARGUMENT, STEP_CALLER ": `closure` is NULL");
     tn_scope scope;
     struct optimizer *optimizer = closure ? optimizer_enter(handle, &scope, STEP_CALLER) : NULL;
-    if (!optimizer)
+    if (!optimizer) {
+        miss_step(handle);
         return NULL;
+    }
     if (optimizer->method->minimize)
         return optimizer_leave(optimizer, scope, optimizer->method->minimize(optimizer, closure, data));
     tn_tensor *loss = call_closure(closure, data);

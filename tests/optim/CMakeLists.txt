@@ -1,1 +1,1 @@
-tn_add_test(optim SOURCES clipping.c closures.c custom.c failures.c groups.c methods.c state.c updates.c)
+tn_add_test(optim SOURCES clipping.c closures.c custom.c failures.c groups.c methods.c partitions.c state.c updates.c)
