@@ -19,11 +19,26 @@ static void end_probe(const tn_saved_error *outer, const char *caller, const cha
         tn_error_set(found.code, "%s: %s: %s", caller, path, found.message);
 }
 
+struct converter {
+    tn_part_converter function; /* may be NULL */
+    void *data;
+};
+
+static tn_list *converted(struct converter converter, const struct part *part, tn_list *entries) {
+    if (!converter.function || tn_error())
+        return entries;
+    tn_scope scope = tn_scope_begin();
+    tn_training_part named = {part->name, part->object};
+    tn_list *answer = converter.function(&named, part_kind_name(part->kind), entries, converter.data);
+    return tn_scope_end_with(scope, answer ? answer : entries);
+}
+
 /* ---- Saving ---- */
 
-tn_status tn_save_training_state(const char *path, const tn_training_state *state) {
+tn_status tn_save_training_state_with(const char *path, const tn_training_state *state, tn_part_converter convert,
+                                      void *data) {
     const char *caller = "save_training_state";
-    if (tn_error() || !require_pointer(path, caller, "path"))
+    if (tn_error() || (!convert && !require_pointer(path, caller, "path")))
         return tn_error_code();
     tn_scope scope = tn_scope_begin();
     tn_no_grad();
@@ -32,13 +47,20 @@ tn_status tn_save_training_state(const char *path, const tn_training_state *stat
     for (int64_t i = 0; i < parts.count && !tn_error(); i++) {
         tn_saved_error outer;
         error_probe_begin(&outer);
-        contents_add(&contents, &parts.at[i], part_state(&parts.at[i]));
-        end_probe(&outer, caller, path, &parts.at[i]);
+        tn_list *entries = converted((struct converter){convert, data}, &parts.at[i], part_state(&parts.at[i]));
+        if (path)
+            contents_add(&contents, &parts.at[i], entries);
+        end_probe(&outer, caller, path ? path : "converting", &parts.at[i]);
     }
-    tn_save_safetensors(contents.tensors, path, contents.metadata);
+    if (path)
+        tn_save_safetensors(contents.tensors, path, contents.metadata);
     free(parts.at);
     tn_scope_end(scope);
     return tn_error_code();
+}
+
+tn_status tn_save_training_state(const char *path, const tn_training_state *state) {
+    return tn_save_training_state_with(path, state, NULL, NULL);
 }
 
 /* ---- Loading. Only an object can tell whether a state suits it, so each is loaded in turn, and if one refuses,
@@ -57,7 +79,7 @@ static tn_list *snapshot(tn_list *state) {
     return copy;
 }
 
-static void prepare(const struct parts *parts, const struct contents *contents, const char *path) {
+static void prepare(const struct parts *parts, const struct contents *contents, struct converter converter, const char *path) {
     tn_saved_error outer;
     error_probe_begin(&outer);
     contents_check_version(contents);
@@ -65,7 +87,7 @@ static void prepare(const struct parts *parts, const struct contents *contents, 
     for (int64_t i = 0; i < parts->count && !tn_error(); i++) {
         struct part *part = &parts->at[i];
         error_probe_begin(&outer);
-        part->incoming = contents_find(contents, part);
+        part->incoming = converted(converter, part, contents_find(contents, part));
         if (i < parts->count - 1)
             part->backup = snapshot(part_state(part));
         end_probe(&outer, loading, path, part);
@@ -104,7 +126,7 @@ static void load_all(const struct parts *parts, const char *path) {
     }
 }
 
-tn_status tn_load_training_state(const char *path, tn_training_state *state) {
+tn_status tn_load_training_state_with(const char *path, tn_training_state *state, tn_part_converter convert, void *data) {
     if (tn_error() || !require_pointer(path, loading, "path"))
         return tn_error_code();
     tn_scope scope = tn_scope_begin();
@@ -113,11 +135,15 @@ tn_status tn_load_training_state(const char *path, tn_training_state *state) {
     struct contents contents = {0};
     contents.tensors = tn_load_safetensors(path, &contents.metadata);
     if (!tn_error())
-        prepare(&parts, &contents, path);
+        prepare(&parts, &contents, (struct converter){convert, data}, path);
     load_all(&parts, path);
     if (!tn_error())
         state->step = *(const int64_t *)tn_data_ptr(parts.step);
     free(parts.at);
     tn_scope_end(scope);
     return tn_error_code();
+}
+
+tn_status tn_load_training_state(const char *path, tn_training_state *state) {
+    return tn_load_training_state_with(path, state, NULL, NULL);
 }

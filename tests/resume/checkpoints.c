@@ -233,3 +233,24 @@ TEST(bad_states_write_no_file) {
     EXPECT_ERROR(tn_save_training_state(CHECKPOINT, &run), TN_ERROR_DEVICE, "`model`");
     ck_assert_str_eq(scratch_names(), "");
 }
+
+static tn_list *prefix_extras(const tn_training_part *part, const char *kind, tn_list *entries, void *prefix) {
+    if (strcmp(part->name, "extra") != 0 || strcmp(kind, "tensors") != 0)
+        return NULL;
+    tn_list *renamed = tn_list_new();
+    tn_list_extend_with_prefix(renamed, prefix, entries);
+    return renamed;
+}
+
+TEST(a_converter_changes_parts_on_their_way) {
+    scratch_begin();
+    tn_training_state run = tn_training_state_defaults();
+    run.extra = NAMED("x", VECTOR(1, 2));
+    EXPECT_OK(tn_save_training_state_with(NULL, &run, prefix_extras, "saved_"));
+    EXPECT(strcmp(scratch_names(), "") == 0);
+    EXPECT_OK(tn_save_training_state_with(CHECKPOINT, &run, prefix_extras, "saved_"));
+    run.extra = NAMED("loaded_saved_x", VECTOR(0, 0));
+    EXPECT_ERROR(tn_load_training_state(CHECKPOINT, &run), TN_ERROR_NOT_FOUND, "loaded_saved_x");
+    EXPECT_OK(tn_load_training_state_with(CHECKPOINT, &run, prefix_extras, "loaded_"));
+    EXPECT_EQUAL(tn_list_get(run.extra, 0), VECTOR(1, 2));
+}
