@@ -58,9 +58,9 @@ TN_API tn_status tn_scaler_update(tn_scaler *scaler);
 TN_API tn_tensor *tn_scaler_found_inf(tn_scaler *scaler, tn_optimizer *optimizer);
 
 /* For processes that each see only part of the gradients. After an optimizer's gradients are unscaled, the hook gets
-   the flag of overflow, a 0-d float32 on the scaler's device, and may set it to another value in place; zero means none.
-   It runs in a scope of its own, and cannot use the scaler. A scaler takes one such hook. `destroy(data)` is called when
-   the scaler goes, or at once on failure. */
+   the flag of overflow, a 0-d float32 on the scaler's device, and may set it to another value in place; zero means
+   none. It runs in a scope of its own, and cannot use the scaler. A scaler takes one such hook. `destroy(data)` is
+   called when the scaler goes, or at once on failure. */
 TN_API tn_status tn_scaler_set_overflow_hook(tn_scaler *scaler, void (*hook)(tn_tensor *found_inf, void *data),
                                              void *data, tn_destructor destroy);
 

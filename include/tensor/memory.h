@@ -40,8 +40,8 @@ TN_API bool tn_is_pinned(tn_tensor *tensor);
 /* ---- Giving up a storage's bytes for a while, from under its views and the tape ---- */
 
 /* Frees the bytes that the tensor shares with its views. They keep their shapes, and to use one is an error until the
-   storage is refilled. Addresses taken before, as by DLPack or a CUDA graph, become invalid. Numbers and borrowed memory
-   are refused. To release a storage again does nothing. */
+   storage is refilled. Addresses taken before, as by DLPack or a CUDA graph, become invalid. Numbers and borrowed
+   memory are refused. To release a storage again does nothing. */
 TN_API tn_status tn_storage_release(tn_tensor *tensor);
 /* Moves the bytes of `source`'s storage, which is left released, into the released storage of `tensor`. The two have
    the same size and device. It does not count as a write, so the tape takes the bytes for those that it saved. */

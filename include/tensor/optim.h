@@ -77,7 +77,8 @@ typedef struct tn_optimizer_partition {
 
 /* From now on, the optimizer has no state for a parameter that it does not own. Its state dict has the entry
    "state.P.elsewhere" for each such parameter, and a load ignores all their entries. It can be done once, and not to
-   L-BFGS, whose parameters share one state. `destroy(data)` is called when the optimizer goes, or at once on failure. */
+   L-BFGS, whose parameters share one state. `destroy(data)` is called when the optimizer goes, or at once on failure.
+ */
 TN_API tn_status tn_optimizer_set_partition(tn_optimizer *optimizer, const tn_optimizer_partition *partition,
                                             void *data, tn_destructor destroy);
 /* The `data` of the optimizer's partition, if that has the same `owns`; otherwise NULL, with no error. */

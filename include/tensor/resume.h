@@ -68,8 +68,8 @@ TN_API tn_status tn_load_training_state(const char *path, tn_training_state *sta
 /* ---- Changing parts on their way to or from the file, as to rename entries or to divide them among processes ---- */
 
 /* Returns the entries to use in place of a part's state dict, or NULL to keep them. It must not write to their tensors.
-   `kind` is as in the file, such as "module". It runs in a scope of its own, and fails by recording an error. Parts come
-   in the same order each time, with those of the kind "tensors" first. */
+   `kind` is as in the file, such as "module". It runs in a scope of its own, and fails by recording an error. Parts
+   come in the same order each time, with those of the kind "tensors" first. */
 typedef tn_list *(*tn_part_converter)(const tn_training_part *part, const char *kind, tn_list *entries, void *data);
 
 /* With a NULL path, it only calls the converter. */

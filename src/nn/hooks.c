@@ -136,11 +136,13 @@ static tn_hook *register_hook(tn_module *handle, struct module_hook given, void 
 
 tn_hook *tn_module_register_forward_pre_hook(tn_module *module, tn_module_pre_hook hook, void *data,
                                              tn_destructor destroy) {
-    return register_hook(module, (struct module_hook){.kind = HOOK_FORWARD_PRE, .with_one_list = hook}, data, destroy, "module_register_forward_pre_hook");
+    return register_hook(module, (struct module_hook){.kind = HOOK_FORWARD_PRE, .with_one_list = hook}, data, destroy,
+                         "module_register_forward_pre_hook");
 }
 
 tn_hook *tn_module_register_forward_hook(tn_module *module, tn_module_hook hook, void *data, tn_destructor destroy) {
-    return register_hook(module, (struct module_hook){.kind = HOOK_FORWARD, .with_two_lists = hook}, data, destroy, "module_register_forward_hook");
+    return register_hook(module, (struct module_hook){.kind = HOOK_FORWARD, .with_two_lists = hook}, data, destroy,
+                         "module_register_forward_hook");
 }
 
 tn_hook *tn_module_register_forward_failure_hook(tn_module *module, void (*hook)(tn_module *module, void *data),
@@ -157,5 +159,6 @@ tn_hook *tn_module_register_full_backward_pre_hook(tn_module *module, tn_module_
 
 tn_hook *tn_module_register_full_backward_hook(tn_module *module, tn_module_hook hook, void *data,
                                                tn_destructor destroy) {
-    return register_hook(module, (struct module_hook){.kind = HOOK_BACKWARD, .with_two_lists = hook}, data, destroy, "module_register_full_backward_hook");
+    return register_hook(module, (struct module_hook){.kind = HOOK_BACKWARD, .with_two_lists = hook}, data, destroy,
+                         "module_register_full_backward_hook");
 }

@@ -8,7 +8,8 @@ bool partition_owns(struct optimizer *optimizer, int64_t index) {
     if (!optimizer->partition.owns)
         return true;
     tn_scope scope = tn_scope_begin();
-    bool owns = !pending_error() && optimizer->partition.owns(handle_share(optimizer), index, optimizer->partition_data);
+    bool owns =
+        !pending_error() && optimizer->partition.owns(handle_share(optimizer), index, optimizer->partition_data);
     tn_scope_end(scope);
     return owns;
 }

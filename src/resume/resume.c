@@ -79,7 +79,8 @@ static tn_list *snapshot(tn_list *state) {
     return copy;
 }
 
-static void prepare(const struct parts *parts, const struct contents *contents, struct converter converter, const char *path) {
+static void prepare(const struct parts *parts, const struct contents *contents, struct converter converter,
+                    const char *path) {
     tn_saved_error outer;
     error_probe_begin(&outer);
     contents_check_version(contents);
@@ -126,7 +127,8 @@ static void load_all(const struct parts *parts, const char *path) {
     }
 }
 
-tn_status tn_load_training_state_with(const char *path, tn_training_state *state, tn_part_converter convert, void *data) {
+tn_status tn_load_training_state_with(const char *path, tn_training_state *state, tn_part_converter convert,
+                                      void *data) {
     if (tn_error() || !require_pointer(path, loading, "path"))
         return tn_error_code();
     tn_scope scope = tn_scope_begin();
