@@ -7,9 +7,12 @@
 #include <tensor.h>
 #include <tensor/distributed/comm_hooks.h>
 #include <tensor/distributed/ddp.h>
+#include <tensor/distributed/fsdp.h>
 #include <tensor/distributed/group.h>
 #include <tensor/distributed/join.h>
+#include <tensor/distributed/resume.h>
 #include <tensor/distributed/store.h>
 #include <tensor/distributed/sync_batch_norm.h>
+#include <tensor/distributed/zero.h>
 
 #endif
