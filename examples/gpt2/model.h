@@ -10,6 +10,12 @@ void model_initialise(tn_module *model, const struct config *config, tn_device d
 void model_load(tn_module *model, const char *folder, tn_device device, tn_dtype dtype);
 void model_save(tn_module *model, const char *folder);
 
+#define CHECKPOINT "checkpoint.safetensors"
+
+/* Makes the folder that a run saves to, unless it holds another run or model. Returns whether it has a checkpoint,
+   which is an error without `resume`. */
+bool claim_output(const char *output, bool resume);
+
 /* From tokens, [batch, length], tn_forward(model, tokens) gives logits, [batch, length, vocab_size].
 
    This gives the logits of only the token to come, [batch, vocab_size], and keeps keys and values in `cache`, which is

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#define CHECKPOINT "checkpoint.safetensors"
-
 struct trainer {
     const struct options *options;
     const json_t *json;
@@ -137,19 +135,6 @@ static void save(const struct trainer *trainer) {
         printf("saved step %lld in %s\n", (long long)trainer->state.step, output);
 }
 
-/* Returns whether there is a checkpoint to resume. */
-static bool claim_output(const struct options *options) {
-    const char *output = options->output;
-    bool begun = exists(output, CHECKPOINT);
-    if (begun && !options->resume)
-        tn_error_set(TN_ERROR_USER, "%s holds a checkpoint: add --resume, or choose another --output", output);
-    if (!begun &&
-        (exists(output, "config.json") || exists(output, "model.safetensors") || exists(output, "vocab.json")))
-        tn_error_set(TN_ERROR_USER, "%s holds another model: choose another --output", output);
-    make_folder(output);
-    return begun;
-}
-
 /* ---- Training ---- */
 
 static tn_tensor *next_batch(tn_loader *loader, tn_device device) {
@@ -238,7 +223,7 @@ void train(const struct options *options, const struct config *config, const jso
     state->scheduler = tn_lambda_lr(state->optimizer, rate_factor, (void *)options, NULL);
     state->scaler = new_scaler(options);
     state->extra = describe_run(options, config, context, tokens);
-    if (claim_output(options))
+    if (claim_output(options->output, options->resume))
         resume(&trainer);
     if (tn_error())
         return;

@@ -71,3 +71,14 @@ void model_save(tn_module *model, const char *folder) {
     tn_save_safetensors(tn_module_parameters(model), path_in(folder, "model.safetensors").text, metadata);
     tn_scope_end(scope);
 }
+
+bool claim_output(const char *output, bool resume) {
+    bool begun = exists(output, CHECKPOINT);
+    if (begun && !resume)
+        tn_error_set(TN_ERROR_USER, "%s holds a checkpoint: add --resume, or choose another --output", output);
+    if (!begun &&
+        (exists(output, "config.json") || exists(output, "model.safetensors") || exists(output, "vocab.json")))
+        tn_error_set(TN_ERROR_USER, "%s holds another model: choose another --output", output);
+    make_folder(output);
+    return begun;
+}
