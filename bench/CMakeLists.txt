@@ -5,6 +5,14 @@ add_library(bench-workloads STATIC models.c operations.c workloads.c)
 target_include_directories(bench-workloads INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(bench-workloads PUBLIC tensor::tensor)
 
-add_executable(tensor-bench ceilings.c main.c measure.c report.c)
-target_link_libraries(tensor-bench PRIVATE bench-workloads OpenMP::OpenMP_C PkgConfig::JANSSON m)
+add_library(bench-measure STATIC ceilings.c measure.c report.c)
+target_link_libraries(bench-measure PUBLIC bench-workloads PkgConfig::JANSSON m PRIVATE OpenMP::OpenMP_C)
 set_source_files_properties(ceilings.c PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+
+add_executable(tensor-bench main.c)
+target_link_libraries(tensor-bench PRIVATE bench-measure)
+
+if(TARGET tensor_distributed)
+  add_executable(tensor-bench-distributed distributed.c)
+  target_link_libraries(tensor-bench-distributed PRIVATE bench-measure tensor::distributed)
+endif()

@@ -38,7 +38,7 @@ static tn_cuda_graph *capture_step(const struct job *job, tn_device device) {
 static int64_t take_samples(const struct job *job, tn_device device, struct method method) {
     tn_cuda_graph *graph = method.graph ? capture_step(job, device) : NULL;
     tn_synchronize(device);
-    int64_t count = 0, fewest = method.seconds > 0 ? FEWEST_SAMPLES : 1;
+    int64_t count = 0, fewest = method.seconds > 0 ? FEWEST_SAMPLES : method.steps;
     double end = seconds_now() + method.seconds;
     do {
         double start = seconds_now();

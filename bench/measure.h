@@ -7,6 +7,7 @@
 struct method {
     int64_t warm_up; /* steps that are not timed; at least one */
     double seconds;  /* it takes at least five samples, unless this is 0 */
+    int64_t steps;   /* with `seconds` at 0, how many samples it takes; at least one */
     bool graph;
     bool profile; /* prints the profiler's table for one more step */
 };

@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -41,18 +42,18 @@ def captured(step: Step) -> Step:
     return replay
 
 
-def median_ms(name: str, variant: Variant, seconds: float) -> float:
+def median_ms(workload: Callable[[Variant], Step], variant: Variant, seconds: float, fewest: int) -> float:
     """Measures as tensor-bench does: each sample is one step, from an idle device until it has finished."""
     torch.manual_seed(0)
     # This name keeps the step's tensors alive while a graph holds their addresses.
-    eager = WORKLOADS[name](variant)
+    eager = workload(variant)
     step = captured(eager) if variant.graph else eager
     synchronize = torch.get_device_module(variant.device).synchronize
     warm_up(step)
     synchronize()
     samples: list[float] = []
     end = time.perf_counter() + seconds
-    while len(samples) < FEWEST_SAMPLES or time.perf_counter() < end:
+    while len(samples) < fewest or time.perf_counter() < end:
         start = time.perf_counter()
         step()
         synchronize()
@@ -71,7 +72,7 @@ def add_pytorch_times(row: Row, arguments: argparse.Namespace) -> bool:
             torch.device(arguments.device), getattr(torch, row["dtype"]), row["batch"], row["graph"], wrap
         )
         try:
-            row["pytorch_ms"][form] = median_ms(row["name"], variant, arguments.seconds)
+            row["pytorch_ms"][form] = median_ms(WORKLOADS[row["name"]], variant, arguments.seconds, FEWEST_SAMPLES)
         except RuntimeError as error:
             print(f"PyTorch, {form}: {row['name']}: {error}", file=sys.stderr)
         if arguments.device == "cuda":

@@ -20,6 +20,7 @@ class Variant:
     batch: int
     graph: bool
     wrap: Callable[[Function], Function]  # torch.compile, or nothing
+    replicate: Callable[["Network"], "Network"] | None = None  # puts a network under DDP
 
     def randn(self, *shape: int) -> Tensor:
         return torch.randn(shape, dtype=self.dtype, device=self.device)
@@ -132,6 +133,8 @@ def training(network: Network, inputs: Tensor, classes: int, variant: Variant) -
     if inputs.dim() == 4:
         network.parts.to(memory_format=torch.channels_last)
         inputs = inputs.contiguous(memory_format=torch.channels_last)
+    if variant.replicate:
+        network = variant.replicate(network)
     targets = torch.randint(classes, (inputs.numel() if tokens else len(inputs),), device=variant.device)
     optimizer = torch.optim.AdamW(network.parts.parameters(), lr=1e-4, fused=True, capturable=variant.graph)
     loss_of = variant.wrap(lambda: functional.cross_entropy(network.forward(inputs), targets))
