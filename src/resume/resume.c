@@ -13,7 +13,9 @@
 static void end_probe(const tn_saved_error *outer, const char *caller, const char *path, const struct part *part) {
     tn_saved_error found;
     error_probe_end(outer, &found);
-    if (found.code && part)
+    if (found.code && part && !path)
+        tn_error_set(found.code, "%s: `%s`: %s", caller, part->name, found.message);
+    else if (found.code && part)
         tn_error_set(found.code, "%s: %s: `%s`: %s", caller, path, part->name, found.message);
     else if (found.code)
         tn_error_set(found.code, "%s: %s: %s", caller, path, found.message);
@@ -50,7 +52,7 @@ tn_status tn_save_training_state_with(const char *path, const tn_training_state 
         tn_list *entries = converted((struct converter){convert, data}, &parts.at[i], part_state(&parts.at[i]));
         if (path)
             contents_add(&contents, &parts.at[i], entries);
-        end_probe(&outer, caller, path ? path : "converting", &parts.at[i]);
+        end_probe(&outer, caller, path, &parts.at[i]);
     }
     if (path)
         tn_save_safetensors(contents.tensors, path, contents.metadata);

@@ -21,7 +21,8 @@ TN_API int tn_zero_owner(tn_optimizer *optimizer, int64_t index);
 
 /* Every rank calls it. `destination` gets the state dict of a plain optimizer, on the CPU, and the others an empty
    list. tn_optimizer_load_state_dict takes such a list at any world size, and keeps this rank's share.
-   tn_optimizer_state_dict gives only that share. */
+   tn_optimizer_state_dict gives only that share. Here and in a checkpoint the state travels by tn_send, so no message
+   of your own may be under way in the group. */
 TN_API tn_list *tn_zero_full_state_dict(tn_optimizer *optimizer, int destination);
 
 /* Makes it a member of a join on its group; use this, and not tn_join_add_optimizer. A rank that has run out goes on

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-/* No program's own messages are likely to have it. */
-enum { TAG = 0x7e70 };
+/* NCCL has no other. */
+enum { TAG = 0 };
 
 struct link {
     tn_process_group *group;

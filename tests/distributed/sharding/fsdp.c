@@ -31,7 +31,7 @@ static const char *trains(tn_process_group *world, void *data) {
 }
 
 TEST_LOOP(fsdp_matches_one_process, 3) {
-    EXPECT_NO_PROBLEM(test_on_ranks(1 + _i, trains, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(1 + _i, trains, NULL));
 }
 
 static const char *trains_with_any_options(tn_process_group *world, void *data) {
@@ -56,7 +56,7 @@ static const char *trains_with_any_options(tn_process_group *world, void *data) 
 }
 
 TEST(options_do_not_change_the_result) {
-    EXPECT_NO_PROBLEM(test_on_ranks(3, trains_with_any_options, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(3, trains_with_any_options, NULL));
 }
 
 static const char *recomputes(tn_process_group *world, void *data) {
@@ -72,7 +72,7 @@ static const char *recomputes(tn_process_group *world, void *data) {
 }
 
 TEST(checkpointing_works_inside_and_around_units) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, recomputes, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, recomputes, NULL));
 }
 
 static const char *trains_on_another_stream(tn_process_group *world, void *data) {
@@ -94,7 +94,7 @@ static const char *trains_on_another_stream(tn_process_group *world, void *data)
 }
 
 TEST(the_forward_pass_may_use_another_stream) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, trains_on_another_stream, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, trains_on_another_stream, NULL));
 }
 
 /* ---- Gradients ---- */
@@ -118,26 +118,26 @@ static const char *compare_grads(tn_module *sharded, tn_module *plain, tn_proces
 
 static const char *accumulates(tn_process_group *world, void *data) {
     (void)data;
-    int rank = tn_get_rank(world);
+    int rank = tn_get_rank(world), size = tn_get_world_size(world);
     tn_module *plain = net_new(0, KEEP_ALL), *net = net_sharded(net_new(0, KEEP_ALL), world, NULL);
     for (int step = 0; step < 2; step++)
         tn_backward(net_loss(plain, step, 0, 1));
 
     for (int step = 0; step < 2; step++)
-        tn_backward(net_loss(net, step, rank, 3));
+        tn_backward(net_loss(net, step, rank, size));
     REQUIRE_NO_PROBLEM(compare_grads(net, plain, world, 1e-12));
 
     tn_module_zero_grad(net);
     for (int step = 0; step < 2; step++) {
         REQUIRE(!tn_grad(tn_module_get_parameter(net, "head.bias")));
         tn_fsdp_set_gradient_sync(net, step == 1);
-        tn_backward(net_loss(net, step, rank, 3));
+        tn_backward(net_loss(net, step, rank, size));
     }
     REQUIRE_NO_PROBLEM(compare_grads(net, plain, world, 1e-12));
 
     /* Two forward passes, and two backward passes through both. */
     tn_module_zero_grad(net);
-    tn_tensor *first = net_loss(net, 0, rank, 3), *half = tn_div(tn_add(first, net_loss(net, 1, rank, 3)), tn_int(2));
+    tn_tensor *first = net_loss(net, 0, rank, size), *half = tn_div(tn_add(first, net_loss(net, 1, rank, size)), tn_int(2));
     tn_backward_options options = tn_backward_defaults();
     options.retain_graph = true;
     tn_backward_with(TN_LIST(half), NULL, &options);
@@ -146,7 +146,7 @@ static const char *accumulates(tn_process_group *world, void *data) {
 }
 
 TEST(gradients_accumulate_with_and_without_sync) {
-    EXPECT_NO_PROBLEM(test_on_ranks(3, accumulates, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(3, accumulates, NULL));
 }
 
 static const char *clips(tn_process_group *world, void *data) {
@@ -155,7 +155,7 @@ static const char *clips(tn_process_group *world, void *data) {
     for (int i = 0; i < COUNT_OF(norm_types); i++) {
         tn_module *plain = net_new(0, KEEP_ALL), *net = net_sharded(net_new(0, KEEP_ALL), world, NULL);
         tn_backward(net_loss(plain, 0, 0, 1));
-        tn_backward(net_loss(net, 0, tn_get_rank(world), 3));
+        tn_backward(net_loss(net, 0, tn_get_rank(world), tn_get_world_size(world)));
         tn_tensor *expected = tn_clip_grad_norm_with_(tn_module_parameters(plain), 0.01, norm_types[i], false);
         REQUIRE(tn_item(expected) > 0.01);
         tn_tensor *norm = tn_fsdp_clip_grad_norm_(tn_module_parameters(net), 0.01, norm_types[i]);
@@ -166,7 +166,7 @@ static const char *clips(tn_process_group *world, void *data) {
 }
 
 TEST(clipping_takes_the_norm_over_all_ranks) {
-    EXPECT_NO_PROBLEM(test_on_ranks(3, clips, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(3, clips, NULL));
 }
 
 static const char *follows_freezing(tn_process_group *world, void *data) {
@@ -182,7 +182,7 @@ static const char *follows_freezing(tn_process_group *world, void *data) {
 }
 
 TEST(parameters_can_be_frozen_and_thawed_later) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, follows_freezing, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, follows_freezing, NULL));
 }
 
 /* ---- Precision ---- */
@@ -223,7 +223,7 @@ static const char *mixes_precision(tn_process_group *world, void *data) {
 }
 
 TEST(parameters_and_gradients_take_their_own_dtypes) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, mixes_precision, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, mixes_precision, NULL));
 }
 
 static const char *skips_together(tn_process_group *world, void *data) {
@@ -244,7 +244,7 @@ static const char *skips_together(tn_process_group *world, void *data) {
 }
 
 TEST(an_overflow_on_one_rank_skips_the_step_on_all) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, skips_together, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, skips_together, NULL));
 }
 
 /* ---- Other models ---- */
@@ -272,14 +272,13 @@ static const char *returns_its_parameter(tn_process_group *world, void *data) {
 }
 
 TEST(an_output_may_be_a_view_of_a_parameter_with_two_names) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, returns_its_parameter, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, returns_its_parameter, NULL));
 }
 
 static const char *starts_on_meta(tn_process_group *world, void *data) {
     (void)data;
     tn_module *plain = net_new(0, KEEP_ALL), *net = net_new(1, KEEP_ALL);
     tn_module_to_empty(net, tn_meta());
-    REQUIRE_ERROR(tn_fully_shard(net, world, NULL), TN_ERROR_DEVICE, "`device` must name another");
     tn_fsdp_options options = tn_fsdp_defaults();
     options.device = test_device();
     tn_fsdp_load_full_state_dict(net_sharded(net, world, &options), tn_module_state_dict(plain));
@@ -289,5 +288,5 @@ static const char *starts_on_meta(tn_process_group *world, void *data) {
 }
 
 TEST(a_model_on_the_meta_device_is_sharded_and_then_loaded) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, starts_on_meta, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, starts_on_meta, NULL));
 }

@@ -24,6 +24,9 @@ static const char *refuses(tn_process_group *world, void *data) {
     REQUIRE_ERROR(tn_fully_shard(stranger, world, &options), TN_ERROR_ARGUMENT, "no parameters");
     REQUIRE_ERROR(tn_fully_shard(tn_nn_linear(2, 2 + tn_get_rank(world), true), world, &options), TN_ERROR_PEER,
                   "models or options differ");
+    tn_module *hollow = tn_nn_linear(2, 2, true);
+    tn_module_to_empty(hollow, tn_meta());
+    REQUIRE_ERROR(tn_fully_shard(hollow, world, NULL), TN_ERROR_DEVICE, "`device` must name another");
     REQUIRE_ERROR(tn_fsdp_set_gradient_sync(net, false), TN_ERROR_ARGUMENT, "has sharded none");
 
     /* Neither the net nor the group is the worse for all that. */

@@ -83,7 +83,7 @@ static const char *holds_a_share(tn_process_group *world, void *data) {
 }
 
 TEST_LOOP(a_rank_under_fsdp_holds_its_share_and_a_few_units, 2) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2 + _i, holds_a_share, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2 + _i, holds_a_share, NULL));
 }
 
 static const char *drops_an_unused_pass(tn_process_group *world, void *data) {
@@ -100,7 +100,7 @@ static const char *drops_an_unused_pass(tn_process_group *world, void *data) {
 }
 
 TEST(parameters_that_wait_for_a_backward_pass_go_with_the_tape) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, drops_an_unused_pass, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, drops_an_unused_pass, NULL));
 }
 
 static const char *holds_a_share_of_state(tn_process_group *world, void *data) {
@@ -111,10 +111,10 @@ static const char *holds_a_share_of_state(tn_process_group *world, void *data) {
     int64_t start = allocated();
     take_step(model, optimizer);
     tn_optimizer_zero_grad(optimizer);
-    REQUIRE_ABOUT(allocated() - start, 2.0 * MODEL_BYTES / 3);
+    REQUIRE_ABOUT(allocated() - start, 2.0 * MODEL_BYTES / tn_get_world_size(world));
     return NULL;
 }
 
 TEST(a_rank_under_zero_holds_its_share_of_the_state) {
-    EXPECT_NO_PROBLEM(test_on_ranks(3, holds_a_share_of_state, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(3, holds_a_share_of_state, NULL));
 }

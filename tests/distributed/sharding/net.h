@@ -6,6 +6,9 @@
 
 #include <tensor/distributed.h>
 
+/* test_on_ranks, with test_device() as the CPU or as each rank's own GPU, whichever the program is for. */
+const char *on_ranks(int world_size, const char *(*body)(tn_process_group *world, void *data), void *data);
+
 /* Two ranks and three both divide the batch. */
 enum { NET_BATCH = 6, NET_STEPS = 20 };
 

@@ -30,7 +30,7 @@ static const char *trains(tn_process_group *world, void *data) {
 }
 
 TEST_LOOP(zero_matches_one_process, 2) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2 + _i, trains, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2 + _i, trains, NULL));
 }
 
 /* A group is added after the first step. */
@@ -64,7 +64,7 @@ static const char *suits_every_optimizer(tn_process_group *world, void *data) {
 }
 
 TEST(every_optimizer_gives_the_bits_of_one_process) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, suits_every_optimizer, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, suits_every_optimizer, NULL));
 }
 
 static const char *sends_any_tensor(tn_process_group *world, void *data) {
@@ -83,12 +83,12 @@ static const char *sends_any_tensor(tn_process_group *world, void *data) {
 }
 
 TEST(parameters_may_have_any_size_strides_and_dtype) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, sends_any_tensor, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, sends_any_tensor, NULL));
 }
 
 /* ---- Join ---- */
 
-enum { MOST_BATCHES = 5, OVERFLOWING_STEP = 2 };
+enum { OVERFLOWING_STEP = 2 };
 
 /* Rank 0 runs out first, so it has to follow another. */
 static int batches_of(int rank) {
@@ -108,34 +108,38 @@ static void finish_step(const tn_training_state *run, tn_tensor *loss, int step)
 static const char *joins(tn_process_group *world, void *data) {
     (void)data;
     tn_training_state plain = net_run(net_new(0, KEEP_ALL)), run = zero_run(world);
+    int size = tn_get_world_size(world);
     plain.scaler = tn_grad_scaler(test_device(), NULL);
-    for (int step = 0; step < MOST_BATCHES; step++) {
+    for (int step = 0; step < batches_of(size - 1); step++) {
         tn_tensor *sum = tn_int(0);
-        for (int rank = 0; rank < 3; rank++)
-            sum = step < batches_of(rank) ? tn_add(sum, net_loss(plain.model, step, rank, 3)) : sum;
-        finish_step(&plain, tn_div(sum, tn_int(3)), step);
+        for (int rank = 0; rank < size; rank++)
+            sum = step < batches_of(rank) ? tn_add(sum, net_loss(plain.model, step, rank, size)) : sum;
+        finish_step(&plain, tn_div(sum, tn_int(size)), step);
     }
 
     run.scaler = tn_grad_scaler(test_device(), NULL);
-    tn_join *join = tn_join_begin(world, NULL);
+    tn_join_options options = tn_join_defaults();
+    options.device = test_device();
+    tn_join *join = tn_join_begin(world, &options);
     tn_join_add_ddp(join, run.model);
     tn_join_add_zero(join, run.optimizer);
     REQUIRE_ERROR(tn_join_add_zero(join, run.optimizer), TN_ERROR_STATE, "in a join already");
     for (int step = 0; step < batches_of(tn_get_rank(world)); step++)
-        finish_step(&run, net_loss(run.model, step, tn_get_rank(world), 3), step);
+        finish_step(&run, net_loss(run.model, step, tn_get_rank(world), size), step);
     REQUIRE_OK(tn_join_end(join));
     REQUIRE(tn_optimizer_get_lr(run.optimizer, 1) == tn_optimizer_get_lr(plain.optimizer, 1));
     return compare_runs(&run, &plain, world);
 }
 
 TEST(a_rank_that_has_run_out_follows_the_schedule_the_clipping_and_the_scaler) {
-    EXPECT_NO_PROBLEM(test_on_ranks(3, joins, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(3, joins, NULL));
 }
 
 static const char *stops_together(tn_process_group *world, void *data) {
     (void)data;
     tn_optimizer *optimizer = stepped_case(0, world);
     tn_join_options options = tn_join_defaults();
+    options.device = test_device();
     options.throw_on_early_termination = true;
     tn_join *join = tn_join_begin(world, &options);
     tn_join_add_zero(join, optimizer);
@@ -145,7 +149,7 @@ static const char *stops_together(tn_process_group *world, void *data) {
 }
 
 TEST(a_join_that_stops_all_ranks_leaves_the_optimizer_usable) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, stops_together, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, stops_together, NULL));
 }
 
 /* ---- Failures ---- */
@@ -163,14 +167,15 @@ static const char *refuses(tn_process_group *world, void *data) {
 }
 
 TEST(bad_optimizers_are_refused) {
-    EXPECT_NO_PROBLEM(test_on_ranks(2, refuses, NULL));
+    EXPECT_NO_PROBLEM(on_ranks(2, refuses, NULL));
 }
 
 static const char *loses_a_peer(tn_process_group *world, void *dies) {
     tn_optimizer *optimizer = stepped_case(0, world);
     /* Rank 1 goes on only once rank 0 is past all that must succeed. */
     bool is_culprit = tn_get_rank(world) == 1;
-    REQUIRE_OK(is_culprit ? tn_recv(SCALAR(0), 0, 0, world) : tn_send(SCALAR(0), 1, 0, world));
+    REQUIRE_OK(optimizer);
+    (is_culprit ? tn_recv : tn_send)(SCALAR(0), !is_culprit, 0, world);
     if (is_culprit && *(bool *)dies)
         raise(SIGKILL);
     if (is_culprit)
