@@ -137,7 +137,8 @@ static const char *accumulates(tn_process_group *world, void *data) {
 
     /* Two forward passes, and two backward passes through both. */
     tn_module_zero_grad(net);
-    tn_tensor *first = net_loss(net, 0, rank, size), *half = tn_div(tn_add(first, net_loss(net, 1, rank, size)), tn_int(2));
+    tn_tensor *first = net_loss(net, 0, rank, size),
+              *half = tn_div(tn_add(first, net_loss(net, 1, rank, size)), tn_int(2));
     tn_backward_options options = tn_backward_defaults();
     options.retain_graph = true;
     tn_backward_with(TN_LIST(half), NULL, &options);

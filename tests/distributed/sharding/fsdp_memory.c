@@ -86,6 +86,51 @@ TEST_LOOP(a_rank_under_fsdp_holds_its_share_and_a_few_units, 2) {
     EXPECT_NO_PROBLEM(on_ranks(2 + _i, holds_a_share, NULL));
 }
 
+static tn_list *note_allocated(tn_module *module, tn_list *tensors, void *bytes) {
+    (void)module, (void)tensors;
+    *(int64_t *)bytes = allocated();
+    return NULL;
+}
+
+static tn_tensor *note_in_backward(tn_tensor *grad, void *bytes) {
+    (void)grad;
+    note_allocated(NULL, NULL, bytes);
+    return NULL;
+}
+
+static tn_list *watch_weight(tn_module *module, tn_list *inputs, void *bytes) {
+    (void)inputs;
+    tn_register_hook(tn_module_get_parameter(module, "weight"), note_in_backward, bytes, NULL);
+    return NULL;
+}
+
+/* The second step shows it, as the first has to learn the order. */
+static const char *prefetches(tn_process_group *world, void *data) {
+    (void)data;
+    int64_t forward[2], backward[2];
+    for (int on = 0; on < 2; on++) {
+        tn_scope scope = tn_scope_begin();
+        tn_fsdp_options options = tn_fsdp_defaults();
+        options.unit_type = "Linear";
+        options.forward_prefetch = options.backward_prefetch = on;
+        tn_module *model = TN_SEQUENTIAL(tn_nn_linear(WIDTH, WIDTH, true), tn_nn_linear(WIDTH, WIDTH, true));
+        tn_module_to_device(model, test_device());
+        tn_fully_shard(model, world, &options);
+        tn_module_register_forward_pre_hook(tn_module_child(model, 0), note_allocated, &forward[on], NULL);
+        tn_module_register_forward_pre_hook(tn_module_child(model, 1), watch_weight, &backward[on], NULL);
+        for (int step = 0; step < 2; step++)
+            tn_backward(loss_of(model));
+        tn_scope_end(scope);
+    }
+    REQUIRE_ABOUT(forward[1] - forward[0], LAYER_BYTES);
+    REQUIRE_ABOUT(backward[1] - backward[0], LAYER_BYTES);
+    return NULL;
+}
+
+TEST(a_prefetch_holds_the_next_unit_while_this_one_runs) {
+    EXPECT_NO_PROBLEM(on_ranks(2, prefetches, NULL));
+}
+
 static const char *drops_an_unused_pass(tn_process_group *world, void *data) {
     (void)data;
     int64_t start = allocated();
