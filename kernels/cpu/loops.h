@@ -81,6 +81,8 @@ typedef struct cpu_fold_loops {
 /* ---- Softmax ---- */
 
 #define CPU_SOFTMAX_WIDTH 256
+/* Rows of fewer vectors than this are transposed, a tile at a time, so that each has a lane. */
+#define CPU_SOFTMAX_SHORT_VECTORS 2
 
 /* Softmaxes over `size` elements each. Arrays are of the compute type, and `out` overlaps neither input. */
 typedef struct cpu_softmax {

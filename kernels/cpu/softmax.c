@@ -79,7 +79,9 @@ static bool run(const tn_kernel_call *call, softmax_job *job) {
         if (!job->buffers)
             return false;
     }
-    job->whole.streams = slices.inner == 1 && rows_should_stream(job->whole.out, slices.outer * row_bytes, row_bytes);
+    /* Short rows share their vectors, so their bits would depend on where a thread's claim ends. */
+    bool has_long_rows = slices.inner == 1 && slices.size >= CPU_SOFTMAX_SHORT_VECTORS * job->loops->lanes;
+    job->whole.streams = has_long_rows && rows_should_stream(job->whole.out, slices.outer * row_bytes, row_bytes);
     if (job->whole.streams)
         cpu_run_balanced(parts, items, items, function, job);
     else

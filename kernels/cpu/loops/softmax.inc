@@ -3,8 +3,7 @@
 
 #define SUM_BLOCK ((int64_t)(CPU_TILE_BYTES / sizeof(SCALAR)))
 
-/* Shorter rows are transposed, a tile at a time, so that each has a lane. */
-#define SHORT_ROW (2 * LANES)
+#define SHORT_ROW (CPU_SOFTMAX_SHORT_VECTORS * LANES)
 /* A longer row would not fit the L1 cache. */
 #define STREAMED_ROW (8 * SUM_BLOCK)
 
