@@ -7,9 +7,9 @@
 
 /* Rows of at least `piece` bytes, which is a constant. The last piece overlaps the one before it. */
 static ALWAYS_INLINE void move_pieces(cpu_patch to, cpu_patch from, int64_t bytes, int64_t piece) {
-    int64_t ahead = piece == VECTOR_BYTES ? 12 : 48; /* rows */
+    int64_t ahead = piece == CACHE_LINE ? 12 : 48; /* rows */
     for (int64_t r = 0; r < to.rows; r++, to.data += to.row_stride, from.data += from.row_stride) {
-        for (int64_t at = 0; at == 0 || (piece == VECTOR_BYTES && at + piece < bytes); at += piece) {
+        for (int64_t at = 0; at == 0 || (piece == CACHE_LINE && at + piece < bytes); at += piece) {
             prefetch_ahead(from.data + at, 1, ahead * from.row_stride);
             prefetch_ahead(to.data + at, 1, ahead * to.row_stride);
             memcpy(to.data + at, from.data + at, (size_t)piece);
@@ -19,8 +19,8 @@ static ALWAYS_INLINE void move_pieces(cpu_patch to, cpu_patch from, int64_t byte
 }
 
 static void move_short_rows(cpu_patch to, cpu_patch from, int64_t bytes) {
-    if (bytes >= VECTOR_BYTES)
-        move_pieces(to, from, bytes, VECTOR_BYTES);
+    if (bytes >= CACHE_LINE)
+        move_pieces(to, from, bytes, CACHE_LINE);
     else if (bytes >= 32)
         move_pieces(to, from, bytes, 32);
     else if (bytes >= 16)
