@@ -61,7 +61,7 @@ static double *totals_of(const norm_job *job, int64_t task) {
     return job->totals + task * 2 * job->shape.channels;
 }
 
-static double centre_of(const norm_job *job, int64_t section, int64_t group) {
+static ALWAYS_INLINE double centre_of(const norm_job *job, int64_t section, int64_t group) {
     if (job->backward)
         return read_real(&job->mean, section * job->shape.groups + group);
     if (!job->centered)
@@ -74,7 +74,7 @@ static double centre_of(const norm_job *job, int64_t section, int64_t group) {
 }
 
 /* Turns a statistic's sums into the terms for a weight of 1 and no bias. The forward pass stores it too. */
-static void settle(const norm_job *job, int64_t statistic, double centre, norm_sums sums, double *terms) {
+static ALWAYS_INLINE void settle(const norm_job *job, int64_t statistic, double centre, norm_sums sums, double *terms) {
     sums.first = job->centered ? sums.first : 0;
     if (job->backward) {
         double rstd = read_real(&job->rstd, statistic);
@@ -119,28 +119,20 @@ static void apply_parameters(const norm_job *job, int64_t channel, const double 
 
 /* ---- Rows ---- */
 
-static void next_row(cpu_norm_block *block, int64_t bytes) {
-    block->out = (char *)block->out + bytes;
-    block->x = (const char *)block->x + bytes;
-    block->grad = block->grad ? (const char *)block->grad + bytes : NULL;
-}
-
 /* Each step is taken for several short rows in turn, so that their divisions overlap. The next rows are fetched while
    these are written, so that memory is read and written at once. */
 static void normalize_batch(const norm_job *job, int64_t first, int64_t rows) {
     int64_t length = job->shape.channels, bytes = length * job->size;
-    double centres[CPU_NORM_BAND], terms[CPU_NORM_BAND][CPU_NORM_TERMS];
+    double centres[CPU_NORM_BAND] = {0}, terms[CPU_NORM_BAND * CPU_NORM_TERMS];
     norm_sums sums[CPU_NORM_BAND];
-    cpu_norm_block start = block_at(job, first * length, 1, length, length), block = start;
+    cpu_norm_block block = block_at(job, first * length, 1, length, length);
     for (int64_t i = 0; i < rows; i++)
         centres[i] = centre_of(job, first + i, 0);
-    for (int64_t i = 0; i < rows; i++, next_row(&block, bytes))
-        sums[i] = job->loops->sum(&block, centres[i], job->weight.data);
+    job->loops->sum(&block, rows, centres, job->weight.data, sums);
     for (int64_t i = 0; i < rows; i++)
-        settle(job, first + i, centres[i], sums[i], terms[i]);
-    start.ahead += bytes <= LONGEST_PREFETCHED_ROW ? rows * bytes : 0;
-    for (int64_t i = 0; i < rows; i++, next_row(&start, bytes))
-        job->loops->write(&start, terms[i], job->weight.data, job->bias.data);
+        settle(job, first + i, centres[i], sums[i], terms + i * CPU_NORM_TERMS);
+    block.ahead += bytes <= LONGEST_PREFETCHED_ROW ? rows * bytes : 0;
+    job->loops->write(&block, rows, terms, job->weight.data, job->bias.data);
 }
 
 static void normalize_rows(int64_t part, int64_t begin, int64_t end, void *data) {
@@ -169,24 +161,45 @@ static cpu_norm_block planes_of(const norm_job *job, int64_t section, int64_t ch
                     shape->positions, shape->channels * shape->positions);
 }
 
+/* The channels from `first` up to `end`, a band of them at a time. */
+static void sum_planes(const norm_job *job, int64_t section, int64_t first, int64_t end, double centre) {
+    double centres[CPU_NORM_BAND], *totals = totals_of(job, section);
+    norm_sums sums[CPU_NORM_BAND];
+    for (int i = 0; i < CPU_NORM_BAND; i++)
+        centres[i] = centre;
+    for (; first < end; first += CPU_NORM_BAND) {
+        int64_t count = smaller(CPU_NORM_BAND, end - first);
+        cpu_norm_block planes = planes_of(job, section, first);
+        job->loops->sum(&planes, count, centres, NULL, sums);
+        for (int64_t i = 0; i < count; i++) {
+            totals[first + i] = sums[i].first;
+            totals[job->shape.channels + first + i] = sums[i].second;
+        }
+    }
+}
+
+static void write_planes(const norm_job *job, int64_t section, int64_t first, int64_t end, const double *shared) {
+    double terms[CPU_NORM_BAND * CPU_NORM_TERMS];
+    for (; first < end; first += CPU_NORM_BAND) {
+        int64_t count = smaller(CPU_NORM_BAND, end - first);
+        cpu_norm_block planes = for_writing(job, planes_of(job, section, first));
+        for (int64_t i = 0; i < count; i++)
+            apply_parameters(job, first + i, shared, terms + i * CPU_NORM_TERMS);
+        job->loops->write(&planes, count, terms, NULL, NULL);
+    }
+}
+
 static void normalize_planes(int64_t begin, int64_t end, void *data) {
     const norm_job *job = data;
     const norm_shape *shape = &job->shape;
     for (int64_t statistic = begin; statistic < end; statistic++) {
         int64_t section = statistic / shape->groups, group = statistic % shape->groups, first = group * shape->members;
-        double centre = centre_of(job, section, group), shared[CPU_NORM_TERMS], terms[CPU_NORM_TERMS];
-        for (int64_t channel = first; channel < first + shape->members && needs_sums(job); channel++) {
-            cpu_norm_block planes = planes_of(job, section, channel);
-            norm_sums sums = job->loops->sum(&planes, centre, NULL);
-            totals_of(job, section)[channel] = sums.first;
-            totals_of(job, section)[shape->channels + channel] = sums.second;
-        }
+        double centre = centre_of(job, section, group), shared[CPU_NORM_TERMS];
+        if (needs_sums(job))
+            sum_planes(job, section, first, first + shape->members, centre);
         settle_group(job, section, group, centre, shared);
-        for (int64_t channel = first; channel < first + shape->members && job->out.data; channel++) {
-            cpu_norm_block planes = for_writing(job, planes_of(job, section, channel));
-            apply_parameters(job, channel, shared, terms);
-            job->loops->write(&planes, terms, NULL, NULL);
-        }
+        if (job->out.data)
+            write_planes(job, section, first, first + shape->members, shared);
     }
 }
 

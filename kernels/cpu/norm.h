@@ -22,10 +22,12 @@ typedef struct cpu_norm_block {
 enum { CPU_NORM_CENTRE, CPU_NORM_SLOPE, CPU_NORM_GAIN, CPU_NORM_SHIFT, CPU_NORM_TERMS };
 
 typedef struct cpu_norm_loops {
-    /* A block with one centre, or one set of terms. `weight` and `bias` run along its rows, and may be NULL. The weight
-       multiplies `grad` if there is one, and otherwise the result. */
-    norm_sums (*sum)(const cpu_norm_block *block, double centre, const void *weight);
-    void (*write)(const cpu_norm_block *block, const double *terms, const void *weight, const void *bias);
+    /* For `count` blocks that lie `length` apart, each with its own centre and sums, or its own terms. `weight` and
+       `bias` run along the rows, and may be NULL. The weight multiplies `grad` if there is one, and otherwise the
+       result. */
+    void (*sum)(const cpu_norm_block *block, int64_t count, const double *centres, const void *weight, norm_sums *sums);
+    void (*write)(const cpu_norm_block *block, int64_t count, const double *terms, const void *weight,
+                  const void *bias);
 
     /* Adds each column's sums to `totals`, which holds all the first ones and then all the second. Each column has a
        centre. If `scales` is given, each row has one instead, and a factor for x - centre. */

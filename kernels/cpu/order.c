@@ -1,7 +1,9 @@
 /* Sorting and selecting along a dimension. Threads take whole lines, or if those are few and long, share each one. */
 #include "cpu/few.h"
 #include "cpu/radix.h"
+#include "cpu/reduce.h"
 #include "cpu/search.h"
+#include "cpu/walk.h"
 
 /* An element costs about as much as this many simple ones. */
 #define SORT_COST 16
@@ -247,6 +249,13 @@ static tn_kernel_result topk(const tn_kernel_call *call) {
     const tn_kernel_arg *args = call->args;
     order_job job = {
         .serve = find_top, .k = args[1].integer, .dim = (int)args[2].integer, .descending = args[3].integer};
+    /* Only the largest is a plain extreme: NaN counts as large here, and wins a minimum there. */
+    if (job.k == 1 && job.descending && is_flat(&call->results[0]) && is_flat(&call->results[1])) {
+        cpu_reduction op = reduction_by(loops_for(args[0].array->dtype), CPU_FOLD_MAX);
+        op.positions = call->results[1].data;
+        return cpu_reduce(call, &op, &call->results[0], args[0].array, 1u << job.dim) ? TN_KERNEL_DONE
+                                                                                      : TN_KERNEL_FAILED;
+    }
     if (slices_around(args[0].array, job.dim).size <= few_loops()->limit / 2)
         job.serve = sort_line;
     return run(call, job, SELECT_COST);

@@ -58,12 +58,13 @@ static ALWAYS_INLINE void flush(norm_sums *totals, vector_sums *even, vector_sum
 }
 
 /* Two sets of sums take turns, to hide the latency of an addition. */
-static ALWAYS_INLINE norm_sums sum_as(cpu_norm_block block, double given_centre, const SCALAR *weight, bool backward) {
+static ALWAYS_INLINE norm_sums sum_as(cpu_norm_block block, int64_t first, double given_centre, vector last_lanes,
+                                      const SCALAR *weight, bool backward) {
     int64_t whole = block.length & -LANES, rest = block.length - whole, pending = 0;
-    vector centre = repeated(given_centre), copy = centre, last_centre = load((const SCALAR *)&copy, rest);
+    vector centre = repeated(given_centre), last_centre = centre * last_lanes;
     vector_sums even = {{0}, {0}}, odd = even;
     norm_sums totals = {0, 0};
-    for (int64_t start = 0; start < block.rows * block.stride; start += block.stride) {
+    for (int64_t start = first; start < first + block.rows * block.stride; start += block.stride) {
         int64_t i = 0;
         for (; i + LANES < whole; i += 2 * LANES) {
             add_terms(&even, &block, start, i, LANES, centre, weight, backward);
@@ -76,7 +77,7 @@ static ALWAYS_INLINE norm_sums sum_as(cpu_norm_block block, double given_centre,
         if (rest > 0)
             add_terms(&odd, &block, start, whole, rest, last_centre, weight, backward);
         pending += whole % SUM_BLOCK + LANES;
-        if (pending >= SUM_BLOCK || start == (block.rows - 1) * block.stride) {
+        if (pending >= SUM_BLOCK || start == first + (block.rows - 1) * block.stride) {
             flush(&totals, &even, &odd);
             pending = 0;
         }
@@ -84,8 +85,14 @@ static ALWAYS_INLINE norm_sums sum_as(cpu_norm_block block, double given_centre,
     return totals;
 }
 
-static norm_sums sum(const cpu_norm_block *block, double centre, const void *weight) {
-    return block->grad ? sum_as(*block, centre, weight, true) : sum_as(*block, centre, NULL, false);
+static void sum(const cpu_norm_block *given, int64_t count, const double *centres, const void *weight,
+                norm_sums *sums) {
+    cpu_norm_block block = *given;
+    static const SCALAR ones[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    vector last_lanes = load(ones, block.length % LANES);
+    for (int64_t i = 0; i < count; i++)
+        sums[i] = block.grad ? sum_as(block, i * block.length, centres[i], last_lanes, weight, true)
+                             : sum_as(block, i * block.length, centres[i], last_lanes, NULL, false);
 }
 
 static ALWAYS_INLINE void write_vector(const cpu_norm_block *block, int64_t row_start, int64_t i, int64_t count,
@@ -108,16 +115,19 @@ static ALWAYS_INLINE void write_vector(const cpu_norm_block *block, int64_t row_
     store_some_floats((float *)((SCALAR *)block->out + at), (float_vector)value, count * WORDS);
 }
 
-static void write_block(const cpu_norm_block *given, const double *given_terms, const void *weight, const void *bias) {
+static void write_blocks(const cpu_norm_block *given, int64_t count, const double *given_terms, const void *weight,
+                         const void *bias) {
     cpu_norm_block block = *given;
     int64_t whole = block.length & -LANES;
-    vector terms[CPU_NORM_TERMS];
-    UNROLLED for (int term = 0; term < CPU_NORM_TERMS; term++) terms[term] = repeated(given_terms[term]);
-    for (int64_t start = 0; start < block.rows * block.stride; start += block.stride) {
-        for (int64_t i = 0; i < whole; i += LANES)
-            write_vector(&block, start, i, LANES, terms, weight, bias);
-        if (whole < block.length)
-            write_vector(&block, start, whole, block.length % LANES, terms, weight, bias);
+    for (int64_t first = 0; first < count * block.length; first += block.length, given_terms += CPU_NORM_TERMS) {
+        vector terms[CPU_NORM_TERMS];
+        UNROLLED for (int term = 0; term < CPU_NORM_TERMS; term++) terms[term] = repeated(given_terms[term]);
+        for (int64_t start = first; start < first + block.rows * block.stride; start += block.stride) {
+            for (int64_t i = 0; i < whole; i += LANES)
+                write_vector(&block, start, i, LANES, terms, weight, bias);
+            if (whole < block.length)
+                write_vector(&block, start, whole, block.length % LANES, terms, weight, bias);
+        }
     }
 }
 
@@ -178,4 +188,4 @@ static void write_columns(const cpu_norm_block *given, const void *terms) {
     }
 }
 
-const cpu_norm_loops TABLE = {sum, write_block, sum_columns, write_columns};
+const cpu_norm_loops TABLE = {sum, write_blocks, sum_columns, write_columns};
