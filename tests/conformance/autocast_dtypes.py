@@ -101,7 +101,7 @@ def our_dtype(overload, inputs, device):
     with scope():
         args, kwargs = tree_map_only(torch.Tensor, moved, inputs)
         tn.autocast(device.type, lib.TN_DTYPE_AUTO)
-        return bridge.DTYPES[bridge.tensor_dtype(bridge.run(overload._schema, args, kwargs)[0])]
+        return bridge.DTYPES[bridge.tensor_dtype(bridge.run(bridge.signature_of(overload), args, kwargs)[0])]
 
 
 def difference(overload, inputs, device):
