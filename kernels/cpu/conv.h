@@ -167,6 +167,10 @@ static inline int64_t conv_patch_size(const conv_plan *plan) {
     return conv_tap_count(plan) * plan->columns.inputs;
 }
 
+static inline bool conv_is_depthwise(const conv_plan *plan, int64_t groups) {
+    return groups > 1 && plan->source.channels == groups && plan->target.channels == groups;
+}
+
 /* The images, or the slices of all the volumes. */
 static inline int64_t conv_slice_count(const conv_image *image) {
     return image->batch * image->size[CONV_Z];

@@ -22,7 +22,7 @@ conv_plan conv_forward_plan(const conv_problem *problem) {
 }
 
 static conv_columns plan_columns(const conv_plan *plan, int64_t groups) {
-    bool depthwise = groups > 1 && plan->source.channels == groups && plan->target.channels == groups;
+    bool depthwise = conv_is_depthwise(plan, groups);
     conv_columns columns = {.groups = depthwise ? 1 : groups, .inputs = plan->source.channels / groups};
     columns.outputs = plan->target.channels / columns.groups;
     columns.panels = divide_up(columns.outputs, cpu_active->product->panel_columns);

@@ -18,8 +18,8 @@ typedef struct depthwise_job {
 
 bool depthwise_suits(const conv_plan *plan, int64_t groups) {
     const conv_axis *z = &plan->axes[CONV_Z];
-    return groups > 1 && plan->source.channels == groups && plan->target.channels == groups && z->taps == 1 &&
-           z->origin == 0 && conv_is_channels_last(&plan->source) && conv_is_channels_last(&plan->target);
+    return conv_is_depthwise(plan, groups) && z->taps == 1 && z->origin == 0 && conv_is_channels_last(&plan->source) &&
+           conv_is_channels_last(&plan->target);
 }
 
 /* The taps of one place of the target that lie within the source. */

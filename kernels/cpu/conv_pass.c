@@ -16,9 +16,9 @@ static bool has_adjacent_taps(const conv_pass *pass) {
            strides[CONV_Y] == axes[CONV_X].taps * strides[CONV_X];
 }
 
-/* Packs one of `shares` parts of a panel. */
-static void pack_share(const conv_pass *pass, int64_t index, int64_t share, int64_t shares) {
+static void pack_share(const conv_pass *pass, int64_t index, int64_t share) {
     const conv_plan *plan = &pass->plan;
+    int64_t shares = pass->shares;
     conv_panel panel = conv_panel_at(&plan->columns, index);
     int64_t column = panel.target_channel - panel.group * plan->columns.outputs, width = panel_width(panel.columns);
     const float *weight = pass->weight + panel.group * pass->group_stride + column * pass->output_stride;
@@ -52,7 +52,7 @@ static int64_t shares_of_panel(const conv_pass *pass) {
 static void pack_panels(int64_t begin, int64_t end, void *data) {
     const conv_pass *pass = data;
     for (int64_t item = begin; item < end; item++)
-        pack_share(pass, item % pass->plan.panels, item / pass->plan.panels, pass->shares);
+        pack_share(pass, item % pass->plan.panels, item / pass->plan.panels);
 }
 
 /* Adds the terms to the target; or, if it `starts`, to the bias. */

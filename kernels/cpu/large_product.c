@@ -1,6 +1,6 @@
-/* Large float32 products on the register tile of loops/block.c, with both operands packed.
+/* Large float32 products on the register tile of loops/block.c.
 
-   A few panels of B are packed, which take half of a 1 MB L2 cache, and meet A one packed band of rows at a time.
+   A few panels of B are packed, which take half of a 1 MB L2 cache, and meet A one band of rows at a time.
    Blocks are deep, so that loading and storing C is a small part of the work. The tile fetches the next band, and
    towards the end the next panels, so packing never waits for memory. */
 #include "cpu/product.h"

@@ -38,7 +38,7 @@ bool blas_accepts(const cpu_product *product);
 bool blas_accepts_matrix(const cpu_matrix *matrix, int64_t rows, int64_t columns);
 void blas_multiply(const cpu_product *product);
 
-/* For float32, with any strides. The first reads A in place; the second packs it, and needs a buffer. */
+/* For float32. The first takes any strides. The second needs a buffer, and operands that lie in rows or in columns. */
 void tiled_multiply(const cpu_product *product);
 void large_multiply(const cpu_product *product);
 int64_t large_buffer_floats(void);
