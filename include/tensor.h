@@ -37,6 +37,7 @@
 #include <tensor/index.h>
 #include <tensor/init.h>
 #include <tensor/layers.h>
+#include <tensor/linalg.h>
 #include <tensor/list.h>
 #include <tensor/loss.h>
 #include <tensor/memory.h>

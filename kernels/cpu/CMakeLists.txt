@@ -31,6 +31,7 @@ set(kernels
   copy.c creation.c cross_entropy.c ctc.c embedding.c index.c large_product.c loss_scaling.c matmul.c nonzero.c norm.c
   optimizer.c order.c pairs.c pointwise.c pool.c pool_average.c radix.c recurrence.c recurrent.c reduce.c resample.c
   sampling.c scan.c scatter.c scatter_groups.c search.c softmax.c statistics.c threads.c tiled_product.c walk.c window.c)
+list(APPEND kernels linalg/lapack.c)
 cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
 

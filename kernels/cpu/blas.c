@@ -1,12 +1,14 @@
-/* The one place that calls BLAS.
+/* Turns at OpenBLAS, and its matrix product.
 
-   OpenBLAS always runs on one thread here, and our own pool shares out the blocks of a product. So every variant of it
-   gives the same results, its threads never compete with ours, and concurrent callers do not queue for its workers. */
+   A product always runs on one thread here, and our own pool shares out its blocks. So every variant of OpenBLAS gives
+   the same results, its threads never compete with ours, and concurrent callers do not queue for its workers. Only a
+   large factorization asks for more threads, and gets them from the OpenMP variant, whose pool is ours. */
 #include <cblas.h>
 #include <limits.h>
 #include <omp.h>
 #include <pthread.h>
 
+#include "cpu/blas.h"
 #include "cpu/product.h"
 
 typedef struct blas_matrix {
@@ -15,24 +17,42 @@ typedef struct blas_matrix {
 } blas_matrix;
 
 /* The variant without threads shares its buffers between callers, and takes no lock of its own. */
-static pthread_mutex_t serial_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t prepared = PTHREAD_ONCE_INIT;
 static bool needs_lock;
 
 static void lock(void) {
-    pthread_mutex_lock(&serial_lock);
+    pthread_mutex_lock(&turn_lock);
 }
 
 static void unlock(void) {
-    pthread_mutex_unlock(&serial_lock);
+    pthread_mutex_unlock(&turn_lock);
 }
 
 static void prepare(void) {
     needs_lock = openblas_get_parallel() == OPENBLAS_SEQUENTIAL;
-    if (needs_lock)
-        pthread_atfork(lock, unlock, unlock);
+    pthread_atfork(lock, unlock, unlock);
     if (openblas_get_parallel() == OPENBLAS_THREAD)
         openblas_set_num_threads(1);
+}
+
+bool blas_has_threads(void) {
+    return openblas_get_parallel() == OPENBLAS_OPENMP && !omp_in_parallel();
+}
+
+blas_turn blas_begin(int threads) {
+    pthread_once(&prepared, prepare);
+    blas_turn turn = {omp_get_max_threads(), needs_lock || threads > 1};
+    omp_set_num_threads(threads); /* which the OpenMP variant reads at each call */
+    if (turn.locked)
+        lock();
+    return turn;
+}
+
+void blas_end(blas_turn turn) {
+    if (turn.locked)
+        unlock();
+    omp_set_num_threads(turn.outer_threads);
 }
 
 static blas_matrix describe(const cpu_matrix *matrix, int64_t rows, int64_t columns) {
@@ -73,15 +93,9 @@ static void call_gemm(const cpu_product *product) {
 }
 
 void blas_multiply(const cpu_product *product) {
-    pthread_once(&prepared, prepare);
     if (product->bias)
         product_start(product);
-    int threads = omp_get_max_threads(); /* which the OpenMP variant would use */
-    omp_set_num_threads(1);
-    if (needs_lock)
-        lock();
+    blas_turn turn = blas_begin(1);
     call_gemm(product);
-    if (needs_lock)
-        unlock();
-    omp_set_num_threads(threads);
+    blas_end(turn);
 }

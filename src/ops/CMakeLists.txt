@@ -2,6 +2,7 @@ target_sources(tensor PRIVATE
   attention/attention.c attention/primitives.c
   index/advanced.c index/embedding.c index/embedding_bag.c index/enumerations.c index/gather.c index/keys.c
   index/masks.c index/scatter.c index/scatter_gradients.c index/slices.c
+  linalg/linalg.c
   losses/cross_entropy.c losses/ctc.c losses/losses.c losses/margins.c losses/probabilities.c losses/regression.c
   norms/batch_norm.c norms/sample_norms.c norms/standardize.c
   checks.c loss_scaling.c ops.c optimizer_steps.c print.c read.c

@@ -1,0 +1,4 @@
+/* Linear algebra. */
+
+/* linalg.c */
+OP(check_info_op)
