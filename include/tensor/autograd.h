@@ -25,6 +25,9 @@ TN_API bool tn_is_anomaly_enabled(void);
 /* ---- Tensors on the tape ---- */
 
 TN_API bool tn_requires_grad(tn_tensor *tensor);
+/* Whether an op on it would now be differentiated, by the tape or by a transform. An op that keeps something only for
+   its derivative asks this. NULL gives false. */
+TN_API bool tn_needs_derivative(tn_tensor *tensor);
 /* For a leaf of a real or complex dtype. */
 TN_API tn_status tn_requires_grad_(tn_tensor *tensor, bool requires_grad);
 /* Whether no recorded op made the tensor. Only leaves accumulate gradients. */

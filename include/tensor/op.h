@@ -25,8 +25,18 @@ typedef enum tn_op_tag {
     TN_OP_NO_GRADIENT = 1 << 3,   /* results never require a gradient */
     TN_OP_MIXES_DEVICES = 1 << 4, /* arguments on different devices go to `compose`, instead of being an error */
     TN_OP_VIEW = 1 << 5,          /* the result, or each item of it, is a view of argument 0 */
-    TN_OP_LIKE_SELF = 1 << 6      /* argument 0 gives its shape, dtype and device; its elements are not read */
+    TN_OP_LIKE_SELF = 1 << 6,     /* argument 0 gives its shape, dtype and device; its elements are not read */
+    TN_OP_DYNAMIC_SHAPE = 1 << 7  /* the shape of a result depends on the values of a tensor */
 } tn_op_tag;
+
+/* What a batching rule is told. */
+typedef struct tn_batch {
+    int64_t size;
+    /* A bit for each argument that has the samples along a new dimension 0. In a list, every item then has. */
+    uint32_t args;
+    /* The results for one sample, if the op has a shape rule. That has then checked the arguments too. */
+    const tn_array *results;
+} tn_batch;
 
 /* For `saves`. */
 #define TN_SAVE_ARG(index) (UINT32_C(1) << (index))
@@ -54,6 +64,15 @@ struct tn_op {
     struct {
         tn_autocast_policy cpu, gpu;
     } autocast;
+    /* Two optional rules, which make <tensor/transforms.h> faster. Each may decline, by setting no result.
+
+       `batch` sets the results for all samples, along dimension 0. They are then reshaped to fit the shape rule, if
+       there is one. Without it, vmap takes a composed op apart, broadcasts a pointwise one, and loops over any other.
+     */
+    void (*batch)(tn_op_call *call, const tn_batch *batch);
+    /* `tangent` sets the tangent of each real or complex result, and any tensor for the others. tangents[i] is None if
+       that of argument i is zero. Without it, forward mode transposes `derivative`. */
+    void (*tangent)(tn_op_call *call, const tn_value *tangents, tn_list *results);
 };
 
 /* The descriptor and its strings must last as long as the process. There can be 4096 ops. */

@@ -11,4 +11,5 @@ target_sources(tensor PRIVATE
   rewrite.c
   saved.c
   step.c
-  tape.c)
+  tape.c
+  wrapped.c)

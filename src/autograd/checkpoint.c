@@ -155,7 +155,10 @@ tn_list *tn_checkpoint(tn_list_function function, tn_list *inputs, void *data, t
     tn_scope scope = tn_scope_begin();
     checkpoint->draws = keep_inputs(checkpoint, list) ? random_log_begin() : NULL;
     tn_list *outputs = NULL;
-    if (checkpoint->draws && tn_set_saved_tensor_hooks(&hooks, object_retain(checkpoint), object_release) == TN_OK) {
+    /* A transform's tensors cannot be made again once it has ended, so there they are kept as usual. */
+    if (checkpoint->draws && !context_get()->transform)
+        tn_set_saved_tensor_hooks(&hooks, object_retain(checkpoint), object_release);
+    if (!pending_error()) {
         outputs = function(inputs, data);
         checkpoint->finished = true;
     }

@@ -5,6 +5,7 @@
 #include "core/heap.h"
 #include "core/observer.h"
 #include "core/options.h"
+#include "core/wrapping.h"
 
 #include <tensor/autograd.h>
 #include <tensor/core.h>
@@ -283,6 +284,28 @@ static struct list *run_forward(tn_function_context *context) {
     return outputs;
 }
 
+/* Only the tape of the innermost transform that has a part in the inputs can record the function. */
+static bool check_recordable(const tn_function_context *context) {
+    const struct list *inputs = context->inputs;
+    const struct transform *innermost = NULL;
+    for (int64_t i = 0; i < inputs->count; i++) {
+        const struct transform *transform = tensor_transform(inputs->items[i].tensor);
+        if (transform && (!innermost || transform->serial > innermost->serial))
+            innermost = transform;
+    }
+    bool recording = tn_is_grad_enabled();
+    for (int64_t i = 0; innermost && i < inputs->count; i++) {
+        struct tensor *input = inputs->items[i].tensor;
+        if (wrapped_needs_derivative(input, recording) ||
+            (recording && tensor_transform(input) != innermost && tensor_requires_grad(input)))
+            tn_error_set(TN_ERROR_UNSUPPORTED,
+                         "%s: a tn_function cannot be differentiated in forward mode, or from outside a transform "
+                         "that it runs in; detach that transform's inputs, or register an op",
+                         context->application->entry.schema.label);
+    }
+    return !pending_error();
+}
+
 tn_list *tn_function_apply(const tn_function *function, tn_list *inputs, void *data, tn_destructor destroy) {
     tn_scope scope = tn_scope_begin();
     tn_function_context context = {.application = application_new(function, data, destroy),
@@ -290,7 +313,7 @@ tn_list *tn_function_apply(const tn_function *function, tn_list *inputs, void *d
                                    .dirty = list_new(),
                                    .constant = list_new()};
     struct list *outputs = NULL;
-    if (context.application && context.inputs && !pending_error()) {
+    if (context.application && context.inputs && !pending_error() && check_recordable(&context)) {
         for (int64_t i = 0; i < context.inputs->count && tn_is_grad_enabled(); i++)
             context.recording |= tensor_requires_grad(context.inputs->items[i].tensor);
         outputs = run_forward(&context);

@@ -77,6 +77,9 @@ static inline void tensor_set_edge(struct tensor *tensor, struct edge edge) {
     object_release(before);
 }
 
+/* Whether what a tensor wraps has a tangent, or with `recording` a history. It is in wrapped.c. NULL gives false. */
+bool wrapped_needs_derivative(const struct tensor *tensor, bool recording);
+
 /* ---- Writes, in rewrite.c ---- */
 
 /* Whether the tape can record a write to this tensor; otherwise it records an error. */

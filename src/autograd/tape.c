@@ -2,6 +2,7 @@
 #include "autograd/node.h"
 
 #include <tensor/autograd.h>
+#include <tensor/creation.h>
 
 static bool args_require_grad(const tn_op_call *call, uint32_t which) {
     FOR_EACH_BIT (i, which & call->entry->schema.tensors)
@@ -31,16 +32,23 @@ static bool overlaps_output(const tn_op_call *call, const struct tensor *tensor)
     return false;
 }
 
+static struct tensor *copy_with_history(struct tensor *tensor) {
+    /* What it wraps has histories of its own, which only the op carries over. */
+    if (tensor->storage->wrapping)
+        return tensor_from_handle(tn_clone(handle_share(tensor)));
+    struct tensor *copy = tensor_clone(tensor, tensor->array.dtype, TN_PRESERVE_FORMAT);
+    if (copy)
+        tensor_set_edge(copy, tensor_edge(tensor));
+    return copy;
+}
+
 /* An argument that a gradient will read, and that the op is about to overwrite, gives way to a copy. */
 static bool protect_args(tn_op_call *call, uint32_t which) {
     FOR_EACH_BIT (i, which & call->entry->schema.tensors) {
         struct tensor *tensor = call->args[i].tensor;
         if (!tensor || !overlaps_output(call, tensor))
             continue;
-        struct tensor *copy = tensor_clone(tensor, tensor->array.dtype, TN_PRESERVE_FORMAT);
-        if (copy)
-            tensor_set_edge(copy, tensor_edge(tensor));
-        if (!call_replace_arg(call, (int)i, copy))
+        if (!call_replace_arg(call, (int)i, copy_with_history(tensor)))
             return false;
     }
     return true;
@@ -56,8 +64,10 @@ static bool outputs_check(const tn_op_call *call) {
 static tn_status run_unrecorded(tn_op_call *call) {
     struct modes *modes = &call->context->modes;
     set_interceptor(modes, TN_LEVEL_TAPE, false);
+    modes->tape_paused = true;
     tn_status status = tn_call_next(call);
     set_interceptor(modes, TN_LEVEL_TAPE, true);
+    modes->tape_paused = false;
     return status;
 }
 
@@ -142,6 +152,7 @@ bool tn_is_grad_enabled(void) {
 void tn_set_grad_enabled(bool enabled) {
     struct modes *modes = &context_get()->modes;
     set_interceptor(modes, TN_LEVEL_TAPE, enabled && !modes->inference);
+    modes->tape_paused = false;
 }
 
 void tn_set_inference_mode(bool enabled) {

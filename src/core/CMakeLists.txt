@@ -21,4 +21,5 @@ target_sources(tensor PRIVATE
   stream.c
   tensor.c
   thread_cache.c
-  thread_count.c)
+  thread_count.c
+  wrapping.c)

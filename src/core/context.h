@@ -17,6 +17,7 @@ struct modes {
     void *generator;                  /* the same: what stands in for the default generator */
     const struct op_entry *enclosing; /* the outermost composed op that the tape is recording the inside of */
     bool inference, detect_anomaly;
+    bool tape_paused; /* grad mode is off only because the tape is recording the running op as a whole */
     uint8_t autocast[TN_DEVICE_CUDA + 1]; /* each device type's dtype or 0, which counts while the interceptor is on */
     uint16_t thread_limit;
 };
@@ -36,10 +37,11 @@ struct spare_record {
 struct context {
     struct object object;
     struct modes modes;
-    struct capture *capture; /* the CUDA graph that is being recorded, or NULL */
-    struct engine *engine;   /* the innermost backward pass, or NULL */
-    void *autocast_cache;    /* a handle, for mode_object */
-    struct span *span;       /* the innermost op or range that a profiler is timing, or NULL */
+    struct capture *capture;     /* the CUDA graph that is being recorded, or NULL */
+    struct engine *engine;       /* the innermost backward pass, or NULL */
+    void *autocast_cache;        /* a handle, for mode_object */
+    struct transform *transform; /* the innermost one that is running, or NULL */
+    struct span *span;           /* the innermost op or range that a profiler is timing, or NULL */
 
     struct scope *scopes;
     int64_t scope_count, scope_capacity;

@@ -2,6 +2,7 @@
 #include "core/storage.h"
 #include "core/record.h"
 #include "core/stream.h"
+#include "core/wrapping.h"
 
 static void storage_destroy(struct object *object) {
     struct storage *storage = (struct storage *)object;
@@ -9,6 +10,7 @@ static void storage_destroy(struct object *object) {
         allocator_give(storage->block);
     if (storage->borrowed && storage->release)
         storage->release(storage->owner);
+    object_release(storage->wrapping);
     record_free(storage, sizeof *storage);
 }
 
@@ -16,7 +18,8 @@ static struct storage *storage_alloc(struct device *device, int64_t bytes) {
     struct storage *storage = device ? record_alloc(sizeof *storage) : NULL;
     if (!storage)
         return NULL;
-    *storage = (struct storage){.bytes = bytes, .device = device};
+    const struct transform *transform = context_get()->transform;
+    *storage = (struct storage){.bytes = bytes, .device = device, .born = transform ? transform->serial : 0};
     object_init(&storage->object, KIND_INTERNAL, storage_destroy);
     return storage;
 }
@@ -60,6 +63,15 @@ struct storage *storage_new_number(const void *value, size_t bytes) {
     struct storage *storage = storage_alloc(device_get(tn_cpu(), "number"), (int64_t)bytes);
     if (storage)
         storage->data = memcpy(&storage->number, value, bytes);
+    return storage;
+}
+
+struct storage *storage_new_wrapped(struct device *device, int64_t bytes, struct wrapping *wrapping) {
+    struct storage *storage = wrapping ? storage_alloc(device, bytes) : NULL;
+    if (storage)
+        storage->wrapping = wrapping;
+    else
+        object_release(wrapping);
     return storage;
 }
 

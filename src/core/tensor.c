@@ -2,6 +2,7 @@
 #include "core/tensor.h"
 #include "core/error.h"
 #include "core/record.h"
+#include "core/wrapping.h"
 
 #include <tensor/core.h>
 
@@ -243,6 +244,6 @@ tn_status tn_increment_version(tn_tensor *handle) {
 }
 
 void *tn_data_ptr(tn_tensor *handle) {
-    struct tensor *tensor = tensor_if_present(tensor_get(handle, "data_ptr"), "data_ptr");
+    struct tensor *tensor = tensor_revealed(tensor_get(handle, "data_ptr"), "data_ptr");
     return tensor ? tensor_data(tensor) : NULL;
 }

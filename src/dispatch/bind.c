@@ -62,6 +62,17 @@ static void bind_none(tn_op_call *call, int index) {
         call->kernel_args[index].real = __builtin_nan("");
 }
 
+/* The tensor, if a call can take it; otherwise NULL, with an error. NULL gives NULL. */
+static struct tensor *admit(tn_op_call *call, struct tensor *tensor) {
+    if (!tensor || __builtin_expect(tensor->storage->data != NULL, 1))
+        return tensor;
+    if (tensor->storage->wrapping) {
+        call->has_wrapped = true;
+        call->context->modes.interceptors_on |= WRAPPER_INTERCEPTORS;
+    }
+    return tensor_if_present(tensor, call_label(call));
+}
+
 static void set_tensor(tn_op_call *call, int index, struct tensor *tensor) {
     struct arg *arg = &call->args[index];
     arg->tensor = tensor;
@@ -106,7 +117,7 @@ static bool bind_tensor(tn_op_call *call, int index, bool number_only) {
     const tn_value *value = &call->args[index].value;
     if (value->kind != TN_VALUE_TENSOR)
         return bind_literal(call, index);
-    struct tensor *tensor = tensor_if_present(tensor_get(value->as.tensor, call_label(call)), call_label(call));
+    struct tensor *tensor = admit(call, tensor_get(value->as.tensor, call_label(call)));
     if (!tensor)
         return false;
     if (number_only && !tensor->is_number)
@@ -143,7 +154,7 @@ static bool bind_list(tn_op_call *call, int index) {
                          parameter_of(call, index)->name);
             return false;
         }
-        if (list->items[i].tensor && !tensor_if_present(list->items[i].tensor, call_label(call)))
+        if (list->items[i].tensor && !admit(call, list->items[i].tensor))
             return false;
         arrays[i] = list->items[i].tensor ? tensor_array(list->items[i].tensor) : (tn_array){0};
     }
@@ -342,7 +353,7 @@ bool call_begin(tn_op_call *call, const struct op_entry *entry, const tn_value *
     call->outer_scopes = call->context->scope_count;
     call->device = NULL;
     call->level = 0;
-    call->must_compose = false;
+    call->must_compose = call->has_wrapped = false;
     call->lists = call->replaced = call->required = call->defined = 0;
     call->has_outputs = outputs != NULL;
     call->output_handles = outputs;
@@ -359,7 +370,7 @@ bool call_begin(tn_op_call *call, const struct op_entry *entry, const tn_value *
         if (!bind_arg(call, i, i < arg_count ? &args[i] : NULL))
             return false;
     for (int i = 0; outputs && i < schema->result_count; i++) {
-        call->outputs[i] = tensor_if_present(tensor_get(outputs[i], schema->label), schema->label);
+        call->outputs[i] = admit(call, tensor_get(outputs[i], schema->label));
         if (!call->outputs[i])
             return false;
     }

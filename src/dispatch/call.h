@@ -32,6 +32,7 @@ struct tn_op_call {
     int level;         /* the lowest interceptor that has yet to see the call */
     bool must_compose; /* kernels will not do: the devices are mixed, or the tape needs the ops inside */
     bool gives_number;
+    bool has_wrapped;  /* some argument or output has a wrapped storage */
     uint32_t lists;    /* a bit for each list argument whose arrays are to be freed */
     uint32_t replaced; /* for each argument whose tensor the call owns, in place of the one in `value` */
     uint32_t required; /* for each argument named in tn_require_arg */
@@ -63,6 +64,8 @@ bool call_rebind_arg(tn_op_call *call, int index, tn_value value);
 /* The tensor of an argument that is not None; one is made for a literal. NULL means failure. */
 struct tensor *call_arg_tensor(tn_op_call *call, int index);
 
+/* Applies the op's shape rule, which fills in `layouts`. */
+bool call_apply_shape_rule(tn_op_call *call);
 /* Runs the op itself, after the last interceptor. */
 void call_execute(tn_op_call *call);
 /* Tries the kernels in turn, on results that have been allocated. */
@@ -104,6 +107,9 @@ static inline bool call_failed(const tn_op_call *call) {
 }
 
 /* ---- Interceptors ---- */
+
+/* A wrapped tensor switches these on for any call that it is in. */
+#define WRAPPER_INTERCEPTORS (UINT64_C(1) << TN_LEVEL_WRAP | UINT64_C(1) << TN_LEVEL_UNWRAP)
 
 extern _Atomic uint64_t registered_interceptors, default_interceptors;
 

@@ -192,6 +192,10 @@ static bool has_work(const tn_op_call *call) {
 }
 
 static tn_kernel_result run_primitive(tn_op_call *call) {
+    if (call->has_wrapped) {
+        tn_call_fail(call, TN_ERROR_STATE, "got a tensor of a transform, whose interceptors are switched off");
+        return TN_KERNEL_FAILED;
+    }
     if (!allocate_results(call) || (call->entry->schema.written && !count_written_args(call)))
         return TN_KERNEL_FAILED;
     tn_kernel_result outcome = has_work(call) ? run_on_staged_args(call) : TN_KERNEL_DONE;
@@ -207,7 +211,7 @@ static tn_kernel_result run_primitive(tn_op_call *call) {
     return outcome;
 }
 
-static bool apply_shape_rule(tn_op_call *call) {
+bool call_apply_shape_rule(tn_op_call *call) {
     int count = call->entry->schema.result_count;
     call->dtype = TN_DTYPE_AUTO;
     call->defined = call->required = 0;
@@ -230,7 +234,7 @@ void call_execute(tn_op_call *call) {
     /* An interceptor may pass a call on more than once. */
     if (call->results[0] || call->list_result)
         call_drop_results(call);
-    if (op->shape && !apply_shape_rule(call))
+    if (op->shape && !call_apply_shape_rule(call))
         return;
     if (op->shape && (op->tags & TN_OP_VIEW)) {
         make_view(call);

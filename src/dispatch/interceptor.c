@@ -40,7 +40,7 @@ tn_status tn_unregister_interceptor(int level) {
     uint64_t bit = level_bit(level, "unregister_interceptor");
     if (!bit)
         return pending_error();
-    if (level == TN_LEVEL_PROFILER || level == TN_LEVEL_AUTOCAST || level == TN_LEVEL_TAPE)
+    if (level % 4 == 0)
         return tn_error_set(TN_ERROR_ARGUMENT, "unregister_interceptor: level %d is the library's", level);
     if (!(atomic_fetch_and(&registered_interceptors, ~bit) & bit))
         return tn_error_set(TN_ERROR_NOT_FOUND, "unregister_interceptor: level %d has no interceptor", level);

@@ -5,7 +5,7 @@ target_sources(tensor PRIVATE
   linalg/linalg.c
   losses/cross_entropy.c losses/ctc.c losses/losses.c losses/margins.c losses/probabilities.c losses/regression.c
   norms/batch_norm.c norms/sample_norms.c norms/standardize.c
-  checks.c loss_scaling.c ops.c optimizer_steps.c print.c read.c
+  checks.c loss_scaling.c ops.c optimizer_steps.c print.c read.c transform_rules.c
   order/histograms.c order/quantiles.c order/ranks.c order/searching.c order/sorting.c order/unique.c
   pointwise/activations.c pointwise/arithmetic.c pointwise/choose.c pointwise/compare.c pointwise/complex.c
   pointwise/dropout.c pointwise/functions.c pointwise/fused.c pointwise/gates.c pointwise/logic.c

@@ -176,6 +176,33 @@ void zero_gradient(tn_backward_step *step);
 /* Zeros with the shape, dtype and device of argument 0. */
 tn_tensor *zeros_for_self(const tn_backward_step *step);
 
+/* ---- Rules for transforms, in transform_rules.c ---- */
+
+/* For an op that acts along the argument named `dim` or `dims`, and whose tensors all have one rank. */
+void batch_along_dim(tn_op_call *call, const tn_batch *batch);
+/* For an op that acts on the last dimensions of its tensors, whatever comes before. Tensors with no dimensions stay. */
+void batch_leading(tn_op_call *call, const tn_batch *batch);
+/* For an op with a shape rule, whose tensors all start with a dimension of independent items. */
+void batch_items(tn_op_call *call, const tn_batch *batch);
+/* For an op with one result, which is linear in all its real and complex tensors together, and takes any
+   other tensor for positions. */
+void tangent_of_linear(tn_op_call *call, const tn_value *tangents, tn_list *results);
+/* For one that is linear in each of arguments 0 and 1, and may add any other tensor. */
+void tangent_of_bilinear(tn_op_call *call, const tn_value *tangents, tn_list *results);
+
+static inline bool is_batched(const tn_batch *batch, int arg) {
+    return batch->args >> arg & 1;
+}
+
+/* A Tensor argument with the samples along dimension 0, expanded if they share it. NULL for None. */
+tn_tensor *batched_arg(tn_op_call *call, const tn_batch *batch, int arg);
+/* The same, with that dimension merged into the next. */
+tn_tensor *merged_arg(tn_op_call *call, const tn_batch *batch, int arg);
+/* Fills TN_MAX_ARGS values with the call's own. */
+void arg_values(const tn_op_call *call, tn_value *values);
+/* Calls the op with these values, and makes its results the call's. */
+void call_again(tn_op_call *call, const tn_value *values);
+
 /* ---- Reductions ---- */
 
 /* Reads (self, dim, keepdim) from arguments 0 to 2, and makes `dim` the sorted list of all that are reduced. */

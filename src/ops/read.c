@@ -1,12 +1,12 @@
 /* Reading a tensor's values on the host. */
 #include "core/error.h"
-#include "core/tensor.h"
+#include "core/wrapping.h"
 #include "ops/ops.h"
 
 #include <math.h>
 
 static struct tensor *tensor_with_data(tn_tensor *handle, const char *caller) {
-    struct tensor *tensor = tensor_if_present(tensor_use(handle, caller), caller);
+    struct tensor *tensor = tensor_revealed(tensor_use(handle, caller), caller);
     if (!tensor || tensor->array.device.type != TN_DEVICE_META)
         return tensor;
     tn_error_set(TN_ERROR_DEVICE, "%s: a tensor on the meta device has no data", caller);
@@ -24,7 +24,7 @@ tn_status tn_read(tn_tensor *handle, tn_dtype dtype, void *buffer, int64_t count
         return pending_error();
     tn_scope scope = tn_scope_begin();
     tn_no_grad();
-    tn_copy_(tn_from_buffer(buffer, tn_array_shape(&tensor->array), dtype, tn_cpu(), NULL, NULL), handle);
+    tn_copy_(tn_from_buffer(buffer, tn_array_shape(&tensor->array), dtype, tn_cpu(), NULL, NULL), handle_share(tensor));
     tn_scope_end(scope);
     return pending_error();
 }

@@ -146,7 +146,7 @@ static void matmul_compose(tn_op_call *call) {
         multiply_rows(call, left, right, false, NULL);
         return;
     }
-    if (a->ndim <= 2 && tn_is_grad_enabled() && tn_requires_grad(left)) {
+    if (a->ndim <= 2 && tn_needs_derivative(left)) {
         /* As (b' a')', the gradient of `a` is one product, and not a sum of one for each matrix of `b`. */
         tn_tensor *turned = tn_linear(tn_transpose(right, -2, -1), left, NULL);
         tn_set_result(call, 0, a->ndim == 1 ? turned : tn_contiguous(tn_transpose(turned, -2, -1)));

@@ -113,11 +113,10 @@ bool check_stack(const tn_op_call *call, const struct stack *stack) {
 /* ---- Running ---- */
 
 bool stack_is_recorded(const struct stack *stack) {
-    bool any =
-        tn_requires_grad(stack->input) || tn_requires_grad(stack->hx) || (stack->cx && tn_requires_grad(stack->cx));
+    bool any = tn_needs_derivative(stack->input) || tn_needs_derivative(stack->hx) || tn_needs_derivative(stack->cx);
     for (int64_t i = 0; i < tn_list_size(stack->params) && !any; i++)
-        any = tn_requires_grad(tn_list_get(stack->params, i));
-    return any && tn_is_grad_enabled();
+        any = tn_needs_derivative(tn_list_get(stack->params, i));
+    return any;
 }
 
 /* NULL if the list holds NULLs. */
