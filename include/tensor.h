@@ -60,6 +60,7 @@
 #include <tensor/settings.h>
 #include <tensor/shape.h>
 #include <tensor/sort.h>
+#include <tensor/special.h>
 #include <tensor/statistics.h>
 #include <tensor/transformer.h>
 

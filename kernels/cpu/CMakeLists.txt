@@ -30,7 +30,8 @@ set(kernels
   attention.c backend.c blas.c conv.c conv_box.c conv_depthwise.c conv_pass.c conv_thin.c conv_weight.c conv_winograd.c
   copy.c creation.c cross_entropy.c ctc.c embedding.c index.c large_product.c loss_scaling.c matmul.c nonzero.c norm.c
   optimizer.c order.c pairs.c pointwise.c pool.c pool_average.c radix.c recurrence.c recurrent.c reduce.c resample.c
-  sampling.c scan.c scatter.c scatter_groups.c search.c softmax.c statistics.c threads.c tiled_product.c walk.c window.c)
+  sampling.c scan.c scatter.c scatter_groups.c search.c softmax.c special.c
+  statistics.c threads.c tiled_product.c walk.c window.c)
 list(APPEND kernels linalg/lapack.c)
 cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)

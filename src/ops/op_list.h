@@ -12,6 +12,7 @@
 #include "ops/reduce/op_list.h"
 #include "ops/resample/op_list.h"
 #include "ops/shape/op_list.h"
+#include "ops/special/op_list.h"
 #include "ops/windows/op_list.h"
 
 /* checks.c */

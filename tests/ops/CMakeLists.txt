@@ -11,7 +11,9 @@ tn_add_test(ops SOURCES
   rows/products.c rows/rearrangements.c rows/recurrent.c rows/reductions.c rows/resampling.c rows/scans.c
   rows/searching.c rows/selections.c rows/shapes.c rows/sorting.c rows/statistics.c rows/views.c rows/windows.c
   rows/solvers.c
+  functions/special_functions.c rows/special.c
   table/derivatives.c table/model.c table/sample.c table/table.c table/trial.c table/values.c)
 tn_add_test(traps SOURCES
   traps/attention_traps.c traps/basics.c traps/index_traps.c traps/norm_traps.c traps/order_traps.c
+  traps/special_traps.c
   traps/pointwise_traps.c traps/recurrent_traps.c traps/reduce_traps.c traps/resample_traps.c traps/window_traps.c)

@@ -56,7 +56,10 @@ FORMULA SCALAR NAME(xlogy)(SCALAR x, SCALAR y) {
 FORMULA SCALAR NAME(logit)(SCALAR x, SCALAR margin) {
     SCALAR kept = x < margin ? margin : x > 1 - margin ? 1 - margin : x;
     SCALAR p = margin < 0 ? x : kept;
-    return math_log(p / (1 - p));
+    SCALAR odds = p / (1 - p), excess = (2 * p - 1) / (1 - p);
+    /* As in log1p. Odds near 1 have lost digits that `excess` still has. */
+    SCALAR lost = (excess - (odds - 1)) / odds;
+    return math_log(odds) + (math_abs(excess) < (SCALAR)0.5 ? lost : 0);
 }
 
 /* ---- Trigonometry ---- */

@@ -1,7 +1,10 @@
 /* The special functions of reals. */
 
+/* pi x would round, so x is first taken, exactly, to the point in [-1/2, 1/2] that has the same sine. */
 FORMULA SCALAR NAME(sinc)(SCALAR x) {
-    SCALAR angle = (SCALAR)3.14159265358979323846 * x, ratio = math_sin(angle) / angle;
+    SCALAR pi = (SCALAR)3.14159265358979323846, turn = x - 2 * math_rint(x / 2);
+    SCALAR folded = math_abs(turn) > (SCALAR)0.5 ? math_copysign((SCALAR)1, turn) - turn : turn;
+    SCALAR ratio = math_sin(pi * folded) / (pi * x);
     return x == 0 ? 1 : ratio;
 }
 
