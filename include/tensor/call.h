@@ -104,6 +104,7 @@ TN_API tn_status tn_call_by_name(const char *name, const tn_value *args, int arg
 
 #define TN_INTERCEPTOR_LEVELS 64
 #define TN_LEVEL_PROFILER 0
+#define TN_LEVEL_NAMES 8
 #define TN_LEVEL_AUTOCAST 16
 #define TN_LEVEL_WRAP 28 /* this and TN_LEVEL_UNWRAP serve <tensor/transforms.h> */
 #define TN_LEVEL_TAPE 32

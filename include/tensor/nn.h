@@ -18,6 +18,20 @@ TN_API tn_list *tn_module_forward(tn_module *module, tn_list *inputs);
 /* For one input and one output. */
 TN_API tn_tensor *tn_forward(tn_module *module, tn_tensor *input);
 
+/* Runs the module while each named item of `state` stands in for the parameter or buffer at that path, and for all
+   that are tied to it. It may also fill a reserved name, or replace the value of a parametrized one. Items that have no
+   name or are NULL are ignored; an unknown name is an error, as are two different tensors for one tied tensor. The
+   stand-ins need not be leaves, nor have the shapes of the tensors that they replace.
+
+   They are a mode of the calling context, and the module is not touched, so many threads may do this at once. What a
+   module writes in place, as batch norm does, goes to the stand-in if there is one, and otherwise to its own tensor. It
+   must fetch its tensors by name, and may not register or remove one that has a stand-in. */
+TN_API tn_list *tn_functional_call(tn_module *module, tn_list *state, tn_list *inputs);
+/* Stacks the parameters, and the buffers, of modules that are built alike, along a new first dimension: the state of an
+   ensemble, for tn_functional_call under vmap. They are new leaves. Either pointer may be NULL. */
+TN_API tn_status tn_stack_module_state(tn_module *const *modules, int64_t count, tn_list **parameters,
+                                       tn_list **buffers);
+
 /* ---- Containers ---- */
 
 /* Runs its children in order. Add them with tn_module_append, or under names with tn_module_add_module. */

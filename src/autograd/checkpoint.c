@@ -22,6 +22,7 @@ struct checkpoint {
     void *data;
     tn_destructor destroy;
     struct modes modes;
+    void *stand_ins; /* the object of that mode, which must outlast its scope */
     struct random_log *draws;
     struct list *names; /* of the inputs */
     struct snapshot *inputs, *saved;
@@ -48,6 +49,7 @@ static void checkpoint_destroy(struct object *object) {
         object_release(checkpoint->inputs[i].tensor);
     destroy_data(checkpoint->data, checkpoint->destroy);
     object_release(checkpoint->draws);
+    object_release(checkpoint->stand_ins);
     object_release(checkpoint->names);
     free(checkpoint->inputs);
     free(checkpoint->saved);
@@ -78,6 +80,7 @@ static void recompute(struct checkpoint *checkpoint) {
     static const tn_saved_tensor_hooks hooks = {sizeof hooks, refill, share_kept, release_kept};
     tn_scope scope = tn_scope_begin();
     context_get()->modes = checkpoint->modes;
+    context_get()->modes.stand_ins = handle_share(checkpoint->stand_ins);
     tn_list *inputs = handle_new(list_copy(checkpoint->names));
     for (int64_t i = 0; i < checkpoint->names->count; i++) {
         tn_tensor *input = snapshot_load(&checkpoint->inputs[i], "an input");
@@ -152,6 +155,7 @@ tn_list *tn_checkpoint(tn_list_function function, tn_list *inputs, void *data, t
     *checkpoint =
         (struct checkpoint){.function = function, .data = data, .destroy = destroy, .modes = context_get()->modes};
     object_init(&checkpoint->object, KIND_INTERNAL, checkpoint_destroy);
+    checkpoint->stand_ins = object_retain(mode_object(checkpoint->modes.stand_ins));
     tn_scope scope = tn_scope_begin();
     checkpoint->draws = keep_inputs(checkpoint, list) ? random_log_begin() : NULL;
     tn_list *outputs = NULL;

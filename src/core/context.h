@@ -15,6 +15,7 @@ struct modes {
     uint8_t streams[TN_MAX_DEVICES];  /* each GPU's current stream */
     void *saver, *random_log;         /* handles, for mode_object */
     void *generator;                  /* the same: what stands in for the default generator */
+    void *stand_ins;                  /* and for the tensors of modules */
     const struct op_entry *enclosing; /* the outermost composed op that the tape is recording the inside of */
     bool inference, detect_anomaly;
     bool tape_paused; /* grad mode is off only because the tape is recording the running op as a whole */

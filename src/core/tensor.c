@@ -14,6 +14,7 @@ static void tensor_destroy(struct object *object) {
     struct tensor *tensor = (struct tensor *)object;
     object_release(tensor->edge.node);
     object_release(tensor->base);
+    object_release(tensor->names);
     object_release(tensor->storage);
     record_free(tensor, tensor_bytes(tensor->array.ndim));
 }
@@ -42,6 +43,7 @@ struct tensor *tensor_new(const tn_array *like, struct storage *storage, int64_t
     set_metadata(tensor, like, storage, offset);
     tensor->edge = (struct edge){NULL, 0};
     tensor->rewrites = 0;
+    tensor->names = NULL;
     return tensor;
 }
 
@@ -51,8 +53,10 @@ struct tensor *tensor_empty(const tn_array *like, struct device *device) {
 
 struct tensor *tensor_alias(const struct tensor *source) {
     struct tensor *alias = tensor_new(&source->array, object_retain(source->storage), source->offset);
-    if (alias)
+    if (alias) {
         alias->is_number = source->is_number;
+        alias->names = object_retain(source->names);
+    }
     return alias;
 }
 

@@ -13,11 +13,18 @@ struct edge {
     int32_t result;
 };
 
+/* A name or NULL for each dimension, of which at least one is a name. It never changes, so tensors share it. */
+struct dim_names {
+    struct object object;
+    const char *at[TN_MAX_DIMS];
+};
+
 struct tensor {
     struct object object;
     tn_array array; /* `data` is NULL, since a storage's bytes may move; tensor_array fills it in */
     struct storage *storage;
-    int64_t offset; /* in elements */
+    int64_t offset;          /* in elements */
+    struct dim_names *names; /* counted; or NULL */
     bool is_number;
 
     /* A view keeps the tensor at the root of its chain of views. It is `tracked` if the tape saw it being made. */
@@ -35,7 +42,7 @@ struct tensor {
 struct tensor *tensor_new(const tn_array *like, struct storage *storage, int64_t offset);
 /* The same over new, uninitialised memory. */
 struct tensor *tensor_empty(const tn_array *like, struct device *device);
-/* The same data, with no history and no base. */
+/* The same data and names, with no history and no base. */
 struct tensor *tensor_alias(const struct tensor *source);
 struct tensor *tensor_number(const void *value, tn_dtype dtype);
 /* Gives a tensor the storage and metadata of another with as many dimensions. It stops being a view. */

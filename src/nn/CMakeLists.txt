@@ -4,11 +4,13 @@ target_sources(tensor PRIVATE
   clone.c
   convert.c
   forward.c
+  functional.c
   hooks.c
   init.c
   load.c
   members.c
   module.c
+  stand_ins.c
   state.c
   summary.c
   tree.c)

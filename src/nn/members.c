@@ -1,6 +1,7 @@
 /* Registering, removing and finding a module's parameters, buffers and children. */
 #include "core/error.h"
 #include "core/heap.h"
+#include "nn/stand_ins.h"
 #include "nn/tree.h"
 
 #include <inttypes.h>
@@ -72,10 +73,10 @@ static void move_under_names(struct members *members, int64_t from, int64_t to) 
     }
 }
 
-static void member_remove(struct members *members, int64_t position) {
-    struct member removed = members->at[position];
+void members_remove(struct members *members, const struct member *member) {
+    struct member removed = *member;
     members->count--;
-    for (int64_t i = position; i < members->count; i++) {
+    for (int64_t i = member - members->at; i < members->count; i++) {
         members->at[i] = members->at[i + 1];
         name_move(members->at[i].name, i);
     }
@@ -85,8 +86,7 @@ static void member_remove(struct members *members, int64_t position) {
 
 /* ---- Registering ---- */
 
-/* The module's own member of any kind; or NULL. */
-static struct member *own_member(const struct module *module, const char *name, enum member_kind *kind) {
+struct member *own_member(const struct module *module, const char *name, enum member_kind *kind) {
     for (*kind = 0; *kind < MEMBER_KINDS; ++*kind) {
         struct member *member = member_named(&module->members[*kind], name, strlen(name));
         if (member)
@@ -95,18 +95,28 @@ static struct member *own_member(const struct module *module, const char *name, 
     return NULL;
 }
 
+bool member_may_change(const struct member *member, const char *caller) {
+    if (member && stand_in_for(member_key(member)))
+        tn_error_set(TN_ERROR_STATE, "%s: another tensor stands in for \"%s\" until the scope that set it ends", caller,
+                     member->name);
+    return !pending_error();
+}
+
 /* A member of the kind `replaceable`, which may be MEMBER_KINDS for none, does not stand in the way. */
 static bool name_is_available(const struct module *module, enum member_kind replaceable, const char *name,
                               const char *caller) {
     if (!require_pointer(name, caller, "name"))
         return false;
     enum member_kind kind;
+    const struct member *member = own_member(module, name, &kind);
     if (!name[0] || strchr(name, '.'))
         tn_error_set(TN_ERROR_ARGUMENT, "%s: the name \"%s\" is empty or has a dot", caller, name);
-    else if (own_member(module, name, &kind) && kind != replaceable)
+    else if (member && kind != replaceable)
         tn_error_set(TN_ERROR_ARGUMENT, "%s: %s already has a %s named \"%s\"", caller, module->type,
                      member_nouns[kind], name);
-    return !pending_error();
+    else if (parametrization_chain(module, name))
+        tn_error_set(TN_ERROR_ARGUMENT, "%s: \"%s\" is parametrized; use tn_module_set_parametrized", caller, name);
+    return member_may_change(member, caller);
 }
 
 static void make_parameter(tn_tensor *tensor, const char *name, const char *caller) {
@@ -209,6 +219,8 @@ tn_status tn_module_remove(tn_module *handle, const char *name) {
     const struct member *member = own_member(module, name, &kind);
     if (!member)
         return tn_error_set(TN_ERROR_NOT_FOUND, "%s: %s has no member named \"%s\"", caller, module->type, name);
+    if (!member_may_change(member, caller))
+        return pending_error();
     struct members *members = &module->members[kind];
     int64_t position = member - members->at;
     enum module_role role = module->behaviour.role;
@@ -217,7 +229,7 @@ tn_status tn_module_remove(tn_module *handle, const char *name) {
         move_under_names(members, position, members->count - 1);
         position = members->count - 1;
     }
-    member_remove(members, position);
+    members_remove(members, &members->at[position]);
     return TN_OK;
 }
 
@@ -237,13 +249,35 @@ tn_status tn_module_allow_missing(tn_module *handle, const char *name) {
 
 /* ---- Finding ---- */
 
-/* Follows a path up to its last name, which it leaves in `*path`. NULL if it leads nowhere. */
-static const struct module *owner_at_path(const struct module *module, const char **path) {
+struct module *owner_at_path(struct module *module, const char **path) {
     for (const char *dot; module && (dot = strchr(*path, '.')); *path = dot + 1) {
         const struct member *child = member_named(&module->members[MEMBER_CHILD], *path, (size_t)(dot - *path));
         module = child ? child->object : NULL;
     }
     return module;
+}
+
+static struct module *child_named(const struct module *module, const char *name) {
+    const struct member *child = member_named(&module->members[MEMBER_CHILD], name, strlen(name));
+    return child ? child->object : NULL;
+}
+
+struct module *parametrizations_of(const struct module *module) {
+    struct module *child = child_named(module, PARAMETRIZATIONS);
+    return child && child->behaviour.role == ROLE_PARAMETRIZATIONS ? child : NULL;
+}
+
+struct module *parametrization_chain(const struct module *module, const char *name) {
+    const struct module *chains = parametrizations_of(module);
+    return chains ? child_named(chains, name) : NULL;
+}
+
+static tn_tensor *parametrized_value(struct module *chain) {
+    void *stand_in = stand_in_for(chain);
+    if (stand_in)
+        return handle_share(stand_in);
+    tn_scope scope = tn_scope_begin();
+    return tn_scope_end_with(scope, tn_list_get(tn_module_forward(handle_share(chain), tn_list_new()), 0));
 }
 
 static void *member_at_path(tn_module *handle, enum member_kind kind, const char *path, const char *caller) {
@@ -256,7 +290,10 @@ static void *member_at_path(tn_module *handle, enum member_kind kind, const char
     const struct module *owner = owner_at_path(root, &name);
     const struct member *member = owner ? member_named(&owner->members[kind], name, strlen(name)) : NULL;
     if (member)
-        return handle_share(member->object);
+        return handle_share(member_value(member));
+    struct module *chain = owner && kind != MEMBER_CHILD ? parametrization_chain(owner, name) : NULL;
+    if (chain && chain->members[kind].count > 0)
+        return parametrized_value(chain);
     tn_error_set(TN_ERROR_NOT_FOUND, "%s: %s has no %s named \"%s\"", caller, root->type, member_nouns[kind], path);
     return NULL;
 }
@@ -274,13 +311,13 @@ tn_module *tn_module_get_submodule(tn_module *module, const char *path) {
 }
 
 bool tn_module_contains(tn_module *handle, const char *path) {
-    const struct module *root = handle_get(handle, KIND_MODULE, "module_contains");
+    struct module *root = handle_get(handle, KIND_MODULE, "module_contains");
     if (!root || !require_pointer(path, "module_contains", "path"))
         return false;
     const struct module *owner = owner_at_path(root, &path);
     enum member_kind kind;
     const struct member *member = owner ? own_member(owner, path, &kind) : NULL;
-    return member && member->object;
+    return member ? member_value(member) != NULL : owner && parametrization_chain(owner, path);
 }
 
 int64_t tn_module_child_count(tn_module *handle) {

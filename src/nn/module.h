@@ -32,7 +32,8 @@ enum module_role {
     ROLE_MODULE_LIST,
     ROLE_MODULE_DICT,
     ROLE_PARAMETER_LIST,
-    ROLE_PARAMETER_DICT
+    ROLE_PARAMETER_DICT,
+    ROLE_PARAMETRIZATIONS /* the child that holds a chain for each parametrized tensor of its parent */
 };
 
 /* What a module does, apart from its members. */
@@ -41,6 +42,7 @@ struct behaviour {
     /* ROLE_FUNCTION has one of these two. */
     tn_forward_function forward;
     tn_list_forward_function list_forward;
+    tn_list_forward_function right_inverse; /* or NULL */
     void *data;
     tn_destructor destroy_data;
     void *(*copy_data)(void *data);
@@ -72,6 +74,22 @@ tn_module *module_new_with_settings(const char *type, tn_forward_function forwar
 /* Adds the member, or replaces the one of its name. It copies the name, and takes its own reference to the object. */
 void members_set(struct members *members, struct member member);
 void members_free(struct members *members);
+
+/* Removes a member, and leaves the names of the others as they are. */
+void members_remove(struct members *members, const struct member *member);
+
+/* The module's own member of any kind; or NULL. */
+struct member *own_member(const struct module *module, const char *name, enum member_kind *kind);
+/* Whether the member, which may be NULL, has no stand-in; otherwise it records an error. */
+bool member_may_change(const struct member *member, const char *caller);
+/* Follows a path up to its last name, which it leaves in `*path`. NULL if it leads nowhere. */
+struct module *owner_at_path(struct module *module, const char **path);
+
+#define PARAMETRIZATIONS "parametrizations"
+/* The child of that name and role; or NULL. */
+struct module *parametrizations_of(const struct module *module);
+/* The module that computes a parametrized tensor, from no inputs; or NULL if the name is not that of one. */
+struct module *parametrization_chain(const struct module *module, const char *name);
 
 /* A tensor that is not initialised, with the shape and dtype of `like`, and its strides if those are dense. */
 tn_tensor *empty_like_on(tn_tensor *like, tn_device device);

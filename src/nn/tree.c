@@ -2,6 +2,7 @@
 #include "nn/tree.h"
 #include "core/heap.h"
 #include "nn/address_map.h"
+#include "nn/stand_ins.h"
 
 #include <string.h>
 #include <tensor/autograd.h>
@@ -141,7 +142,7 @@ static void append_object(tn_list *list, const char *name, void *object) {
 
 void tree_append_member(const struct tree *tree, int64_t place, const struct member *member, tn_list *list) {
     char *path = path_to(tree, place, member->name);
-    append_object(list, path, member->object);
+    append_object(list, path, member_value(member));
     free(path);
 }
 
@@ -160,7 +161,7 @@ static tn_list *list_tensors(tn_module *root, enum tree_reach reach, enum member
             if (named)
                 tree_append_member(&tree, place, member, list);
             else
-                append_object(list, NULL, member->object);
+                append_object(list, NULL, member_value(member));
         }
     }
     address_map_free(&listed);
