@@ -59,6 +59,12 @@ TN_API tn_status tn_i0_(tn_tensor *self);
 TN_API tn_tensor *tn_special_i1(tn_tensor *self);
 TN_API tn_tensor *tn_special_i0e(tn_tensor *self);
 TN_API tn_tensor *tn_special_i1e(tn_tensor *self);
+
+/* ---- Further Bessel functions. As in PyTorch, their results never require a gradient, even if `self` does. ---- */
+
+/* The values of tn_i0 and tn_special_i1. */
+TN_API tn_tensor *tn_special_modified_bessel_i0(tn_tensor *self);
+TN_API tn_tensor *tn_special_modified_bessel_i1(tn_tensor *self);
 /* The modified ones of the second kind, for self >= 0, and the same times exp(self), which do not underflow. */
 TN_API tn_tensor *tn_special_modified_bessel_k0(tn_tensor *self);
 TN_API tn_tensor *tn_special_modified_bessel_k1(tn_tensor *self);
@@ -71,11 +77,11 @@ TN_API tn_tensor *tn_special_bessel_y0(tn_tensor *self);
 TN_API tn_tensor *tn_special_bessel_y1(tn_tensor *self);
 /* sin(self) / self, and 1 at 0. */
 TN_API tn_tensor *tn_special_spherical_bessel_j0(tn_tensor *self);
-/* The solution of y'' = x y that decays as x grows. It has no derivative. */
+/* The solution of y'' = x y that decays as x grows. */
 TN_API tn_tensor *tn_special_airy_ai(tn_tensor *self);
 
-/* ---- Orthogonal polynomials of degree n, which is rounded toward zero. A negative degree gives 0. They have
-   no derivatives. ---- */
+/* ---- Orthogonal polynomials of degree n, which is rounded toward zero. A negative degree gives 0. As in PyTorch,
+   their results never require a gradient. ---- */
 
 /* Chebyshev's four kinds, of any degree. */
 TN_API tn_tensor *tn_special_chebyshev_polynomial_t(tn_tensor *x, tn_tensor *n);

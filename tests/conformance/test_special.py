@@ -95,6 +95,8 @@ UNARY = [
     ("special_i1", special.i1, REAL, None),
     ("special_i0e", special.i0e, REAL, None),
     ("special_i1e", special.i1e, REAL, None),
+    ("special_modified_bessel_i0", special.i0, REAL, None),
+    ("special_modified_bessel_i1", special.i1, REAL, None),
     ("special_modified_bessel_k0", special.k0, POSITIVE, None),
     ("special_modified_bessel_k1", special.k1, POSITIVE, None),
     ("special_scaled_modified_bessel_k0", special.k0e, POSITIVE, None),
@@ -118,7 +120,8 @@ def test_functions_of_one_argument(name, reference, x, floor, dtype):
 @each_dtype
 @pytest.mark.parametrize("n", [1, 2, 3, 8, 25, 100])
 def test_polygamma(n, dtype):
-    x = joined(decades(-3, 3), between(0, n), decades(-10, 7), *([-between(0, 30)] if n % 2 else []))
+    """SciPy's x^-n underflows before its factor n! makes up for that. Even orders have zeros below 0."""
+    x = joined(decades(-3, 2), between(0, n), decades(-10, 250 / (n + 1)), *([-between(0, 30)] if n % 2 else []))
     check("polygamma", special.polygamma, [n, x], dtype)
 
 

@@ -17,6 +17,8 @@ static const struct {
     {"special_i1", tn_special_i1, NULL},
     {"special_i0e", tn_special_i0e, NULL},
     {"special_i1e", tn_special_i1e, NULL},
+    {"special_modified_bessel_i0", tn_special_modified_bessel_i0, NULL},
+    {"special_modified_bessel_i1", tn_special_modified_bessel_i1, NULL},
     {"special_modified_bessel_k0", tn_special_modified_bessel_k0, NULL},
     {"special_modified_bessel_k1", tn_special_modified_bessel_k1, NULL},
     {"special_scaled_modified_bessel_k0", tn_special_scaled_modified_bessel_k0, NULL},

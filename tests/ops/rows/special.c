@@ -4,6 +4,7 @@
 
 #define TAKEN (BOOL | ORDERED)
 #define FLOATS .results = {FLOATING}
+#define CUT_FLOATS FLOATS, .flags = CUTS_GRADIENT
 
 /* ---- The gamma function and its relatives ---- */
 
@@ -97,16 +98,18 @@ REAL_POINTWISE("i0", TAKEN, integral_i(0, a), {"real: <19>", "+<3>"}, FLOATS);
 REAL_POINTWISE("special_i1", TAKEN, integral_i(1, a), {"real: <19>", "+<3>"}, FLOATS);
 REAL_POINTWISE("special_i0e", TAKEN, integral_i(0, a) * exp(-fabs(a)), {"real: <19>", "+<3>"}, FLOATS);
 REAL_POINTWISE("special_i1e", TAKEN, integral_i(1, a) * exp(-fabs(a)), {"real: <19>", "+<3>"}, FLOATS);
-REAL_POINTWISE("special_modified_bessel_k0", TAKEN, integral_k(0, a), {"+<7>"}, FLOATS);
-REAL_POINTWISE("special_modified_bessel_k1", TAKEN, integral_k(1, a), {"+<7>"}, FLOATS);
-REAL_POINTWISE("special_scaled_modified_bessel_k0", TAKEN, integral_k(0, a) * exp(a), {"+<7>"}, FLOATS);
-REAL_POINTWISE("special_scaled_modified_bessel_k1", TAKEN, integral_k(1, a) * exp(a), {"+<7>"}, FLOATS);
-REAL_POINTWISE("special_bessel_j0", TAKEN, j0(a), {"<19>", "float32: x"}, FLOATS);
-REAL_POINTWISE("special_bessel_j1", TAKEN, j1(a), {"<19>", "float32: x"}, FLOATS);
-REAL_POINTWISE("special_bessel_y0", TAKEN, y0(a), {"+<7>"}, FLOATS);
-REAL_POINTWISE("special_bessel_y1", TAKEN, y1(a), {"+<7>"}, FLOATS);
-REAL_POINTWISE("special_spherical_bessel_j0", TAKEN, a == 0 ? 1 : sin(a) / a, {"<19>"}, FLOATS);
-REAL_POINTWISE("special_airy_ai", TAKEN, series_ai(a), {"real: <19>", "+<3>"}, FLOATS, .flags = NO_DERIVATIVE);
+REAL_POINTWISE("special_modified_bessel_i0", TAKEN, integral_i(0, a), {"+<7>"}, CUT_FLOATS);
+REAL_POINTWISE("special_modified_bessel_i1", TAKEN, integral_i(1, a), {"+<7>"}, CUT_FLOATS);
+REAL_POINTWISE("special_modified_bessel_k0", TAKEN, integral_k(0, a), {"+<7>"}, CUT_FLOATS);
+REAL_POINTWISE("special_modified_bessel_k1", TAKEN, integral_k(1, a), {"+<7>"}, CUT_FLOATS);
+REAL_POINTWISE("special_scaled_modified_bessel_k0", TAKEN, integral_k(0, a) * exp(a), {"+<7>"}, CUT_FLOATS);
+REAL_POINTWISE("special_scaled_modified_bessel_k1", TAKEN, integral_k(1, a) * exp(a), {"+<7>"}, CUT_FLOATS);
+REAL_POINTWISE("special_bessel_j0", TAKEN, j0(a), {"<19>", "float32: x"}, CUT_FLOATS);
+REAL_POINTWISE("special_bessel_j1", TAKEN, j1(a), {"<19>", "float32: x"}, CUT_FLOATS);
+REAL_POINTWISE("special_bessel_y0", TAKEN, y0(a), {"+<7>"}, CUT_FLOATS);
+REAL_POINTWISE("special_bessel_y1", TAKEN, y1(a), {"+<7>"}, CUT_FLOATS);
+REAL_POINTWISE("special_spherical_bessel_j0", TAKEN, a == 0 ? 1 : sin(a) / a, {"<19>"}, CUT_FLOATS);
+REAL_POINTWISE("special_airy_ai", TAKEN, series_ai(a), {"real: <19>", "+<3>"}, CUT_FLOATS);
 
 /* ---- Polynomials, whose degrees here are written out ---- */
 
@@ -115,8 +118,7 @@ static double of_degree(double n, double first, double third) {
 }
 
 #define POLYNOMIAL(op, first, third)                                                                                   \
-    REAL_POINTWISE(op, TAKEN, of_degree(b, first, third), {"real: <5> <5,1>{-1,0,1,3,3.5}", "+<3> 3"}, FLOATS,         \
-                   .flags = NO_DERIVATIVE)
+    REAL_POINTWISE(op, TAKEN, of_degree(b, first, third), {"real: <5> <5,1>{-1,0,1,3,3.5}", "+<3> 3"}, CUT_FLOATS)
 
 POLYNOMIAL("special_chebyshev_polynomial_t", a, (4 * a * a - 3) * a);
 POLYNOMIAL("special_chebyshev_polynomial_u", 2 * a, (8 * a * a - 4) * a);

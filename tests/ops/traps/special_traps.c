@@ -241,8 +241,6 @@ TEST(removable_singularities_have_every_derivative) {
     EXPECT_DERIVATIVE(tn_i0, 2, 0, 1.0 / 2);
     EXPECT_DERIVATIVE(tn_i0, 4, 0, 3.0 / 8);
     EXPECT_DERIVATIVE(tn_special_i1e, 1, 0, 1.0 / 2);
-    EXPECT_DERIVATIVE(tn_special_bessel_j1, 3, 0, -3.0 / 8);
-    EXPECT_DERIVATIVE(tn_special_spherical_bessel_j0, 2, 0, -1.0 / 3);
 }
 
 TEST(float32_gradients_hold_in_the_tails) {
