@@ -65,6 +65,7 @@ static void softmax_compose(tn_op_call *call) {
 
 const tn_op softmax_op = {
     SCHEMA("softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"),
+    .aliases = "special_softmax",
     .compose = softmax_compose,
     AUTOCAST(KEEP, FLOAT32_RESULT),
 };
@@ -104,6 +105,7 @@ static void log_softmax_compose(tn_op_call *call) {
 
 const tn_op log_softmax_op = {
     SCHEMA("log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"),
+    .aliases = "special_log_softmax",
     .compose = log_softmax_compose,
     AUTOCAST(KEEP, FLOAT32_RESULT),
 };

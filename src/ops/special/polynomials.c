@@ -4,7 +4,8 @@
 /* The members of a descriptor, under the names that ATen has for two tensors, and for a number in either place. */
 #define POLYNOMIAL(name)                                                                                               \
     SCHEMA(name "(Tensor x, Tensor n) -> Tensor"), .aliases = name ".x_scalar " name ".n_scalar",                      \
-                                                   .tags = TN_OP_POINTWISE | TN_OP_NO_GRADIENT, .shape = real_pair_shape
+                                                   .tags = TN_OP_POINTWISE | TN_OP_NO_GRADIENT,                        \
+                                                   .shape = real_pair_shape
 
 const tn_op chebyshev_t_op = {POLYNOMIAL("special_chebyshev_polynomial_t")};
 
