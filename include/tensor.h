@@ -29,6 +29,7 @@
 #include <tensor/dlpack.h>
 #include <tensor/embedding.h>
 #include <tensor/error.h>
+#include <tensor/fft.h>
 #include <tensor/files.h>
 #include <tensor/function.h>
 #include <tensor/gradcheck.h>

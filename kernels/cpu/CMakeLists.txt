@@ -27,6 +27,7 @@ function(cpu_add_objects name)
 endfunction()
 
 set(kernels
+  fft.c fft_plan.c
   attention.c backend.c blas.c conv.c conv_box.c conv_depthwise.c conv_pass.c conv_thin.c conv_weight.c conv_winograd.c
   copy.c creation.c cross_entropy.c ctc.c embedding.c index.c large_product.c loss_scaling.c matmul.c nonzero.c norm.c
   optimizer.c order.c pairs.c pointwise.c pool.c pool_average.c radix.c recurrence.c recurrent.c reduce.c resample.c
@@ -37,6 +38,7 @@ cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
 
 set(loops
+  loops/fft_doubles.c loops/fft_floats.c
   loops/attention_doubles.c loops/attention_floats.c loops/bags.c loops/conv.c loops/doubles.c loops/few.c
   loops/floats.c loops/integers.c loops/isa.c loops/library_math.c loops/norm_doubles.c loops/norm_floats.c
   loops/optimizer.c loops/panel.c loops/pooling.c loops/recurrent.c loops/resample.c loops/statistics.c

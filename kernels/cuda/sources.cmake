@@ -6,5 +6,6 @@ set(TN_CUDA_SOURCES
   pointwise_float16.cu pointwise_float32.cu pointwise_float64.cu pointwise_integer.cu pool.cu random.cu recurrent.cu
   recurrent_cudnn.cpp reduce.cu reduce_extreme.cu reduce_sum.cu resample.cu sampling.cu scan.cu scatter.cu search.cu
   select.cu softmax.cu special.cu statistics.cu window.cu)
+list(APPEND TN_CUDA_SOURCES fft.cu fft_cufft.cpp)
 list(APPEND TN_CUDA_SOURCES solver.cpp)
 list(TRANSFORM TN_CUDA_SOURCES PREPEND ${CMAKE_CURRENT_LIST_DIR}/)

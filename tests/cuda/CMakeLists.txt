@@ -22,6 +22,7 @@ add_library(test-gpu OBJECT gpu.c)
 target_link_libraries(test-gpu PUBLIC test-support ${CMAKE_DL_LIBS})
 
 tn_add_test(cuda-kernels UNREGISTERED LIBRARIES test-gpu SOURCES
+  kernels/fourier.c
   kernels/attention.c kernels/convolution.c kernels/copies.c kernels/ctc.c kernels/indexing.c kernels/norms.c
   kernels/optimizers.c kernels/order.c kernels/pointwise.c kernels/pooling.c kernels/products.c kernels/random.c
   kernels/recurrent.c kernels/reductions.c kernels/resampling.c kernels/scans.c kernels/softmax.c kernels/statistics.c)

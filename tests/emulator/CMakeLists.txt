@@ -8,8 +8,8 @@ endif()
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 find_package(CUDAToolkit 12 QUIET)
 find_package(CUDNN 9 QUIET)
-if(NOT TARGET CUDA::cublasLt OR NOT TARGET CUDA::cusolver OR NOT CUDNN_FOUND)
-  message(STATUS "No CUDA emulator: the headers of CUDA, cuBLAS, cuSOLVER and cuDNN were not all found")
+if(NOT TARGET CUDA::cublasLt OR NOT TARGET CUDA::cufft OR NOT TARGET CUDA::cusolver OR NOT CUDNN_FOUND)
+  message(STATUS "No CUDA emulator: the headers of CUDA, cuBLAS, cuFFT, cuSOLVER and cuDNN were not all found")
   return()
 endif()
 include(CheckLanguage)
@@ -25,7 +25,7 @@ endif()
 # -O1 gives the least time for compiling and running together. Kernels read elements as wider packs and let
 # integers wrap, as nvcc allows.
 add_library(emulator-runtime OBJECT
-  access.cpp capture.cpp convolution.cpp cublas.cpp cudnn.cpp cudnn_rnn.cpp fiber.cpp fusion.cpp memory.cpp
+  access.cpp capture.cpp convolution.cpp cublas.cpp cudnn.cpp cudnn_rnn.cpp cufft.cpp fiber.cpp fusion.cpp memory.cpp
   real_cudnn.cpp recurrent.cpp runtime.cpp streams.cpp threads.cpp)
 target_compile_options(emulator-runtime PUBLIC -O1 -fno-strict-aliasing -fwrapv -Wno-unknown-pragmas)
 if(TN_SANITIZE)

@@ -1,6 +1,7 @@
 # Both programs run on the device that TN_TEST_DEVICE names.
 tn_add_test(ops SOURCES
   differences.c promotion.c random.c strides.c
+  functions/fft_functions.c rows/fourier.c
   functions/attention_functions.c functions/index_functions.c functions/loss_functions.c functions/norm_functions.c
   functions/order_functions.c functions/pointwise_functions.c functions/product_functions.c
   functions/recurrent_functions.c functions/reduce_functions.c functions/resample_functions.c

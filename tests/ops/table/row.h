@@ -48,14 +48,16 @@ enum dtype_set {
 /* A result's dtype, given the one under test. */
 enum result_rule {
     SAME,
-    FLOATING,  /* float32 for bool and the integers */
-    SUMMED,    /* int64 for bool and the integers */
-    REAL_PART, /* the real dtype of a complex one */
-    STATISTIC, /* float32 for the 16-bit reals */
-    TRUTH,     /* bool */
-    OLD_TRUTH, /* bool, but uint8 for uint8 */
-    INDEX,     /* int64 */
-    HOST_INDEX /* int64, on the CPU whatever the device */
+    FLOATING,   /* float32 for bool and the integers */
+    SUMMED,     /* int64 for bool and the integers */
+    REAL_PART,  /* the real dtype of a complex one */
+    AS_COMPLEX, /* complex128 for it and float64, and otherwise complex64 */
+    AS_REAL,    /* the real dtype of that */
+    STATISTIC,  /* float32 for the 16-bit reals */
+    TRUTH,      /* bool */
+    OLD_TRUTH,  /* bool, but uint8 for uint8 */
+    INDEX,      /* int64 */
+    HOST_INDEX  /* int64, on the CPU whatever the device */
 };
 
 enum row_flag {

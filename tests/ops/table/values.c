@@ -19,6 +19,10 @@ static tn_dtype result_dtype(const struct trial *trial, int64_t index) {
         return dtype_in(dtype, INEXACT) ? dtype : TN_INT64;
     case REAL_PART:
         return dtype == TN_COMPLEX64 ? TN_FLOAT32 : dtype == TN_COMPLEX128 ? TN_FLOAT64 : dtype;
+    case AS_COMPLEX:
+        return tn_promote_types(dtype, TN_COMPLEX64);
+    case AS_REAL:
+        return dtype == TN_FLOAT64 || dtype == TN_COMPLEX128 ? TN_FLOAT64 : TN_FLOAT32;
     case STATISTIC:
         return tn_promote_types(dtype, TN_FLOAT32);
     case TRUTH:
