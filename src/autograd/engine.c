@@ -343,6 +343,7 @@ tn_status engine_run(const struct pass *pass) {
     engine.context->engine = &engine;
     tn_set_grad_enabled(pass->create_graph);
     set_interceptor(&engine.context->modes, TN_LEVEL_AUTOCAST, false);
+    set_interceptor(&engine.context->modes, TN_LEVEL_NAMES, false);
     OBSERVE(range, "backward");
     if (plan(&engine))
         run_tasks(&engine);

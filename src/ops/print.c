@@ -1,6 +1,7 @@
 /* A tensor as text, laid out as PyTorch does with its default print options. */
 #include "core/error.h"
 #include "core/heap.h"
+#include "core/tensor.h"
 #include "ops/ops.h"
 
 #include <ctype.h>
@@ -9,6 +10,8 @@
 #include <math.h>
 
 enum { LINE_WIDTH = 80, MOST_ELEMENTS = 1000, EDGE_ITEMS = 3, INDENT = sizeof "tensor(" - 1, CELL_SIZE = 64 };
+/* Room for the longest suffix, which is a name for each dimension. */
+enum { SUFFIX_SIZE = 80 * TN_MAX_DIMS };
 
 /* How a column of reals, or one part of complex numbers, is written. */
 struct style {
@@ -154,13 +157,13 @@ static void print_values(struct printer *printer, tn_tensor *tensor) {
 
 /* `column` is where the line ends, and is moved on. */
 TN_PRINTF(3, 4) static void print_suffix(const struct printer *printer, int *column, const char *format, ...) {
-    tn_text suffix;
+    char suffix[SUFFIX_SIZE];
     va_list values;
     va_start(values, format);
-    int length = vsnprintf(suffix.text, sizeof suffix.text, format, values);
+    int length = vsnprintf(suffix, sizeof suffix, format, values);
     va_end(values);
     bool wraps = *column + length + 2 > LINE_WIDTH;
-    fprintf(printer->out, ",%s%*s%s", wraps ? "\n" : "", wraps ? INDENT : 1, "", suffix.text);
+    fprintf(printer->out, ",%s%*s%s", wraps ? "\n" : "", wraps ? INDENT : 1, "", suffix);
     *column = wraps ? INDENT + length : *column + length + 2;
 }
 
@@ -170,6 +173,18 @@ static tn_text camel_case(const char *name) {
         if (name[from] != '_')
             out.text[to++] = (char)(from == 0 || name[from - 1] == '_' ? toupper(name[from]) : name[from]);
     return out;
+}
+
+static void print_names(const struct printer *printer, int *column, const struct dim_names *names) {
+    char text[SUFFIX_SIZE] = "";
+    int64_t ndim = printer->shape.count;
+    for (int64_t d = 0; d < ndim; d++) {
+        const char *quote = names->at[d] ? "'" : "";
+        size_t length = strlen(text);
+        snprintf(text + length, sizeof text - length, "%s%s%s%s", d > 0 ? ", " : "", quote,
+                 names->at[d] ? names->at[d] : "None", quote);
+    }
+    print_suffix(printer, column, "names=(%s%s)", text, ndim == 1 ? "," : "");
 }
 
 static void print_suffixes(struct printer *printer, tn_tensor *tensor, bool has_values) {
@@ -190,6 +205,9 @@ static void print_suffixes(struct printer *printer, tn_tensor *tensor, bool has_
         print_suffix(printer, &column, "grad_fn=<%sBackward0>", camel_case(tn_grad_fn_name(tensor)).text);
     else if (tn_requires_grad(tensor))
         print_suffix(printer, &column, "requires_grad=True");
+    const struct tensor *object = tensor_get(tensor, "print");
+    if (object && object->names)
+        print_names(printer, &column, object->names);
 }
 
 /* The text, which is the caller's to free; or NULL, with an error. */

@@ -1,0 +1,1 @@
+target_sources(tensor PRIVATE interceptor.c labels.c names.c rules.c)

@@ -1,0 +1,1 @@
+tn_add_test(names SOURCES naming.c rules.c)
