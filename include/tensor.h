@@ -42,9 +42,11 @@
 #include <tensor/list.h>
 #include <tensor/loss.h>
 #include <tensor/memory.h>
+#include <tensor/names.h>
 #include <tensor/nn.h>
 #include <tensor/norm.h>
 #include <tensor/optim.h>
+#include <tensor/parametrize.h>
 #include <tensor/pointwise.h>
 #include <tensor/pool.h>
 #include <tensor/products.h>

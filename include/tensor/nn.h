@@ -116,7 +116,7 @@ TN_API const char *tn_module_type(tn_module *module);
 TN_API int64_t tn_module_id(tn_module *module);
 /* Whether the path leads to a parameter, a buffer or a submodule. A name that is only reserved does not. */
 TN_API bool tn_module_contains(tn_module *module, const char *path);
-/* NULL, with no error, for a name that is only reserved. */
+/* NULL, with no error, for a name that is only reserved. A parametrized one is computed (<tensor/parametrize.h>). */
 TN_API tn_tensor *tn_module_get_parameter(tn_module *module, const char *path);
 TN_API tn_tensor *tn_module_get_buffer(tn_module *module, const char *path);
 /* The empty path gives the module itself. */

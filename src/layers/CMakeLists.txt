@@ -4,6 +4,7 @@ target_sources(tensor PRIVATE
   adaptive_softmax.c
   arguments.c
   attention.c
+  constraint.c
   convolutions.c
   draft.c
   dropouts.c
@@ -15,4 +16,5 @@ target_sources(tensor PRIVATE
   reshaping.c
   running_norms.c
   transformer.c
+  weight_norms.c
   window.c)

@@ -10,6 +10,7 @@ target_sources(tensor PRIVATE
   load.c
   members.c
   module.c
+  parametrize.c
   stand_ins.c
   state.c
   summary.c

@@ -272,7 +272,7 @@ struct module *parametrization_chain(const struct module *module, const char *na
     return chains ? child_named(chains, name) : NULL;
 }
 
-static tn_tensor *parametrized_value(struct module *chain) {
+tn_tensor *parametrized_value(struct module *chain) {
     void *stand_in = stand_in_for(chain);
     if (stand_in)
         return handle_share(stand_in);

@@ -90,6 +90,8 @@ struct module *owner_at_path(struct module *module, const char **path);
 struct module *parametrizations_of(const struct module *module);
 /* The module that computes a parametrized tensor, from no inputs; or NULL if the name is not that of one. */
 struct module *parametrization_chain(const struct module *module, const char *name);
+/* Runs a chain, unless a tensor stands in for its value. */
+tn_tensor *parametrized_value(struct module *chain);
 
 /* A tensor that is not initialised, with the shape and dtype of `like`, and its strides if those are dense. */
 tn_tensor *empty_like_on(tn_tensor *like, tn_device device);
