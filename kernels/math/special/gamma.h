@@ -57,9 +57,22 @@ SPECIAL_FORMULA double special_digamma(double x) {
     return offset == 0 ? SPECIAL_NAN : digamma_of_positive(1 - x) - M_PI / tan(M_PI * offset);
 }
 
+/* polygamma(1, x) in the same way. The gradients of common entropies need it, and the general order is slower. */
+SPECIAL_FORMULA double trigamma_of_positive(double x) {
+    double steps = 0;
+    while (x < STIRLING_REACH) {
+        steps += 1 / (x * x);
+        x += 1;
+    }
+    double inverse = 1 / x, inverse_square = inverse * inverse, sum = 0;
+    for (int k = BERNOULLI_TERMS; k > 0; k--)
+        sum = (sum + 2 * k * bernoulli_term(k)) * inverse_square;
+    return (1 + (inverse / 2 + sum)) * inverse + steps;
+}
+
 /* ---- Hurwitz's zeta function, and polygamma(n, q) = (-1)^(n + 1) n! zeta(n + 1, q) ---- */
 
-/* The first few polygamma functions are gradients of common losses, and a product is much cheaper than pow. */
+/* For the first few orders, a product is much cheaper than pow. */
 FORMULA double zeta_power(double base, double s) {
     if (s > 8 || s != (int)s)
         return pow(base, s);
@@ -129,6 +142,8 @@ SPECIAL_FORMULA double special_zeta(double s, double q) {
 SPECIAL_FORMULA double special_polygamma(double x, double n) {
     if (n == 0)
         return special_digamma(x);
+    if (n == 1 && x > 0)
+        return trigamma_of_positive(x);
     double size = zeta_of_any(n + 1, x, true);
     return whole_is_odd(n) ? size : -size;
 }
