@@ -11,6 +11,11 @@ COUNT = 4000
 random = np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True)
+def _seed():
+    random.bit_generator.state = np.random.PCG64(1).state
+
+
 def between(low, high):
     return random.uniform(low, high, COUNT)
 
