@@ -33,6 +33,7 @@ set(kernels
   optimizer.c order.c pairs.c pointwise.c pool.c pool_average.c radix.c recurrence.c recurrent.c reduce.c resample.c
   sampling.c scan.c scatter.c scatter_groups.c search.c softmax.c special.c
   statistics.c threads.c tiled_product.c walk.c window.c)
+list(APPEND kernels linalg/factor.c linalg/ldl.c linalg/substitute.c linalg/systems.c)
 list(APPEND kernels linalg/lapack.c)
 cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
@@ -42,7 +43,7 @@ set(loops
   loops/attention_doubles.c loops/attention_floats.c loops/bags.c loops/conv.c loops/doubles.c loops/few.c
   loops/floats.c loops/integers.c loops/isa.c loops/library_math.c loops/norm_doubles.c loops/norm_floats.c
   loops/optimizer.c loops/panel.c loops/pooling.c loops/recurrent.c loops/resample.c loops/statistics.c
-  loops/winograd.c)
+  loops/small_doubles.c loops/small_floats.c loops/winograd.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_package(Sleef REQUIRED)
   set(avx2 -mavx2 -mfma -mf16c -mtune=haswell)

@@ -7,5 +7,5 @@ set(TN_CUDA_SOURCES
   recurrent_cudnn.cpp reduce.cu reduce_extreme.cu reduce_sum.cu resample.cu sampling.cu scan.cu scatter.cu search.cu
   select.cu softmax.cu special.cu statistics.cu window.cu)
 list(APPEND TN_CUDA_SOURCES fft.cu fft_cufft.cpp)
-list(APPEND TN_CUDA_SOURCES solver.cpp)
+list(APPEND TN_CUDA_SOURCES solver.cpp systems.cu systems_cusolver.cpp)
 list(TRANSFORM TN_CUDA_SOURCES PREPEND ${CMAKE_CURRENT_LIST_DIR}/)

@@ -3,6 +3,8 @@ target_sources(tensor PRIVATE
   fft/frequencies.c fft/primitives.c fft/stft.c fft/transforms.c fft/windows.c
   index/advanced.c index/embedding.c index/embedding_bag.c index/enumerations.c index/gather.c index/keys.c
   index/masks.c index/scatter.c index/scatter_gradients.c index/slices.c
+  linalg/chains.c linalg/cholesky.c linalg/determinants.c linalg/exponential.c linalg/ldl.c linalg/lu.c linalg/solve.c
+  linalg/triangular.c
   linalg/linalg.c
   losses/cross_entropy.c losses/ctc.c losses/losses.c losses/margins.c losses/probabilities.c losses/regression.c
   norms/batch_norm.c norms/sample_norms.c norms/standardize.c

@@ -48,7 +48,7 @@ target_link_options(tensor_cuda_emulator PRIVATE LINKER:--no-undefined)
 # The stand-ins for cuSOLVER compute with LAPACK.
 find_package(OpenBLAS REQUIRED)
 target_link_libraries(tensor_cuda_emulator PRIVATE OpenBLAS::OpenBLAS)
-target_sources(tensor_cuda_emulator PRIVATE cusolver.cpp)
+target_sources(tensor_cuda_emulator PRIVATE cusolver.cpp cusolver_systems.cpp)
 if(NCCL_INCLUDE_DIR)
   target_sources(tensor_cuda_emulator PRIVATE nccl.cpp)
   target_include_directories(tensor_cuda_emulator SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})

@@ -11,8 +11,8 @@ tn_add_test(ops SOURCES
   rows/joins.c rows/loss_scaling.c rows/losses.c rows/margin_losses.c rows/norms.c rows/optimizers.c rows/pointwise.c rows/poolings.c
   rows/products.c rows/rearrangements.c rows/recurrent.c rows/reductions.c rows/resampling.c rows/scans.c
   rows/searching.c rows/selections.c rows/shapes.c rows/sorting.c rows/statistics.c rows/views.c rows/windows.c
-  rows/solvers.c
   functions/special_functions.c rows/special.c
+  functions/solver_functions.c rows/matrix_functions.c rows/solvers.c
   table/derivatives.c table/model.c table/sample.c table/table.c table/trial.c table/values.c)
 tn_add_test(traps SOURCES
   traps/attention_traps.c traps/basics.c traps/index_traps.c traps/norm_traps.c traps/order_traps.c

@@ -1,4 +1,4 @@
-/* Determinants, functions of matrices, and products. <tensor/linalg.h> has the common rules. */
+/* Determinants, powers, the exponential, and chains of products. <tensor/linalg.h> has the common rules. */
 #ifndef TENSOR_LINALG_FUNCTIONS_H
 #define TENSOR_LINALG_FUNCTIONS_H
 
@@ -14,8 +14,8 @@ TN_API tn_tensor *tn_logdet(tn_tensor *A);
 
 /* A to the power n. Any dtype but bool serves, unless n is negative: that takes the inverse. */
 TN_API tn_tensor *tn_linalg_matrix_power(tn_tensor *A, int64_t n);
-/* The sum of A^k / k!. It also takes float16 and bfloat16. A matrix that holds NaN or an infinity gives NaN. On a GPU
-   it waits for the device, to learn the largest norm. */
+/* The sum of A^k / k!. It also takes float16 and bfloat16. A matrix past 1 x 1 that holds NaN or an infinity gives NaN.
+   Rounding errors grow with the norm of A. On a GPU it waits for the device, to learn the largest norm. */
 TN_API tn_tensor *tn_linalg_matrix_exp(tn_tensor *A);
 
 /* These take any dtype but bool. */
@@ -23,8 +23,6 @@ TN_API tn_tensor *tn_linalg_matrix_exp(tn_tensor *A);
 /* The product of 2 to 1024 matrices, with no batch, in the order that costs least. The first and last may be vectors.
  */
 TN_API tn_tensor *tn_linalg_multi_dot(tn_list *tensors);
-/* The sum of conj(x) * y along `dim`, after broadcasting. */
-TN_API tn_tensor *tn_linalg_vecdot(tn_tensor *x, tn_tensor *y, int64_t dim);
 /* From x of [..., n], the powers x^0 to x^(columns - 1) as [..., n, columns]. TN_NONE means n columns. Integers give
    int64. */
 TN_API tn_tensor *tn_linalg_vander(tn_tensor *x, int64_t columns);

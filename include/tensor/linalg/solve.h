@@ -54,13 +54,14 @@ TN_API tn_tensor *tn_linalg_lu_solve_with(tn_tensor *LU, tn_tensor *pivots, tn_t
 
 /* ---- Hermitian positive-definite matrices ---- */
 
-/* The lower-triangular L with A = L L^H; or, if `upper`, L^H. Only that triangle of A is read, and the gradient is
-   Hermitian. An `info` of k says that the leading minor of order k is not positive, or not finite; that factor is then
-   meaningless. */
+/* The lower-triangular L with A = L L^H; or, if `upper`, L^H. Only that triangle of A is read, but both share the
+   gradient, as if A changed and stayed Hermitian. An `info` of k says that the leading minor of order k is not
+   positive, or not finite; that factor is then meaningless. */
 TN_API tn_tensor *tn_linalg_cholesky(tn_tensor *A, bool upper);
 TN_API tn_status tn_linalg_cholesky_ex(tn_tensor *A, bool upper, tn_tensor **factor, tn_tensor **info);
 
-/* The X of A X = B, and the inverse of A, from its factor. */
+/* The X of A X = B, and the inverse of A, from its factor. Only one triangle of that is read, and it is not checked for
+   zeros. As in PyTorch, the gradient is that of L L^H for a full matrix L, so it fills both triangles. */
 TN_API tn_tensor *tn_cholesky_solve(tn_tensor *B, tn_tensor *factor, bool upper);
 TN_API tn_tensor *tn_cholesky_inverse(tn_tensor *factor, bool upper);
 
