@@ -4,6 +4,8 @@
 
 /* The chip's prefetcher does not follow rows that lie pages apart. This many cover the latency of memory. */
 #define ROWS_AHEAD 12
+/* The next line of this size fits in the cache beside the work on the present one. */
+#define SHORT_LINE_BYTES 32768
 
 /* Terms k and length - k of a halved line depend on the same two of its complex transform, and the reverse. */
 static ALWAYS_INLINE void untangle_pair(point *low, point *high, point tangle, bool backward) {
@@ -18,7 +20,7 @@ static ALWAYS_INLINE void untangle_pair(point *low, point *high, point tangle, b
 /* How far ahead to fetch: a few rows of a long line, or the same place in the next of many short ones. */
 static int64_t bytes_ahead(const fft_end *end, int64_t row_length) {
     int64_t number_bytes = 2 * sizeof(SCALAR);
-    return number_bytes * (end->count * number_bytes <= 32768 ? end->count : ROWS_AHEAD * row_length);
+    return number_bytes * (end->count * number_bytes <= SHORT_LINE_BYTES ? end->count : ROWS_AHEAD * row_length);
 }
 
 static ALWAYS_INLINE point read_input(const fft_end *input, int64_t at, int64_t count, SCALAR sign) {
@@ -133,8 +135,14 @@ static void untangle_line(const fft_plan *plan, void *output, const void *input,
         to[2 * length] = 2 * (a - b);
         to[1] = to[2 * length + 1] = 0;
     }
-    for (; k + LANES - 1 <= length / 2; k += LANES)
+    /* A short line is over before the chip's prefetcher has followed it from both ends, so this fetches the next. */
+    const SCALAR *next = (backward ? from : to) + 2 * (length + 1);
+    for (bool is_short = 2 * length * (int64_t)sizeof *to <= SHORT_LINE_BYTES; k + LANES - 1 <= length / 2;
+         k += LANES) {
+        if (is_short)
+            prefetch_ahead(next, 2 * sizeof(point), 4 * k * (int64_t)sizeof *to);
         untangle_run(plan, to, from, k, LANES, backward);
+    }
     if (k <= length / 2)
         untangle_run(plan, to, from, k, length / 2 - k + 1, backward);
 }
