@@ -179,6 +179,11 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return functional.layer_norm(x, weight.shape, weight, bias)
 
 
+def transforms(length: int, variant: Variant) -> Step:
+    dtype = torch.promote_types(variant.dtype, torch.complex64)
+    return partial(variant.wrap(torch.fft.fft), torch.randn(variant.batch, length, dtype=dtype, device=variant.device))
+
+
 WORKLOADS: dict[str, Callable[[Variant], Step]] = {
     "chain": chain,
     "mlp_tiny": partial(classifier, lambda: sequence(*perceptron(16, 64, 64, 4)), (16,), 4),
@@ -196,6 +201,9 @@ WORKLOADS: dict[str, Callable[[Variant], Step]] = {
     "layer_norm": partial(operation, layer_norm, 4096, [(4096,), (4096,)]),
     "sum_dim0": partial(operation, lambda x: x.sum(0), 4096, []),
     "transpose": partial(operation, lambda x: x.t().contiguous(), 4096, []),
+    "fft_short": partial(transforms, 1024),
+    "fft_prime": partial(transforms, 65537),
+    "fft_long": partial(transforms, 2**20),
     "gpt2_gpu": partial(language_model, GPT2, 1024),
     "resnet18_gpu": partial(classifier, resnet18, (3, 224, 224), 1000),
 }

@@ -191,6 +191,30 @@ static struct job transpose(struct variant variant) {
     return operation(transpose_step, 2, SIDE, variant);
 }
 
+/* ---- Fourier transforms of complex rows ---- */
+
+static void fft_step(const struct job *job) {
+    tn_fft_fft(job->input);
+}
+
+static struct job transforms(int64_t length, struct variant variant) {
+    tn_dtype dtype = tn_promote_types(variant.dtype, TN_COMPLEX64);
+    tn_tensor *input = tn_randn(TN_DIMS(variant.batch, length), dtype, variant.device);
+    return (struct job){.step = fft_step, .input = input, .bytes = 2 * bytes_of(input)};
+}
+
+static struct job fft_short(struct variant variant) {
+    return transforms(1024, variant);
+}
+
+static struct job fft_prime(struct variant variant) {
+    return transforms(65537, variant);
+}
+
+static struct job fft_long(struct variant variant) {
+    return transforms(1 << 20, variant);
+}
+
 const struct workload workloads[WORKLOAD_COUNT] = {
     {"chain", "1,000 recorded ops on a small vector, and their gradient", chain, 8, false},
     {"mlp_tiny", "AdamW step of a 16-64-64-4 perceptron", mlp_tiny, 32, false},
@@ -208,6 +232,9 @@ const struct workload workloads[WORKLOAD_COUNT] = {
     {"layer_norm", "layer norm of rows of 4096", layer_norm, SIDE, false},
     {"sum_dim0", "sum of each of 4096 columns", sum_dim0, SIDE, false},
     {"transpose", "transposed copy of a matrix of 4096 columns", transpose, SIDE, false},
+    {"fft_short", "Fourier transforms of 1,024 complex points", fft_short, 1024, false},
+    {"fft_prime", "Fourier transforms of 65,537 complex points", fft_prime, 16, false},
+    {"fft_long", "Fourier transforms of 2^20 complex points", fft_long, 4, false},
     {"gpt2_gpu", "AdamW step of GPT-2 (124M) over 1,024 tokens, in bfloat16", gpt2_long, 32, true},
     {"resnet18_gpu", "AdamW step of ResNet-18 on 224 x 224 images, in bfloat16", resnet, 256, true},
 };
