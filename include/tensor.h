@@ -66,5 +66,6 @@
 #include <tensor/special.h>
 #include <tensor/statistics.h>
 #include <tensor/transformer.h>
+#include <tensor/transforms.h>
 
 #endif

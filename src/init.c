@@ -3,10 +3,12 @@
 #include "autograd/node.h"
 #include "ops/ops.h"
 #include "profiler/profiler.h"
+#include "transforms/lowering.h"
 
 __attribute__((constructor(101))) static void open_library(void) {
     ops_open();
     tape_open();
+    transforms_open();
     autocast_open();
     profiler_open();
 }

@@ -64,10 +64,12 @@ struct tn_op {
     struct {
         tn_autocast_policy cpu, gpu;
     } autocast;
-    /* Two optional rules, which make <tensor/transforms.h> faster. Each may decline, by setting no result.
+    /* Two optional rules, which make <tensor/transforms.h> faster. If the op has results, each may decline by setting
+       none.
 
        `batch` sets the results for all samples, along dimension 0. They are then reshaped to fit the shape rule, if
-       there is one. Without it, vmap takes a composed op apart, broadcasts a pointwise one, and loops over any other.
+       there is one. If there is none, the rule makes the arguments canonical, as `compose` would for one sample.
+       Without it, vmap takes a composed op apart, broadcasts a pointwise one, and loops over any other.
      */
     void (*batch)(tn_op_call *call, const tn_batch *batch);
     /* `tangent` sets the tangent of each real or complex result, and any tensor for the others. tangents[i] is None if

@@ -69,6 +69,11 @@ static inline bool tensor_requires_grad(struct tensor *tensor) {
     return tensor && tensor_edge(tensor).node;
 }
 
+static inline bool is_trainable_leaf(struct tensor *tensor) {
+    const struct node *node = tensor_edge(tensor).node;
+    return node && !node->entry;
+}
+
 /* Takes its own reference to the node. */
 static inline void tensor_set_edge(struct tensor *tensor, struct edge edge) {
     struct node *before = tensor->edge.node;

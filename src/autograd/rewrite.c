@@ -9,11 +9,6 @@
 #include <tensor/core.h>
 #include <tensor/shape.h>
 
-static bool is_trainable_leaf(struct tensor *tensor) {
-    const struct node *node = tensor_edge(tensor).node;
-    return node && !node->entry;
-}
-
 bool write_check(const tn_op_call *call, struct tensor *tensor) {
     if (is_trainable_leaf(tensor) || (tensor->base && is_trainable_leaf(tensor->base)))
         tn_call_fail(call, TN_ERROR_AUTOGRAD,

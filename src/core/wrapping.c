@@ -14,8 +14,8 @@ struct tensor *tensor_revealed(struct tensor *tensor, const char *caller) {
         const struct wrapping *wrapping = storage->wrapping;
         if (wrapping->batched) {
             wrapping->transform->refused_read = true;
-            tn_error_set(TN_ERROR_STATE, "%s: cannot read a tensor of vmap, which has other values for each sample",
-                         caller);
+            tn_error_set(TN_ERROR_UNSUPPORTED,
+                         "%s: cannot read a tensor of vmap, which has other values for each sample", caller);
             return NULL;
         }
         bytes += wrapping->value->offset * dtype_size(wrapping->value->array.dtype);

@@ -72,6 +72,8 @@ void call_execute(tn_op_call *call);
 tn_kernel_result call_run_kernels(tn_op_call *call);
 /* Records that none of them took the call. */
 void call_lacks_kernel(const tn_op_call *call);
+/* Whether a result of this shape and dtype can be written to an output; otherwise it records an error. */
+bool call_output_fits(const tn_op_call *call, const tn_array *output, const tn_array *result);
 /* Checks that every result was set, and copies to its output any that lies elsewhere. */
 void call_settle(tn_op_call *call);
 

@@ -11,7 +11,7 @@ static bool writable(const tn_op_call *call, const tn_array *array) {
     return !call_failed(call);
 }
 
-static bool output_fits(const tn_op_call *call, const tn_array *output, const tn_array *result) {
+bool call_output_fits(const tn_op_call *call, const tn_array *output, const tn_array *result) {
     if (!array_same_shape(output, result))
         tn_call_fail(call, TN_ERROR_SHAPE, "cannot write a result of shape %s to a tensor of shape %s",
                      array_shape_text(result).text, array_shape_text(output).text);
@@ -27,7 +27,7 @@ void call_settle(tn_op_call *call) {
         if (schema->returns_list ? !call->list_result : !call->results[i])
             tn_call_fail(call, TN_ERROR_STATE, "result %d was not set", i);
         else if (call->has_outputs && call->results[i] != call->outputs[i])
-            output_fits(call, &call->outputs[i]->array, &call->results[i]->array);
+            call_output_fits(call, &call->outputs[i]->array, &call->results[i]->array);
     }
     for (int i = 0; call->has_outputs && i < schema->result_count && !call_failed(call); i++) {
         if (call->results[i] != call->outputs[i]) {
@@ -109,7 +109,7 @@ static bool kernel_can_write(const tn_op_call *call, int index) {
 static bool allocate_results(tn_op_call *call) {
     for (int i = 0; i < call->entry->schema.result_count; i++) {
         const tn_array *result = &call->layouts[i].array;
-        if (call->has_outputs && !output_fits(call, &call->outputs[i]->array, result))
+        if (call->has_outputs && !call_output_fits(call, &call->outputs[i]->array, result))
             return false;
         call->results[i] = call->has_outputs && kernel_can_write(call, i) ? object_retain(call->outputs[i])
                                                                           : tensor_empty(result, call->device);

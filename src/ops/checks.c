@@ -8,11 +8,17 @@ static void assert_shape(tn_op_call *call) {
     tn_require_arg(call, 0, TN_BOOL, TN_CONTIGUOUS_FORMAT);
 }
 
+static void assert_batch(tn_op_call *call, const tn_batch *batch) {
+    (void)batch;
+    call_again(call, (tn_value[]){TENSOR(tn_all(tn_arg_tensor(call, 0))), tn_arg_value(call, 1)});
+}
+
 const tn_op assert_async_op = {
     SCHEMA("_assert_async.msg(Tensor self, str assert_msg=\"an assertion failed\") -> ()"),
     .aliases = "_assert_async",
     .tags = TN_OP_NO_GRADIENT,
     .shape = assert_shape,
+    .batch = assert_batch,
 };
 
 bool check_values(const tn_op_call *call, tn_tensor *valid, const char *problem) {

@@ -180,12 +180,14 @@ tn_tensor *zeros_for_self(const tn_backward_step *step);
 
 /* For an op that acts along the argument named `dim` or `dims`, and whose tensors all have one rank. */
 void batch_along_dim(tn_op_call *call, const tn_batch *batch);
-/* For an op that acts on the last dimensions of its tensors, whatever comes before. Tensors with no dimensions stay. */
+/* For an op that acts on the last dimensions of its tensors, whatever comes before. */
 void batch_leading(tn_op_call *call, const tn_batch *batch);
 /* For an op with a shape rule, whose tensors all start with a dimension of independent items. */
 void batch_items(tn_op_call *call, const tn_batch *batch);
-/* For an op with one result, which is linear in all its real and complex tensors together, and takes any
-   other tensor for positions. */
+/* For a composed op that vmap must not take apart. */
+void batch_by_loop(tn_op_call *call, const tn_batch *batch);
+/* For an op with one result, which is linear in all its tensors together. Unless it is pointwise, integers are
+   positions. */
 void tangent_of_linear(tn_op_call *call, const tn_value *tangents, tn_list *results);
 /* For one that is linear in each of arguments 0 and 1, and may add any other tensor. */
 void tangent_of_bilinear(tn_op_call *call, const tn_value *tangents, tn_list *results);
@@ -198,8 +200,14 @@ static inline bool is_batched(const tn_batch *batch, int arg) {
 tn_tensor *batched_arg(tn_op_call *call, const tn_batch *batch, int arg);
 /* The same, with that dimension merged into the next. */
 tn_tensor *merged_arg(tn_op_call *call, const tn_batch *batch, int arg);
+/* A Tensor argument that broadcasts against a batch whose samples have `ndim` dimensions, as each sample would. */
+tn_tensor *aligned_arg(tn_op_call *call, const tn_batch *batch, int arg, int64_t ndim);
+/* The rank of one sample of a Tensor argument; or of a list's items, or at most 0 if they differ. */
+int64_t sample_ndim(const tn_op_call *call, const tn_batch *batch, int arg);
 /* Fills TN_MAX_ARGS values with the call's own. */
 void arg_values(const tn_op_call *call, tn_value *values);
+/* The same, with each Tensor as merged_arg gives it. */
+void merged_values(tn_op_call *call, const tn_batch *batch, tn_value *values);
 /* Calls the op with these values, and makes its results the call's. */
 void call_again(tn_op_call *call, const tn_value *values);
 

@@ -37,7 +37,7 @@ tn_tensor *merged_arg(tn_op_call *call, const tn_batch *batch, int arg) {
     return arg_is_none(call, arg) ? NULL : tn_flatten(batched_arg(call, batch, arg), 0, 1);
 }
 
-static int64_t sample_ndim(const tn_op_call *call, const tn_batch *batch, int arg) {
+int64_t sample_ndim(const tn_op_call *call, const tn_batch *batch, int arg) {
     if (!(call->lists >> arg & 1))
         return tn_arg_array(call, arg)->ndim - is_batched(batch, arg);
     const tn_array_list *items = tn_arg_arrays(call, arg);
@@ -48,8 +48,15 @@ static int64_t sample_ndim(const tn_op_call *call, const tn_batch *batch, int ar
     return ndim - is_batched(batch, arg);
 }
 
-/* The call's values, in which each tensor with dimensions has the samples. False if only some of those with none have,
-   or if the op would go on to ask for a memory format, which names dimensions by their place. */
+tn_tensor *aligned_arg(tn_op_call *call, const tn_batch *batch, int arg, int64_t ndim) {
+    tn_tensor *tensor = tn_arg_tensor(call, arg);
+    for (int64_t d = is_batched(batch, arg) ? sample_ndim(call, batch, arg) : ndim; d < ndim; d++)
+        tensor = tn_unsqueeze(tensor, 1);
+    return tensor;
+}
+
+/* The call's values, in which each tensor has the samples, except a single value beside larger tensors. False if that
+   one has them, or if the op asks for a memory format that names dimensions by their place. */
 static bool batch_tensors(tn_op_call *call, const tn_batch *batch, tn_value *values) {
     const struct schema *schema = &call->entry->schema;
     arg_values(call, values);
@@ -61,7 +68,7 @@ static bool batch_tensors(tn_op_call *call, const tn_batch *batch, tn_value *val
             return false;
         if (!(schema->tensors >> i & 1) || !given)
             continue;
-        if (i > 0 && sample_ndim(call, batch, i) == 0) {
+        if (tn_arg_is_number(call, i) || (sample_ndim(call, batch, i) == 0 && sample_ndim(call, batch, 0) > 0)) {
             if (is_batched(batch, i))
                 return false;
         } else {
@@ -98,18 +105,27 @@ void batch_along_dim(tn_op_call *call, const tn_batch *batch) {
     tn_dims dims = single ? TN_DIMS(values[arg].as.integer) : tn_arg_dims(call, arg);
     if (dims.count == 0 || !wrap_dims(call, &dims, ndim))
         return;
+    single ? tn_set_arg_int(call, arg, dims.at[0]) : tn_set_arg_dims(call, arg, dims);
     for (int64_t d = 0; d < dims.count; d++)
         dims.at[d]++;
     values[arg] = single ? INT(dims.at[0]) : DIMS(&dims);
     call_again(call, values);
 }
 
-void batch_items(tn_op_call *call, const tn_batch *batch) {
-    tn_value values[TN_MAX_ARGS];
+void merged_values(tn_op_call *call, const tn_batch *batch, tn_value *values) {
     arg_values(call, values);
     FOR_EACH_BIT (i, call->entry->schema.tensors)
         values[i] = TENSOR(merged_arg(call, batch, (int)i));
+}
+
+void batch_items(tn_op_call *call, const tn_batch *batch) {
+    tn_value values[TN_MAX_ARGS];
+    merged_values(call, batch, values);
     call_again(call, values);
+}
+
+void batch_by_loop(tn_op_call *call, const tn_batch *batch) {
+    (void)call, (void)batch;
 }
 
 /* ---- Forward mode ---- */
@@ -126,7 +142,7 @@ void tangent_of_linear(tn_op_call *call, const tn_value *tangents, tn_list *resu
         const tn_array *array = call->lists >> i & 1 ? NULL : tn_arg_array(call, (int)i);
         if (tangents[i].kind != TN_VALUE_NONE)
             values[i] = tangents[i];
-        else if (array && dtype_is_inexact(array->dtype))
+        else if (array && (dtype_is_inexact(array->dtype) || call->entry->op.tags & TN_OP_POINTWISE))
             values[i] = zeros_like_value(call, (int)i);
     }
     call_again(call, values);

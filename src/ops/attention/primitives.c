@@ -268,11 +268,26 @@ static void forward_derivative(tn_backward_step *step) {
     (TN_SAVE_ARG(QUERY) | TN_SAVE_ARG(KEY) | TN_SAVE_ARG(VALUE) | TN_SAVE_ARG(MASK) | TN_SAVE_ARG(SEED) |              \
      TN_SAVE_RESULT(0) | TN_SAVE_RESULT(1))
 
+static void attention_batch(tn_op_call *call, const tn_batch *batch) {
+    if (!arg_is_none(call, SEED))
+        return;
+    tn_value values[TN_MAX_ARGS];
+    tn_tensor *output, *statistics;
+    arg_values(call, values);
+    for (int arg = QUERY; arg <= VALUE; arg++)
+        values[arg] = TENSOR(batched_arg(call, batch, arg));
+    values[MASK] = TENSOR(aligned_arg(call, batch, MASK, batch->results[0].ndim));
+    call_for_pair(tn_call_op(call), values, tn_arg_count(call), &output, &statistics);
+    tn_set_result(call, 0, output);
+    tn_set_result(call, 1, tn_transpose(statistics, 0, 1));
+}
+
 const tn_op attention_op = {
     SCHEMA("_attention(" PROBLEM ") -> (Tensor, Tensor)"),
     .shape = forward_shape,
     .derivative = forward_derivative,
     .saves = {EVERYTHING, EVERYTHING, EVERYTHING, EVERYTHING},
+    .batch = attention_batch,
 };
 
 const tn_op attention_backward_op = {

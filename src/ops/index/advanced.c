@@ -112,11 +112,34 @@ static void select_derivative(tn_backward_step *step) {
     tn_set_arg_grad(step, 0, grad);
 }
 
+/* Neighbouring dimensions leave the batch in front. A batch of indices comes with one more index, of the samples, which
+   goes to the front too. */
+static void select_batch(tn_op_call *call, const tn_batch *batch) {
+    tn_dims dims = tn_arg_dims(call, 2);
+    int64_t rank = sample_ndim(call, batch, 1);
+    if (dims.count == 0 || dims.at[0] < 0 || dims.at[dims.count - 1] >= sample_ndim(call, batch, 0))
+        return;
+    bool neighbours = dims.at[dims.count - 1] - dims.at[0] < dims.count;
+    if (is_batched(batch, 1) ? rank <= 0 || (neighbours && dims.at[0] > 0) : !neighbours)
+        return;
+    tn_list *indices = tn_list_new();
+    for (int64_t i = 0; i < dims.count; i++)
+        dims.at[i]++;
+    if (is_batched(batch, 1)) {
+        dims_insert(&dims, 0, 0);
+        tn_list_append(indices, positions_along(batch->size, 0, rank + 1, tn_call_device(call)));
+    }
+    tn_list_extend(indices, tn_arg_list(call, 1));
+    call_again(call, (tn_value[]){TENSOR(batched_arg(call, batch, 0)), LIST(indices), DIMS(&dims)});
+}
+
 const tn_op select_at_indices_op = {
     SCHEMA("_index(Tensor self, Tensor[] indices, int[] dims) -> Tensor"),
     .compose = select_compose,
     .derivative = select_derivative,
     .saves = {TN_SAVE_ARG(1)},
+    .tangent = tangent_of_linear,
+    .batch = select_batch,
 };
 
 /* ---- Writing ---- */

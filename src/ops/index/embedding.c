@@ -43,6 +43,14 @@ static void embedding_derivative(tn_backward_step *step) {
                          BOOL(tn_saved_int(step, 3))));
 }
 
+static void embedding_batch(tn_op_call *call, const tn_batch *batch) {
+    tn_value values[TN_MAX_ARGS];
+    arg_values(call, values);
+    /* Scaling by frequency would count the lookups of all the samples together. */
+    if (!is_batched(batch, 0) && !tn_arg_int(call, 3))
+        call_again(call, values);
+}
+
 const tn_op embedding_op = {
     SCHEMA("embedding(Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=False, bool "
            "sparse=False) -> Tensor"),
@@ -50,6 +58,7 @@ const tn_op embedding_op = {
     .compose = embedding_compose,
     .derivative = embedding_derivative,
     .saves = {TN_SAVE_ARG(1)},
+    .batch = embedding_batch,
 };
 
 static void embedding_backward_compose(tn_op_call *call) {

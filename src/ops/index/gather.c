@@ -26,6 +26,7 @@ const tn_op check_index_op = {
     SCHEMA("_check_index(Tensor index, int size, bool wraps, str op, int stride=1, Tensor? earlier=None) -> Tensor"),
     .tags = TN_OP_NO_GRADIENT,
     .shape = check_index_shape,
+    .batch = batch_leading,
 };
 
 tn_tensor *checked_index(tn_tensor *index, int64_t size, bool wraps, const char *op) {
@@ -68,6 +69,8 @@ const tn_op gather_op = {
     .shape = gather_shape,
     .derivative = gather_derivative,
     .saves = {TN_SAVE_ARG(2)},
+    .batch = batch_along_dim,
+    .tangent = tangent_of_linear,
 };
 
 tn_tensor *tn_gather(tn_tensor *self, int64_t dim, tn_tensor *index) {

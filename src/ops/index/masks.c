@@ -28,7 +28,7 @@ static void nonzero_compose(tn_op_call *call) {
 const tn_op nonzero_op = {
     SCHEMA("nonzero(Tensor self) -> Tensor"),
     .aliases = "argwhere",
-    .tags = TN_OP_NO_GRADIENT,
+    .tags = TN_OP_NO_GRADIENT | TN_OP_DYNAMIC_SHAPE,
     .compose = nonzero_compose,
 };
 
@@ -47,7 +47,7 @@ static void nonzero_numpy_compose(tn_op_call *call) {
 const tn_op nonzero_numpy_op = {
     SCHEMA("nonzero_numpy(Tensor self) -> Tensor[]"),
     .aliases = "where",
-    .tags = TN_OP_NO_GRADIENT,
+    .tags = TN_OP_NO_GRADIENT | TN_OP_DYNAMIC_SHAPE,
     .compose = nonzero_numpy_compose,
 };
 
@@ -108,12 +108,20 @@ static void masked_fill_derivative(tn_backward_step *step) {
         tn_set_arg_grad(step, 2, CALL(where_op, mask, grad, INT(0)));
 }
 
+static void masked_fill_batch(tn_op_call *call, const tn_batch *batch) {
+    int64_t ndim = sample_ndim(call, batch, 0);
+    if (!is_batched(batch, 2) && sample_ndim(call, batch, 1) <= ndim)
+        call_again(call, (tn_value[]){TENSOR(batched_arg(call, batch, 0)), TENSOR(aligned_arg(call, batch, 1, ndim)),
+                                      tn_arg_value(call, 2)});
+}
+
 const tn_op masked_fill_op = {
     SCHEMA("masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor"),
     .aliases = "masked_fill.Scalar",
     .compose = masked_fill_compose,
     .derivative = masked_fill_derivative,
     .saves = {TN_SAVE_ARG(1), 0, TN_SAVE_ARG(1)},
+    .batch = masked_fill_batch,
 };
 
 tn_tensor *tn_masked_fill(tn_tensor *self, tn_tensor *mask, tn_tensor *value) {
@@ -134,6 +142,7 @@ static void masked_select_compose(tn_op_call *call) {
 
 const tn_op masked_select_op = {
     SCHEMA("masked_select(Tensor self, Tensor mask) -> Tensor"),
+    .tags = TN_OP_DYNAMIC_SHAPE,
     .compose = masked_select_compose,
 };
 

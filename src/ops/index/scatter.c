@@ -217,6 +217,7 @@ const tn_op scatter_op = {
     .compose = scatter_compose,
     .derivative = scatter_derivative,
     .saves = {TN_SAVE_ARG(2), 0, 0, TN_SAVE_ARG(2)},
+    .batch = batch_along_dim,
 };
 
 tn_tensor *tn_scatter(tn_tensor *self, int64_t dim, tn_tensor *index, tn_tensor *src) {
@@ -241,6 +242,7 @@ const tn_op scatter_add_op = {
     .derivative = scatter_add_derivative,
     .saves = {TN_SAVE_ARG(2), 0, 0, TN_SAVE_ARG(2)},
     AUTOCAST(KEEP, WIDEST),
+    .batch = batch_along_dim,
 };
 
 tn_tensor *tn_scatter_add(tn_tensor *self, int64_t dim, tn_tensor *index, tn_tensor *src) {
@@ -266,6 +268,7 @@ const tn_op scatter_reduce_op = {
     .compose = scatter_reduce_compose,
     .derivative = scatter_reduce_derivative,
     .saves = {SAVES_ALL_THREE, 0, 0, SAVES_ALL_THREE},
+    .batch = batch_along_dim,
 };
 
 tn_tensor *tn_scatter_reduce(tn_tensor *self, int64_t dim, tn_tensor *index, tn_tensor *src,

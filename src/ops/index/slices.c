@@ -72,12 +72,33 @@ static void index_select_derivative(tn_backward_step *step) {
     tn_set_arg_grad(step, 0, grad);
 }
 
+/* Each sample's positions, spread over the slices of a batch with this shape along dimension `dim`. */
+static tn_tensor *spread_batch_of_indices(tn_op_call *call, tn_dims shape, int64_t dim) {
+    tn_tensor *index = tn_arg_tensor(call, 2);
+    shape.at[dim] = tn_dim(index) > 1 ? tn_size(index, 1) : 1;
+    tn_dims line = line_through(shape, dim);
+    line.at[0] = shape.at[0];
+    return tn_expand(tn_reshape(index, line), shape);
+}
+
+static void index_select_batch(tn_op_call *call, const tn_batch *batch) {
+    int64_t dim = tn_arg_int(call, 1) + 1;
+    if (sample_ndim(call, batch, 0) == 0)
+        return;
+    tn_tensor *self = batched_arg(call, batch, 0);
+    tn_set_result(call, 0,
+                  is_batched(batch, 2) ? tn_gather(self, dim, spread_batch_of_indices(call, tn_shape(self), dim))
+                                       : tn_index_select(self, dim, tn_arg_tensor(call, 2)));
+}
+
 const tn_op index_select_op = {
     SCHEMA("index_select(Tensor self, int dim, Tensor index) -> Tensor"),
     .shape = index_select_shape,
     .compose = index_select_compose,
     .derivative = index_select_derivative,
     .saves = {TN_SAVE_ARG(2)},
+    .tangent = tangent_of_linear,
+    .batch = index_select_batch,
 };
 
 tn_tensor *tn_index_select(tn_tensor *self, int64_t dim, tn_tensor *index) {
@@ -153,11 +174,31 @@ static void index_add_derivative(tn_backward_step *step) {
     tn_set_arg_grad(step, 3, tn_saved_float(step, 4) == 1 ? grad : tn_mul(grad, tn_conj(tn_saved_arg(step, 4))));
 }
 
+static void index_add_batch(tn_op_call *call, const tn_batch *batch) {
+    int64_t ndim = sample_ndim(call, batch, 0);
+    if (ndim == 0 || sample_ndim(call, batch, 3) != ndim || sample_ndim(call, batch, 2) != 1)
+        return;
+    int64_t dim = tn_arg_dim(call, 1, ndim) + 1;
+    tn_tensor *self = batched_arg(call, batch, 0), *source = batched_arg(call, batch, 3);
+    if (tn_error())
+        return;
+    if (!is_batched(batch, 2)) {
+        call_again(call,
+                   (tn_value[]){TENSOR(self), INT(dim), tn_arg_value(call, 2), TENSOR(source), tn_arg_value(call, 4)});
+        return;
+    }
+    tn_tensor *index = spread_batch_of_indices(call, tn_shape(self), dim);
+    tn_value alpha = tn_arg_value(call, 4);
+    if (tn_dims_equal(tn_shape(index), tn_shape(source)) && alpha.kind == TN_VALUE_INT && alpha.as.integer == 1)
+        tn_set_result(call, 0, tn_scatter_add(self, dim, index, source));
+}
+
 const tn_op index_add_op = {
     SCHEMA("index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor"),
     .compose = index_add_compose,
     .derivative = index_add_derivative,
     .saves = {[3] = TN_SAVE_ARG(2)},
+    .batch = index_add_batch,
 };
 
 tn_tensor *tn_index_add(tn_tensor *self, int64_t dim, tn_tensor *index, tn_tensor *source) {

@@ -46,12 +46,34 @@ static void rows_derivative(tn_backward_step *step) {
     tn_set_arg_grad(step, 0, grad);
 }
 
+static void rows_batch(tn_op_call *call, const tn_batch *batch) {
+    if (is_batched(batch, 2))
+        return;
+    tn_tensor *target = batched_arg(call, batch, 1), *weight = tn_arg_tensor(call, 2), *losses, *stats;
+    call_for_pair(&cross_entropy_rows_op,
+                  TN_ARGS(TENSOR(merged_arg(call, batch, 0)), TENSOR(tn_flatten(target, 0, 1)), TENSOR(weight),
+                          INT(TN_REDUCE_NONE), tn_arg_value(call, 4), BOOL(true)),
+                  &losses, &stats);
+    tn_tensor *counted = CALL(ne_op, TENSOR(target), tn_arg_value(call, 4)), *shares = counted;
+    if (weight)
+        shares =
+            tn_where(counted, tn_take(tn_detach(weight), tn_where(counted, tn_to_dtype(target, TN_INT64), tn_int(0))),
+                     tn_int(0));
+    tn_tensor *total = tn_sum_with(shares, TN_DIMS(1), false, batch->results[2].dtype);
+    if (tn_arg_int(call, 3) != TN_REDUCE_NONE)
+        losses = tn_sum_dim(tn_view(losses, tn_shape(target)), TN_DIMS(1), false);
+    tn_set_result(call, 0, tn_arg_int(call, 3) == TN_REDUCE_MEAN ? tn_div(losses, total) : losses);
+    tn_set_result(call, 1, stats);
+    tn_set_result(call, 2, total);
+}
+
 const tn_op cross_entropy_rows_op = {
     SCHEMA("_cross_entropy(Tensor logits, Tensor target, Tensor? weight, int reduction, int ignore_index, "
            "bool half_to_float=False) -> (Tensor loss, Tensor stats, Tensor total_weight)"),
     .shape = rows_shape,
     .derivative = rows_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_ARG(1) | TN_SAVE_ARG(2) | TN_SAVE_RESULT(1) | TN_SAVE_RESULT(2)},
+    .batch = rows_batch,
 };
 
 static void backward_shape(tn_op_call *call) {

@@ -35,6 +35,16 @@ static void mse_loss_derivative(tn_backward_step *step) {
         tn_set_arg_grad(step, 1, tn_neg(grad));
 }
 
+static void mse_loss_batch(tn_op_call *call, const tn_batch *batch) {
+    int64_t ndim = sample_ndim(call, batch, 0), reduction = tn_arg_int(call, 2);
+    if (sample_ndim(call, batch, 1) != ndim || tn_arg_array(call, 0)->dtype != tn_arg_array(call, 1)->dtype)
+        return;
+    tn_tensor *losses = tn_mse_loss(widened(tn_arg_tensor(call, 0)), widened(tn_arg_tensor(call, 1)), TN_REDUCE_NONE);
+    if (reduction != TN_REDUCE_NONE && ndim > 0)
+        losses = (reduction == TN_REDUCE_MEAN ? tn_mean_dim : tn_sum_dim)(tn_flatten(losses, 1, -1), TN_DIMS(1), false);
+    tn_set_result(call, 0, losses);
+}
+
 const tn_op mse_loss_op = {
     SCHEMA("mse_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor"),
     .shape = mse_loss_shape,
@@ -42,6 +52,7 @@ const tn_op mse_loss_op = {
     .derivative = mse_loss_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_ARG(1), TN_SAVE_ARG(0) | TN_SAVE_ARG(1)},
     AUTOCAST(FLOAT32, FLOAT32),
+    .batch = mse_loss_batch,
 };
 
 tn_tensor *tn_mse_loss(tn_tensor *input, tn_tensor *target, tn_reduction reduction) {

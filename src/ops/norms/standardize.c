@@ -231,6 +231,22 @@ static void forward_derivative(tn_backward_step *step) {
 
 #define STANDARDIZED_INPUT (TN_SAVE_ARG(INPUT) | TN_SAVE_RESULT(MEAN) | TN_SAVE_RESULT(RSTD))
 
+/* Statistics that are given, or taken for each item, do not mix the samples. */
+static void forward_batch(tn_op_call *call, const tn_batch *batch) {
+    bool fixed = !arg_is_none(call, GIVEN_MEAN);
+    if (batch->args != 1 << INPUT || (tn_arg_int(call, GROUPS) == 0 && !fixed))
+        return;
+    tn_value values[TN_MAX_ARGS], results[RESULT_COUNT];
+    arg_values(call, values);
+    if (tn_arg_int(call, TRAILING) == 0)
+        values[INPUT] = TENSOR(merged_arg(call, batch, INPUT));
+    tn_call(&standardize_op, values, tn_arg_count(call), results, RESULT_COUNT);
+    for (int i = OUTPUT; i < RESULT_COUNT; i++) {
+        tn_tensor *result = results[i].as.tensor;
+        tn_set_result(call, i, fixed && i != OUTPUT ? tn_expand(result, TN_DIMS(batch->size, -1)) : result);
+    }
+}
+
 const tn_op standardize_op = {
     SCHEMA("_standardize(Tensor input, Tensor? weight, Tensor? bias, Tensor? mean, Tensor? variance, int trailing, "
            "int groups, bool centered, float eps) -> (Tensor, Tensor, Tensor, Tensor)"),
@@ -238,6 +254,7 @@ const tn_op standardize_op = {
     .compose = forward_compose,
     .derivative = forward_derivative,
     .saves = {STANDARDIZED_INPUT | TN_SAVE_ARG(WEIGHT), STANDARDIZED_INPUT, STANDARDIZED_INPUT},
+    .batch = forward_batch,
 };
 
 /* ---- For the norms ---- */

@@ -62,6 +62,7 @@ static void bincount_compose(tn_op_call *call) {
 
 const tn_op bincount_op = {
     SCHEMA("bincount(Tensor self, Tensor? weights=None, int minlength=0) -> Tensor"),
+    .tags = TN_OP_DYNAMIC_SHAPE,
     .compose = bincount_compose,
 };
 

@@ -27,6 +27,7 @@ const tn_op sort_op = {
     .shape = sort_shape,
     .derivative = sort_derivative,
     .saves = {TN_SAVE_RESULT(1)},
+    .batch = batch_along_dim,
 };
 
 tn_status tn_sort(tn_tensor *self, int64_t dim, bool descending, tn_tensor **values, tn_tensor **indices) {
@@ -115,6 +116,7 @@ const tn_op topk_op = {
     .shape = topk_shape,
     .derivative = topk_derivative,
     .saves = {TN_SAVE_RESULT(1)},
+    .batch = batch_along_dim,
 };
 
 tn_status tn_topk(tn_tensor *self, int64_t k, int64_t dim, bool largest, tn_tensor **values, tn_tensor **indices) {

@@ -121,11 +121,13 @@ static void unique_compose(tn_op_call *call) {
 
 const tn_op unique_op = {
     SCHEMA("_unique2(Tensor self, bool sorted=True, " WANTED ")" GROUPS),
+    .tags = TN_OP_DYNAMIC_SHAPE,
     .compose = unique_compose,
 };
 
 const tn_op unique_without_counts_op = {
     SCHEMA("_unique(Tensor self, bool sorted=True, bool return_inverse=False) -> (Tensor, Tensor)"),
+    .tags = TN_OP_DYNAMIC_SHAPE,
     .compose = unique_compose,
 };
 
@@ -135,6 +137,7 @@ static void unique_dim_compose(tn_op_call *call) {
 
 const tn_op unique_dim_op = {
     SCHEMA("unique_dim(Tensor self, int dim, bool sorted=True, " WANTED ")" GROUPS),
+    .tags = TN_OP_DYNAMIC_SHAPE,
     .compose = unique_dim_compose,
 };
 
@@ -159,6 +162,7 @@ static void unique_consecutive_compose(tn_op_call *call) {
 
 const tn_op unique_consecutive_op = {
     SCHEMA("unique_consecutive(Tensor self, " WANTED ", int? dim=None)" GROUPS),
+    .tags = TN_OP_DYNAMIC_SHAPE,
     .compose = unique_consecutive_compose,
 };
 
@@ -168,6 +172,7 @@ static void unique_dim_consecutive_compose(tn_op_call *call) {
 
 const tn_op unique_dim_consecutive_op = {
     SCHEMA("unique_dim_consecutive(Tensor self, int dim, " WANTED ")" GROUPS),
+    .tags = TN_OP_DYNAMIC_SHAPE,
     .compose = unique_dim_consecutive_compose,
 };
 

@@ -44,6 +44,7 @@ const tn_op add_op = {
     .tags = TN_OP_POINTWISE,
     .shape = add_shape,
     .derivative = add_derivative,
+    .tangent = tangent_of_linear,
 };
 
 const tn_op sub_op = {
@@ -52,6 +53,7 @@ const tn_op sub_op = {
     .tags = TN_OP_POINTWISE,
     .shape = sub_shape,
     .derivative = sub_derivative,
+    .tangent = tangent_of_linear,
 };
 
 tn_tensor *tn_add(tn_tensor *self, tn_tensor *other) {
@@ -125,6 +127,7 @@ const tn_op mul_op = {
     .shape = mul_shape,
     .derivative = mul_derivative,
     .saves = {TN_SAVE_ARG(1), TN_SAVE_ARG(0)},
+    .tangent = tangent_of_bilinear,
 };
 
 tn_tensor *tn_mul(tn_tensor *self, tn_tensor *other) {
@@ -309,8 +312,8 @@ static void neg_derivative(tn_backward_step *step) {
 }
 
 const tn_op neg_op = {
-    SCHEMA("neg(Tensor self) -> Tensor"), .aliases = "negative", .tags = TN_OP_POINTWISE, .shape = neg_shape,
-    .derivative = neg_derivative,
+    SCHEMA("neg(Tensor self) -> Tensor"), .aliases = "negative",        .tags = TN_OP_POINTWISE, .shape = neg_shape,
+    .derivative = neg_derivative,         .tangent = tangent_of_linear,
 };
 
 tn_tensor *tn_neg(tn_tensor *self) {

@@ -36,6 +36,7 @@ const tn_op native_dropout_op = {
     .compose = native_dropout_compose,
     .derivative = native_dropout_derivative,
     .saves = {TN_SAVE_RESULT(1)},
+    .batch = batch_leading,
 };
 
 static void native_dropout_backward_shape(tn_op_call *call) {

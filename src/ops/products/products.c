@@ -55,11 +55,38 @@ static void product_derivative(tn_backward_step *step) {
     tn_set_arg_grad(step, 2, dy);
 }
 
+/* With one matrix for all samples, they are more rows of a single product. Products over one element, which are the
+   per-sample gradients of a linear layer, are a broadcast. */
+static void product_batch(tn_op_call *call, const tn_batch *batch) {
+    bool transpose_a = tn_arg_int(call, 3), transpose_b = tn_arg_int(call, 4);
+    int64_t ndim = batch->results[0].ndim;
+    tn_tensor *a = tn_arg_tensor(call, 0), *b = tn_arg_tensor(call, 1), *result;
+    tn_tensor *shared_bias = is_batched(batch, 2) ? NULL : tn_arg_tensor(call, 2);
+    if (columns(tn_arg_array(call, 0), transpose_a) == 1 && !shared_bias && (batch->args & 3)) {
+        result = tn_mul(transpose_a ? tn_transpose(a, -1, -2) : a, transpose_b ? tn_transpose(b, -1, -2) : b);
+    } else if (ndim == 2 && !is_batched(batch, 1)) {
+        a = batched_arg(call, batch, 0);
+        a = tn_flatten(transpose_a ? tn_transpose(a, 1, 2) : a, 0, 1);
+        result = CALL(product_op, TENSOR(a), TENSOR(b), TENSOR(shared_bias), BOOL(false), BOOL(transpose_b));
+    } else {
+        tn_tensor *(*operand)(tn_op_call *, const tn_batch *, int) = ndim == 2 ? batched_arg : merged_arg;
+        result = CALL(product_op, TENSOR(operand(call, batch, 0)), TENSOR(operand(call, batch, 1)), TENSOR(shared_bias),
+                      BOOL(transpose_a), BOOL(transpose_b));
+    }
+    tn_dims shape = tn_array_shape(&batch->results[0]);
+    dims_insert(&shape, 0, batch->size);
+    if (is_batched(batch, 2))
+        result = tn_add(tn_reshape(result, shape), aligned_arg(call, batch, 2, ndim));
+    tn_set_result(call, 0, result);
+}
+
 const tn_op product_op = {
     SCHEMA("_matmul(Tensor a, Tensor b, Tensor? bias=None, bool transpose_a=False, bool transpose_b=False) -> Tensor"),
     .shape = product_shape,
     .derivative = product_derivative,
     .saves = {TN_SAVE_ARG(1), TN_SAVE_ARG(0)},
+    .tangent = tangent_of_bilinear,
+    .batch = product_batch,
 };
 
 /* ---- mm and bmm ---- */

@@ -44,6 +44,7 @@ const tn_op exponential_op = {
     .tags = FILLS,
     .compose = exponential_compose,
     .derivative = zero_gradient,
+    .batch = batch_leading,
 };
 
 tn_status tn_exponential_(tn_tensor *self, double rate, tn_generator *generator) {
@@ -71,6 +72,7 @@ const tn_op cauchy_op = {
     .tags = FILLS,
     .compose = cauchy_compose,
     .derivative = zero_gradient,
+    .batch = batch_leading,
 };
 
 tn_status tn_cauchy_(tn_tensor *self, double median, double sigma, tn_generator *generator) {
@@ -93,6 +95,7 @@ const tn_op log_normal_op = {
     .tags = FILLS,
     .compose = log_normal_compose,
     .derivative = zero_gradient,
+    .batch = batch_leading,
 };
 
 tn_status tn_log_normal_(tn_tensor *self, double mean, double std, tn_generator *generator) {
@@ -123,6 +126,7 @@ const tn_op geometric_op = {
     .tags = FILLS,
     .compose = geometric_compose,
     .derivative = zero_gradient,
+    .batch = batch_leading,
 };
 
 tn_status tn_geometric_(tn_tensor *self, double p, tn_generator *generator) {

@@ -53,6 +53,7 @@ const tn_op uniform_op = {
     .shape = uniform_shape,
     .compose = uniform_compose,
     .derivative = zero_gradient,
+    .batch = batch_leading,
 };
 
 tn_status tn_uniform_(tn_tensor *self, double from, double to, tn_generator *generator) {
@@ -79,6 +80,7 @@ const tn_op normal_op = {
     .shape = normal_shape,
     .compose = normal_compose,
     .derivative = zero_gradient,
+    .batch = batch_leading,
 };
 
 tn_status tn_normal_(tn_tensor *self, double mean, double std, tn_generator *generator) {
@@ -112,6 +114,7 @@ const tn_op random_op = {
     .tags = FILLS,
     .shape = random_shape,
     .derivative = zero_gradient,
+    .batch = batch_leading,
 };
 
 tn_status tn_random_(tn_tensor *self, int64_t from, int64_t to, tn_generator *generator) {
@@ -148,6 +151,7 @@ const tn_op bernoulli_op = {
     .tags = FILLS,
     .shape = bernoulli_shape,
     .derivative = zero_gradient,
+    .batch = batch_leading,
 };
 
 tn_status tn_bernoulli_(tn_tensor *self, double p, tn_generator *generator) {

@@ -36,6 +36,7 @@ const tn_op bernoulli_self_op = {
     .tags = TN_OP_RANDOM,
     .compose = bernoulli_self_compose,
     .derivative = zero_gradient,
+    .batch = batch_leading,
 };
 
 tn_tensor *tn_bernoulli(tn_tensor *p, tn_generator *generator) {
@@ -102,6 +103,7 @@ const tn_op draw_poisson_op = {
     .tags = TN_OP_RANDOM,
     .shape = draw_poisson_shape,
     .derivative = zero_gradient,
+    .batch = batch_leading,
 };
 
 static void poisson_compose(tn_op_call *call) {

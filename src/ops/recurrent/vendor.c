@@ -229,6 +229,7 @@ const tn_op vendor_rnn_backward_op = {
         "Tensor? grad_cy, bool for_params) -> (Tensor grad_input, Tensor grad_hx, Tensor grad_cx, Tensor grad_params)"),
     .shape = backward_shape,
     .compose = backward_compose,
+    .batch = batch_by_loop,
 };
 
 struct stack_results run_fastest(const struct stack *stack) {

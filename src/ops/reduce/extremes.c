@@ -46,6 +46,7 @@ const tn_op amax_op = {
     .shape = values_shape,
     .derivative = values_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_RESULT(0)},
+    .batch = batch_along_dim,
 };
 
 tn_tensor *tn_amax(tn_tensor *self, tn_dims dims, bool keepdim) {
@@ -72,6 +73,7 @@ const tn_op amin_op = {
     .shape = values_shape,
     .derivative = values_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_RESULT(0)},
+    .batch = batch_along_dim,
 };
 
 tn_tensor *tn_amin(tn_tensor *self, tn_dims dims, bool keepdim) {
@@ -150,6 +152,7 @@ const tn_op max_dim_op = {
     .shape = indexed_shape,
     .derivative = indexed_derivative,
     .saves = {TN_SAVE_RESULT(1)},
+    .batch = batch_along_dim,
 };
 
 tn_status tn_max_dim(tn_tensor *self, int64_t dim, bool keepdim, tn_tensor **values, tn_tensor **indices) {
@@ -176,6 +179,7 @@ const tn_op min_dim_op = {
     .shape = indexed_shape,
     .derivative = indexed_derivative,
     .saves = {TN_SAVE_RESULT(1)},
+    .batch = batch_along_dim,
 };
 
 tn_status tn_min_dim(tn_tensor *self, int64_t dim, bool keepdim, tn_tensor **values, tn_tensor **indices) {

@@ -20,6 +20,7 @@ const tn_op real_logsumexp_op = {
     .shape = real_shape,
     .derivative = real_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_RESULT(0)},
+    .batch = batch_along_dim,
 };
 
 static tn_tensor *complex_logsumexp(tn_tensor *z, tn_dims dims, bool keepdim) {

@@ -35,6 +35,7 @@ const tn_op moments_op = {
     .shape = moments_shape,
     .derivative = moments_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_RESULT(0) | TN_SAVE_RESULT(1)},
+    .batch = batch_along_dim,
 };
 
 /* ---- The ops ---- */

@@ -28,6 +28,7 @@ const tn_op prod_dim_op = {
     .derivative = prod_derivative,
     .saves = {TN_SAVE_ARG(0)},
     AUTOCAST(FLOAT32, FLOAT32_RESULT),
+    .batch = batch_along_dim,
 };
 
 static void prod_compose(tn_op_call *call) {

@@ -56,6 +56,7 @@ const tn_op linear_scan_op = {
     .shape = linear_scan_shape,
     .derivative = linear_scan_derivative,
     .saves = {[0] = TN_SAVE_ARG(2), [2] = TN_SAVE_ARG(2) | TN_SAVE_RESULT(0)},
+    .batch = batch_along_dim,
 };
 
 /* ---- Sums and products ---- */
@@ -74,6 +75,8 @@ const tn_op cumsum_op = {
     .shape = accumulation_shape,
     .derivative = cumsum_derivative,
     AUTOCAST(KEEP, FLOAT32_RESULT),
+    .batch = batch_along_dim,
+    .tangent = tangent_of_linear,
 };
 
 tn_tensor *tn_cumsum(tn_tensor *self, int64_t dim) {
@@ -105,6 +108,7 @@ const tn_op cumprod_op = {
     .derivative = cumprod_derivative,
     .saves = {TN_SAVE_ARG(0)},
     AUTOCAST(KEEP, FLOAT32_RESULT),
+    .batch = batch_along_dim,
 };
 
 tn_tensor *tn_cumprod(tn_tensor *self, int64_t dim) {
@@ -144,6 +148,7 @@ const tn_op logcumsumexp_op = {
     .shape = logcumsumexp_shape,
     .derivative = logcumsumexp_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_RESULT(0)},
+    .batch = batch_along_dim,
 };
 
 tn_tensor *tn_logcumsumexp(tn_tensor *self, int64_t dim) {
@@ -173,6 +178,7 @@ const tn_op cummax_op = {
     .shape = extremes_shape,
     .derivative = extremes_derivative,
     .saves = {TN_SAVE_RESULT(1)},
+    .batch = batch_along_dim,
 };
 
 tn_status tn_cummax(tn_tensor *self, int64_t dim, tn_tensor **values, tn_tensor **indices) {
@@ -184,6 +190,7 @@ const tn_op cummin_op = {
     .shape = extremes_shape,
     .derivative = extremes_derivative,
     .saves = {TN_SAVE_RESULT(1)},
+    .batch = batch_along_dim,
 };
 
 tn_status tn_cummin(tn_tensor *self, int64_t dim, tn_tensor **values, tn_tensor **indices) {

@@ -46,6 +46,7 @@ const tn_op softmax_backward_op = {
     SCHEMA("_softmax_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype) -> Tensor"),
     .shape = backward_shape,
     .compose = softmax_backward_compose,
+    .batch = batch_along_dim,
 };
 
 static void softmax_derivative(tn_backward_step *step) {
@@ -57,6 +58,7 @@ const tn_op softmax_forward_op = {
     .shape = forward_shape,
     .derivative = softmax_derivative,
     .saves = {TN_SAVE_RESULT(0)},
+    .batch = batch_along_dim,
 };
 
 static void softmax_compose(tn_op_call *call) {
@@ -86,6 +88,7 @@ const tn_op log_softmax_backward_op = {
     SCHEMA("_log_softmax_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype) -> Tensor"),
     .shape = backward_shape,
     .compose = log_softmax_backward_compose,
+    .batch = batch_along_dim,
 };
 
 static void log_softmax_derivative(tn_backward_step *step) {
@@ -97,6 +100,7 @@ const tn_op log_softmax_forward_op = {
     .shape = forward_shape,
     .derivative = log_softmax_derivative,
     .saves = {TN_SAVE_RESULT(0)},
+    .batch = batch_along_dim,
 };
 
 static void log_softmax_compose(tn_op_call *call) {

@@ -46,6 +46,8 @@ const tn_op sum_dim_op = {
     .compose = convert_and_reduce,
     .derivative = sum_derivative,
     AUTOCAST(KEEP, FLOAT32_RESULT),
+    .batch = batch_along_dim,
+    .tangent = tangent_of_linear,
 };
 
 static void sum_compose(tn_op_call *call) {
@@ -120,6 +122,8 @@ const tn_op mean_dim_op = {
     .shape = mean_shape,
     .compose = convert_and_reduce,
     .derivative = mean_derivative,
+    .batch = batch_along_dim,
+    .tangent = tangent_of_linear,
 };
 
 static void mean_compose(tn_op_call *call) {
@@ -174,6 +178,7 @@ const tn_op nansum_op = {
     .compose = nansum_compose,
     .derivative = nansum_derivative,
     .saves = {TN_SAVE_ARG(0)},
+    .batch = batch_along_dim,
 };
 
 tn_tensor *tn_nansum(tn_tensor *self) {

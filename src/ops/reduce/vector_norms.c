@@ -54,6 +54,7 @@ const tn_op real_norm_op = {
     .shape = real_norm_shape,
     .derivative = real_norm_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_RESULT(0)},
+    .batch = batch_along_dim,
 };
 
 /* The norms of `x` in its real compute_dtype, with errors in the name of `call`. A lone element needs no power. */

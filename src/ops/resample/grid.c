@@ -115,6 +115,7 @@ const tn_op grid_sample_op = {
     .shape = sample_shape,
     .derivative = sample_derivative,
     .saves = {TN_SAVE_ARG(GRID), TN_SAVE_ARG(INPUT) | TN_SAVE_ARG(GRID)},
+    .batch = batch_items,
 };
 
 const tn_op grid_splat_op = {

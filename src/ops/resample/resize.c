@@ -45,6 +45,8 @@ const tn_op resample_op = {
            "-> Tensor"),
     .shape = resample_shape,
     .derivative = resample_derivative,
+    .batch = batch_along_dim,
+    .tangent = tangent_of_linear,
 };
 
 /* ---- The same along `dim` and the next, with no pass over memory in between ---- */
@@ -89,6 +91,7 @@ const tn_op resample_planes_op = {
     .shape = planes_shape,
     .compose = planes_compose,
     .derivative = planes_derivative,
+    .tangent = tangent_of_linear,
 };
 
 /* ---- Arguments ---- */

@@ -70,6 +70,7 @@ const tn_op copy_op = {
     .shape = copy_shape,
     .compose = copy_compose,
     .derivative = copy_derivative,
+    .tangent = tangent_of_linear,
 };
 
 tn_status tn_copy_(tn_tensor *self, tn_tensor *source) {
@@ -142,6 +143,8 @@ const tn_op clone_op = {
     SCHEMA("clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor"),
     .compose = clone_compose,
     .derivative = pass_gradient,
+    .batch = batch_leading,
+    .tangent = tangent_of_linear,
 };
 
 tn_tensor *tn_clone(tn_tensor *self) {
@@ -186,6 +189,8 @@ const tn_op to_copy_op = {
            "MemoryFormat? memory_format=None) -> Tensor"),
     .compose = to_copy_compose,
     .derivative = pass_gradient,
+    .batch = batch_leading,
+    .tangent = tangent_of_linear,
 };
 
 tn_tensor *tn_to(tn_tensor *self, tn_device device, tn_dtype dtype, bool non_blocking, tn_memory_format format) {

@@ -105,10 +105,18 @@ static void diag_embed_derivative(tn_backward_step *step) {
     tn_set_arg_grad(step, 0, tn_diagonal(grad, tn_saved_int(step, 1), tn_saved_int(step, 2), tn_saved_int(step, 3)));
 }
 
+static void diag_embed_batch(tn_op_call *call, const tn_batch *batch) {
+    int64_t ndim = sample_ndim(call, batch, 0) + 1;
+    int64_t first = tn_arg_dim(call, 2, ndim), second = tn_arg_dim(call, 3, ndim);
+    if (ndim > 1)
+        call_again(call, (tn_value[]){tn_arg_value(call, 0), tn_arg_value(call, 1), INT(first + 1), INT(second + 1)});
+}
+
 const tn_op diag_embed_op = {
     SCHEMA("diag_embed(Tensor self, int offset=0, int dim1=-2, int dim2=-1) -> Tensor"),
     .compose = diag_embed_compose,
     .derivative = diag_embed_derivative,
+    .batch = diag_embed_batch,
 };
 
 tn_tensor *tn_diag_embed(tn_tensor *self, int64_t offset, int64_t dim1, int64_t dim2) {

@@ -86,6 +86,8 @@ const tn_op cat_op = {
     .shape = cat_shape,
     .compose = cat_compose,
     .derivative = cat_derivative,
+    .batch = batch_along_dim,
+    .tangent = tangent_of_linear,
 };
 
 tn_tensor *tn_cat(tn_list *tensors, int64_t dim) {

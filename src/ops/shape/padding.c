@@ -45,10 +45,16 @@ static void constant_pad_derivative(tn_backward_step *step) {
     tn_set_arg_grad(step, 0, CALL(constant_pad_op, TENSOR(tn_result_grad(step, 0)), DIMS(&pad)));
 }
 
+static void constant_pad_batch(tn_op_call *call, const tn_batch *batch) {
+    if (tn_arg_dims(call, 1).count <= 2 * sample_ndim(call, batch, 0))
+        batch_leading(call, batch);
+}
+
 const tn_op constant_pad_op = {
     SCHEMA("constant_pad_nd(Tensor self, int[] pad, Scalar value=0) -> Tensor"),
     .compose = constant_pad_compose,
     .derivative = constant_pad_derivative,
+    .batch = constant_pad_batch,
 };
 
 /* ---- With the tensor's own elements ---- */

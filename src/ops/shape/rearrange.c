@@ -79,6 +79,8 @@ const tn_op flip_op = {
     SCHEMA("flip(Tensor self, int[] dims) -> Tensor"),
     .compose = flip_compose,
     .derivative = flip_derivative,
+    .batch = batch_along_dim,
+    .tangent = tangent_of_linear,
 };
 
 tn_tensor *tn_flip(tn_tensor *self, tn_dims dims) {

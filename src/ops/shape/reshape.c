@@ -79,11 +79,21 @@ static void unsafe_view_compose(tn_op_call *call) {
     tn_set_result(call, 0, tn_detach(tn_view(tn_arg_tensor(call, 0), tn_arg_dims(call, 1))));
 }
 
+static void unsafe_view_batch(tn_op_call *call, const tn_batch *batch) {
+    tn_dims shape = tn_arg_dims(call, 1);
+    if (shape.count == TN_MAX_DIMS || !tn_is_contiguous(tn_arg_tensor(call, 0)))
+        return;
+    dims_insert(&shape, 0, batch->size);
+    tn_set_result(call, 0, CALL(unsafe_view_op, TENSOR(tn_arg_tensor(call, 0)), DIMS(&shape)));
+}
+
 /* For a temporary that nothing else will see. The result does not count as a view, so writes to it stay cheap. */
 const tn_op unsafe_view_op = {
     SCHEMA("_unsafe_view(Tensor self, int[] size) -> Tensor"),
     .compose = unsafe_view_compose,
     .derivative = reshape_derivative,
+    .tangent = tangent_of_linear,
+    .batch = unsafe_view_batch,
 };
 
 static void reshape_compose(tn_op_call *call) {

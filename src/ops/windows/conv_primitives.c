@@ -95,11 +95,44 @@ static void backward_weight_derivative(tn_backward_step *step) {
         set_grad_by(step, 1, &conv_backward_input_op, tn_saved_arg(step, 0), like_weight);
 }
 
+/* [samples, N, C, ...] as [N, samples * C, ...], where each sample is a run of groups. */
+static tn_tensor *samples_as_groups(tn_op_call *call, const tn_batch *batch, int arg) {
+    return tn_flatten(tn_transpose(batched_arg(call, batch, arg), 0, 1), 1, 2);
+}
+
+/* Samples that share a weight are more images. Otherwise they are more groups. */
+static void conv_batch(tn_op_call *call, const tn_batch *batch) {
+    const tn_op *op = tn_call_op(call);
+    int bias = op == &conv_forward_op ? 2 : TRANSPOSED_BIAS;
+    bool for_weight = op == &conv_backward_weight_op, as_images = !for_weight && batch->args == 1;
+    tn_value values[TN_MAX_ARGS];
+    tn_dims size = tn_array_shape(&batch->results[0]);
+    if (batch->size == 0)
+        return;
+    arg_values(call, values);
+    size.at[as_images || for_weight ? 0 : 1] *= batch->size;
+    if (op != &conv_forward_op)
+        values[2] = DIMS(&size);
+    values[0] = TENSOR(as_images ? merged_arg(call, batch, 0) : samples_as_groups(call, batch, 0));
+    if (!as_images) {
+        values[1] = TENSOR(for_weight ? samples_as_groups(call, batch, 1) : merged_arg(call, batch, 1));
+        values[GROUPS] = INT(tn_arg_int(call, GROUPS) * batch->size);
+    }
+    if (!as_images && !for_weight)
+        values[bias] = TENSOR(merged_arg(call, batch, bias));
+    tn_tensor *result = tn_call_tensor(op, values, tn_arg_count(call));
+    if (!as_images && !for_weight)
+        result = tn_transpose(tn_unflatten(result, 1, TN_DIMS(batch->size, batch->results[0].shape[1])), 0, 1);
+    tn_set_result(call, 0, result);
+}
+
 const tn_op conv_forward_op = {
     SCHEMA("_conv(Tensor input, Tensor weight, Tensor? bias, " SETTINGS ") -> Tensor"),
     .shape = forward_shape,
     .derivative = forward_derivative,
     .saves = {TN_SAVE_ARG(1), TN_SAVE_ARG(0)},
+    .tangent = tangent_of_bilinear,
+    .batch = conv_batch,
 };
 
 /* With a bias, this is a transposed convolution. */
@@ -109,6 +142,8 @@ const tn_op conv_backward_input_op = {
     .shape = backward_input_shape,
     .derivative = backward_input_derivative,
     .saves = {TN_SAVE_ARG(1), TN_SAVE_ARG(0)},
+    .tangent = tangent_of_bilinear,
+    .batch = conv_batch,
 };
 
 const tn_op conv_backward_weight_op = {
@@ -116,4 +151,6 @@ const tn_op conv_backward_weight_op = {
     .shape = backward_weight_shape,
     .derivative = backward_weight_derivative,
     .saves = {TN_SAVE_ARG(1), TN_SAVE_ARG(0)},
+    .tangent = tangent_of_bilinear,
+    .batch = conv_batch,
 };

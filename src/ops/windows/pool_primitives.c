@@ -43,6 +43,15 @@ static tn_tensor *transposed(tn_backward_step *step, const tn_op *op, tn_value s
                 DIMS(&kernel), DIMS(&stride), DIMS(&padding), seventh, eighth);
 }
 
+static void pool_batch(tn_op_call *call, const tn_batch *batch) {
+    tn_dims size = tn_arg_dims(call, SIZE);
+    size.at[0] *= batch->size;
+    tn_value values[TN_MAX_ARGS];
+    merged_values(call, batch, values);
+    values[SIZE] = DIMS(&size);
+    call_again(call, values);
+}
+
 /* ---- Maxima ---- */
 
 static bool check_starts(const tn_op_call *call, tn_dims input, tn_dims output) {
@@ -88,6 +97,7 @@ const tn_op max_pool_forward_op = {
     .shape = max_shape,
     .derivative = max_derivative,
     .saves = {TN_SAVE_RESULT(1)},
+    .batch = pool_batch,
 };
 
 static void max_backward_shape(tn_op_call *call) {
@@ -110,6 +120,7 @@ const tn_op max_pool_backward_op = {
     .shape = max_backward_shape,
     .derivative = max_backward_derivative,
     .saves = {TN_SAVE_ARG(POSITIONS)},
+    .batch = pool_batch,
 };
 
 /* ---- Averages. Each of the two is linear, and the other's transpose. ---- */
@@ -143,10 +154,13 @@ const tn_op avg_pool_forward_op = {
     SCHEMA("_avg_pool(Tensor input, " SETTINGS ", bool count_include_pad, int? divisor) -> Tensor"),
     .shape = average_shape,
     .derivative = average_derivative,
+    .tangent = tangent_of_linear,
+    .batch = pool_batch,
 };
 
 const tn_op avg_pool_backward_op = {
     SCHEMA("_avg_pool_backward(Tensor grad, " SETTINGS ", bool count_include_pad, int? divisor) -> Tensor"),
     .shape = average_shape,
     .derivative = average_backward_derivative,
+    .batch = pool_batch,
 };

@@ -29,6 +29,8 @@ static void check_sample(struct trial *trial, int turn) {
     tn_dtype dtype = trial->sample.dtype;
     if (dtype == TN_FLOAT64 || dtype == TN_COMPLEX128)
         check_derivatives(trial);
+    if (dtype == trial_wide_dtype(trial) || (dtype == TN_BOOL && trial->row->dtypes == BOOL))
+        check_transforms(trial);
     for (; trial->layout < LAYOUTS; trial->layout++) {
         if (!takes_layout(trial, turn))
             continue;
