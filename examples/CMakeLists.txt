@@ -7,6 +7,8 @@ add_executable(fashion_mnist fashion_mnist.c)
 target_link_libraries(fashion_mnist PRIVATE example-support)
 add_executable(fashion_mnist_trial ray_tune/trial.c)
 target_link_libraries(fashion_mnist_trial PRIVATE example-support)
+add_executable(per_sample_gradients per_sample_gradients.c)
+target_link_libraries(per_sample_gradients PRIVATE tensor::tensor)
 add_subdirectory(gpt2)
 add_subdirectory(resnet)
 

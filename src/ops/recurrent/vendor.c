@@ -3,6 +3,7 @@
    Such a library keeps what its backward pass needs in an opaque reserve, and only it knows the size. So there are
    three ops: one asks for the size, one runs the layers, and one their gradients. Wherever a kernel declines, or a
    higher derivative is wanted, the portable layers stand in. */
+#include "autograd/node.h"
 #include "ops/recurrent/recurrent.h"
 
 /* The arguments that the three ops share, and then each one's own. */
@@ -113,6 +114,8 @@ static void forward_compose(tn_op_call *call) {
 static tn_tensor *add_variable(tn_list *variables, tn_tensor *tensor, bool recorded) {
     if (!tensor)
         return NULL;
+    if (wrapped_needs_derivative(tensor_use(tensor, "vendor_rnn_backward"), false))
+        tn_error_set(TN_ERROR_AUTOGRAD, "vendor_rnn_backward has no derivative in forward mode");
     tn_tensor *variable = recorded && tn_requires_grad(tensor) ? tn_view_as(tensor, tensor) : tn_detach(tensor);
     if (variable && !tn_requires_grad(variable))
         tn_requires_grad_(variable, true);
@@ -233,7 +236,9 @@ const tn_op vendor_rnn_backward_op = {
 };
 
 struct stack_results run_fastest(const struct stack *stack) {
-    if (tn_tensor_device(stack->input).type != TN_DEVICE_CUDA || tn_dtype_is_complex(tn_tensor_dtype(stack->input)))
+    /* A transform cannot follow the reserve, nor the tape that stands in for the vendor's backward pass. */
+    if (tn_tensor_device(stack->input).type != TN_DEVICE_CUDA || tn_dtype_is_complex(tn_tensor_dtype(stack->input)) ||
+        context_get()->transform)
         return run_portably(stack);
     /* The setting is an argument, so that the backward pass reads the reserve under the plan that wrote it. */
     bool tf32 = tn_get_setting(TN_SETTING_CONV_TF32) != 0;

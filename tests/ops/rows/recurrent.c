@@ -215,7 +215,8 @@ ROW("_vendor_rnn", REAL,
      "<2,1> None <1,1,1> None (<4,1> <4,1>) 'lstm' False 1 False False 0 ! ARGUMENT needs a cell state"});
 ROW("_vendor_rnn_backward", REAL,
     {RELU_LAYER "<2,1>{5,9} uint8<0> <2,1>{1,1} None None True -> <2,1>{4,2} <1,1,1>{2} <0> <2>{4,11}",
-     "float64: " TANH_LAYER "const <2,1> uint8<0> <2,1> <1,1,1> None True"});
+     "float64: " TANH_LAYER "const <2,1> uint8<0> <2,1> <1,1,1> None True"},
+    .flags = REVERSE_ONLY);
 
 static void answer_on_the_cpu(tn_value *args) {
     args[10] = tn_value_tensor(tn_empty(TN_NO_DIMS, TN_INT64, tn_cpu()));

@@ -72,7 +72,8 @@ enum row_flag {
     CUTS_GRADIENT = 1 << 7, /* the results do not require a gradient, although they depend on the inputs */
     ONE_GRADIENT = 1 << 8,  /* only the first result has a derivative */
     READS_VALUES = 1 << 9,  /* it needs elements on the host, so it waits for a GPU, and may fail on the meta device */
-    FIRST_ORDER = 1 << 10   /* asking for a second derivative is an error */
+    FIRST_ORDER = 1 << 10,   /* asking for a second derivative is an error, and forward mode may be */
+    REVERSE_ONLY = 1 << 11 /* forward mode is an error */
 };
 
 enum { MAX_SAMPLES = 24, MAX_OPERANDS = 4 };

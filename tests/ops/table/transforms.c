@@ -97,6 +97,10 @@ static void check_forward_mode(struct trial *trial, tn_list *inputs, tn_list *we
         tn_list_append(tangents, moves ? random_like(tn_list_get(inputs, i)) : NULL);
     }
     tn_list *changes = tn_func_jvp(tn_func_new(call_op, trial, NULL), inputs, tangents, NULL);
+    if (trial->row->flags & (FIRST_ORDER | REVERSE_ONLY) && tn_error()) {
+        trial_expect(trial, test_take_error(TN_ERROR_AUTOGRAD, "has no derivative"));
+        return;
+    }
     trial_expect(trial, NULL);
     double forward = 0, reverse = 0, magnitude = 1;
     for (int64_t i = 0; i < tn_list_size(weights); i++)
@@ -208,7 +212,7 @@ void check_transforms(struct trial *trial) {
             check_vmap(trial, tn_func_new(call_gradient, &weighted, NULL), inputs, ALL_INPUTS, tolerance);
         trial->stage = "forward mode";
         tn_list *gradients = tape_gradients(trial, inputs, weights);
-        for (int64_t only = ALL_INPUTS; !(trial->row->flags & FIRST_ORDER) && only < input_count(trial); only++)
+        for (int64_t only = ALL_INPUTS; only < input_count(trial); only++)
             if (only == ALL_INPUTS || (variables > 1 && is_variable(trial, only)))
                 check_forward_mode(trial, inputs, weights, gradients, only, tolerance);
     }
