@@ -16,7 +16,6 @@ bool wrapped_needs_derivative(const struct tensor *tensor, bool recording) {
 bool tn_needs_derivative(tn_tensor *handle) {
     struct tensor *tensor = handle ? tensor_get(handle, "needs_derivative") : NULL;
     bool recording = tn_is_grad_enabled();
-    const struct transform *transform = tensor_transform(tensor);
-    return (recording && !(transform && transform->ended) && tensor_requires_grad(tensor)) ||
-           wrapped_needs_derivative(tensor, recording);
+    bool ended = tensor && tensor->storage->wrapping && tensor->storage->wrapping->transform->ended;
+    return (recording && !ended && tensor_requires_grad(tensor)) || wrapped_needs_derivative(tensor, recording);
 }

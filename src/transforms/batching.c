@@ -123,9 +123,11 @@ static tn_list *run_samples(const struct lowering *lowering, tn_list *const *sam
 
 static tn_list *by_loop(const struct lowering *lowering) {
     int64_t size = lowering->transform->batch_size;
-    if (size == 0)
+    if (size == 0) {
         tn_call_fail(lowering->call, TN_ERROR_SHAPE, "has no rule for vmap, and so needs at least one sample");
-    tn_list **samples = pending_error() ? NULL : heap_zeroed((size_t)lowering->count, sizeof *samples);
+        return NULL;
+    }
+    tn_list **samples = heap_zeroed((size_t)lowering->count, sizeof *samples);
     if (!samples)
         return NULL;
     for (int64_t i = 0; i < lowering->count; i++)
@@ -155,7 +157,7 @@ static bool check_batchable(const struct lowering *lowering) {
 tn_list *call_batched(struct lowering *lowering) {
     tn_op_call *call = lowering->call;
     const tn_op *op = &call->entry->op;
-    tn_array expected[TN_MAX_RESULTS];
+    tn_array expected[TN_MAX_RESULTS] = {0};
     tn_batch batch = {.size = lowering->transform->batch_size};
     if (!check_batchable(lowering))
         return NULL;
