@@ -9,6 +9,7 @@
 #ifndef TENSOR_LINALG_H
 #define TENSOR_LINALG_H
 
+#include <tensor/linalg/decompose.h>
 #include <tensor/linalg/functions.h>
 #include <tensor/linalg/solve.h>
 

@@ -35,6 +35,7 @@ set(kernels
   statistics.c threads.c tiled_product.c walk.c window.c)
 list(APPEND kernels linalg/factor.c linalg/ldl.c linalg/substitute.c linalg/systems.c)
 list(APPEND kernels linalg/lapack.c)
+list(APPEND kernels linalg/eigen.c linalg/householder.c linalg/svd.c)
 cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
 

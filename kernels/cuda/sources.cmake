@@ -8,4 +8,5 @@ set(TN_CUDA_SOURCES
   select.cu softmax.cu special.cu statistics.cu window.cu)
 list(APPEND TN_CUDA_SOURCES fft.cu fft_cufft.cpp)
 list(APPEND TN_CUDA_SOURCES solver.cpp systems.cu systems_cusolver.cpp)
+list(APPEND TN_CUDA_SOURCES householder.cu spectral.cu)
 list(TRANSFORM TN_CUDA_SOURCES PREPEND ${CMAKE_CURRENT_LIST_DIR}/)

@@ -27,3 +27,6 @@ target_sources(tensor PRIVATE
   special/bessel.c special/gamma.c special/polynomials.c special/probability.c
   windows/average_pooling.c windows/conv_primitives.c windows/convolution.c windows/max_pooling.c windows/patches.c
   windows/pool_primitives.c windows/pooling.c windows/window.c)
+target_sources(tensor PRIVATE
+  linalg/eigen.c linalg/householder.c linalg/least_squares.c linalg/matrix_norms.c linalg/qr.c linalg/rank.c
+  linalg/spectral.c linalg/svd.c)

@@ -44,7 +44,8 @@ void *column_major_copy(const tn_kernel_call *call, const tn_array *matrices) {
         step *= matrices->shape[d];
     }
     size_t bytes;
-    if (__builtin_mul_overflow(larger(matrices->numel, 1), element_size(matrices->dtype), &bytes))
+    uint64_t with_spare_column = (uint64_t)matrices->numel + (uint64_t)larger(rows_of(matrices), 1);
+    if (__builtin_mul_overflow(with_spare_column, element_size(matrices->dtype), &bytes))
         bytes = SIZE_MAX;
     tn_array copy = *matrices;
     copy.strides = strides;

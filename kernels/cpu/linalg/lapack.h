@@ -43,7 +43,9 @@ static inline void *item_at(const tn_array *array, int64_t index, int64_t elemen
    dimensions, has any strides, and broadcasts to the result's. */
 char *broadcast_item(const tn_array *array, int item_dims, const tn_array *result, int64_t index);
 
-/* Copies the matrices to scratch memory, each in column-major order. NULL means that an error has been recorded. */
+/* Copies the matrices to scratch memory, each in column-major order. NULL means that an error has been recorded.
+   A spare column follows the last. OpenBLAS 0.3.21's complex gemv reads one step past the end of its vector, and LAPACK
+   hands it the rows of matrices, so without that it could touch a page that is not mapped. */
 void *column_major_copy(const tn_kernel_call *call, const tn_array *matrices);
 
 /* ---- Values. These take runs of adjacent elements. ---- */

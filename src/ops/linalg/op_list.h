@@ -57,3 +57,48 @@ OP(triangular_solve_op)
 
 /* linalg.c */
 OP(check_info_op)
+
+/* eigen.c */
+OP(raw_eigh_op)
+OP(eigh_op)
+OP(eigvalsh_op)
+OP(raw_eig_op)
+OP(eig_op)
+OP(eigvals_op)
+
+/* householder.c */
+OP(geqrf_op)
+OP(householder_product_op)
+OP(ormqr_op)
+
+/* least_squares.c */
+OP(raw_lstsq_op)
+OP(lstsq_op)
+
+/* matrix_norms.c */
+OP(matrix_norm_op)
+OP(named_matrix_norm_op)
+OP(linalg_norm_op)
+OP(named_linalg_norm_op)
+OP(frobenius_norm_op)
+OP(nuclear_norm_dim_op)
+OP(nuclear_norm_op)
+OP(cond_op)
+OP(named_cond_op)
+
+/* qr.c */
+OP(linalg_qr_op)
+OP(qr_op)
+
+/* rank.c */
+OP(matrix_rank_op)
+OP(matrix_rank_tol_op)
+OP(pinv_op)
+OP(pinv_rcond_op)
+OP(pinverse_op)
+
+/* svd.c */
+OP(raw_svd_op)
+OP(linalg_svd_op)
+OP(svdvals_op)
+OP(svd_op)

@@ -57,6 +57,7 @@ enum result_rule {
     STATISTIC,  /* float32 for the 16-bit reals */
     TRUTH,      /* bool */
     OLD_TRUTH,  /* bool, but uint8 for uint8 */
+    INFO,       /* int32 */
     INDEX,      /* int64 */
     HOST_INDEX  /* int64, on the CPU whatever the device */
 };
@@ -72,8 +73,8 @@ enum row_flag {
     CUTS_GRADIENT = 1 << 7, /* the results do not require a gradient, although they depend on the inputs */
     ONE_GRADIENT = 1 << 8,  /* only the first result has a derivative */
     READS_VALUES = 1 << 9,  /* it needs elements on the host, so it waits for a GPU, and may fail on the meta device */
-    FIRST_ORDER = 1 << 10,   /* asking for a second derivative is an error, and forward mode may be */
-    REVERSE_ONLY = 1 << 11 /* forward mode is an error */
+    FIRST_ORDER = 1 << 10,  /* asking for a second derivative is an error, and forward mode may be */
+    REVERSE_ONLY = 1 << 11  /* forward mode is an error */
 };
 
 enum { MAX_SAMPLES = 24, MAX_OPERANDS = 4 };
@@ -93,6 +94,8 @@ struct row {
     void (*model)(const struct model *model);
     /* Replaces arguments that have to agree with the others, just before each call. */
     void (*prepare)(tn_value *args);
+    /* Replaces results that are not unique, such as eigenvectors, with a form that is. It is written in ops. */
+    void (*settle)(tn_list *results);
 };
 
 void row_add(const struct row *row);

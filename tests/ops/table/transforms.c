@@ -129,8 +129,12 @@ static bool must_refuse(const struct trial *trial) {
 
 /* These read a mask or a size from a tensor, in some of their samples. */
 static bool may_refuse(const struct trial *trial) {
-    static const char *const names[] = {"index.Tensor", "index_put", "narrow.Tensor", "repeat_interleave.self_Tensor",
-                                        "tensor_split.tensor_indices_or_sections"};
+    static const char *const names[] = {"index.Tensor",
+                                        "index_put",
+                                        "narrow.Tensor",
+                                        "repeat_interleave.self_Tensor",
+                                        "tensor_split.tensor_indices_or_sections",
+                                        "linalg_lstsq"};
     for (int i = 0; i < COUNT_OF(names); i++)
         if (strcmp(trial->row->test.name, names[i]) == 0)
             return true;

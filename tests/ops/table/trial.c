@@ -123,5 +123,7 @@ tn_list *trial_call(const struct trial *trial, tn_list *inputs, tn_dtype dtype, 
     for (int arg = 0; arg < trial->sample.count; arg++)
         if (trial_writes_arg(trial, arg))
             append_tensors(tensors, args[arg]);
+    if (trial->row->settle)
+        trial->row->settle(tensors);
     return tensors;
 }

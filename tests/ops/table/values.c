@@ -29,6 +29,8 @@ static tn_dtype result_dtype(const struct trial *trial, int64_t index) {
         return TN_BOOL;
     case OLD_TRUTH:
         return dtype == TN_UINT8 ? TN_UINT8 : TN_BOOL;
+    case INFO:
+        return TN_INT32;
     case INDEX:
     case HOST_INDEX:
         return TN_INT64;
@@ -176,7 +178,10 @@ static void check_given_outputs(struct trial *trial, tn_list *expected) {
     trial_values(trial, trial_inputs(trial, test_device()), trial->sample.dtype, test_device(), args);
     tn_call_into(trial->op, args, trial->sample.count, outputs, count);
     trial_expect(trial, NULL);
-    compare_results(trial, tn_list_from(outputs, count), expected, 2);
+    tn_list *written = tn_list_from(outputs, count);
+    if (trial->row->settle)
+        trial->row->settle(written);
+    compare_results(trial, written, expected, 2);
 }
 
 tn_tensor *call_in_place(const struct trial *trial, tn_list *inputs) {
