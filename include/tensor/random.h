@@ -1,9 +1,9 @@
 /* Random numbers, from counter-based Philox generators.
 
    A generator serves every device, and a seed gives the same integers on each and for any number of threads. They are
-   not the numbers that PyTorch draws. Geometric and Poisson draws, and multinomial ones without replacement, pass
-   through a float64 logarithm, so devices can disagree in the rare case that its last bit decides. A NULL generator
-   means the default one, whose seed starts as 0. Threads may share a generator. */
+   not the numbers that PyTorch draws. Geometric, Poisson and binomial draws, and multinomial ones without replacement,
+   pass through a float64 logarithm, so devices can disagree in the rare case that its last bit decides. A NULL
+   generator means the default one, whose seed starts as 0. Threads may share a generator. */
 #ifndef TENSOR_RANDOM_H
 #define TENSOR_RANDOM_H
 
@@ -56,6 +56,8 @@ TN_API tn_tensor *tn_bernoulli(tn_tensor *p, tn_generator *generator);
    number. */
 TN_API tn_tensor *tn_normal(tn_tensor *mean, tn_tensor *std, tn_generator *generator);
 TN_API tn_tensor *tn_poisson(tn_tensor *rates, tn_generator *generator);
+/* The successes in `count` trials of chance `prob`. The two broadcast, and have one dtype. */
+TN_API tn_tensor *tn_binomial(tn_tensor *count, tn_tensor *prob, tn_generator *generator);
 /* Draws int64 indices from a vector of weights, or from each row of a matrix. Weights are finite and not negative, and
    need not sum to 1, but must not all be 0. Without replacement, indices come in the order drawn, and those of weight 0
    only after all others. */

@@ -209,6 +209,7 @@ TEST(every_overload_draws_from_its_own_generator) {
         {"bernoulli", {x, own}},
         {"bernoulli.Tensor", {x, x, own}},
         {"poisson", {x, own}},
+        {"binomial", {tn_value_tensor(VECTOR(5)), x, own}},
         {"multinomial", {x, one, one, own}},
         {"multinomial", {x, two, tn_value_bool(false), own}},
     };

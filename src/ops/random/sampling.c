@@ -88,20 +88,33 @@ tn_tensor *tn_normal(tn_tensor *mean, tn_tensor *std, tn_generator *generator) {
     return CALL(normal_tensors_op, TENSOR(mean), TENSOR(std), GENERATOR(generator));
 }
 
-/* ---- poisson ---- */
+/* ---- Draws by rejection. Their kernels take contiguous reals, and check no values. ---- */
 
-static void draw_poisson_shape(tn_op_call *call) {
-    const tn_array *rates = tn_arg_array(call, 0);
-    if (!check_dtype(call, rates->dtype, REALS))
+static void one_parameter_shape(tn_op_call *call) {
+    const tn_array *first = tn_arg_array(call, 0);
+    if (!check_dtype(call, first->dtype, REALS))
         return;
-    tn_require_arg(call, 0, rates->dtype, TN_CONTIGUOUS_FORMAT);
-    tn_define_result(call, 0, rates->dtype, tn_array_shape(rates), TN_CONTIGUOUS_FORMAT);
+    tn_require_arg(call, 0, first->dtype, TN_CONTIGUOUS_FORMAT);
+    tn_define_result(call, 0, first->dtype, tn_array_shape(first), TN_CONTIGUOUS_FORMAT);
 }
+
+static void two_parameters_shape(tn_op_call *call) {
+    const tn_array *first = tn_arg_array(call, 0), *second = tn_arg_array(call, 1);
+    if (!tn_dims_equal(tn_array_shape(first), tn_array_shape(second)))
+        tn_call_fail(call, TN_ERROR_SHAPE, "expected two tensors of one shape, but got %s and %s",
+                     array_shape_text(first).text, array_shape_text(second).text);
+    else if (check_same_dtype(call, 0, 1)) {
+        tn_require_arg(call, 1, second->dtype, TN_CONTIGUOUS_FORMAT);
+        one_parameter_shape(call);
+    }
+}
+
+/* ---- poisson ---- */
 
 const tn_op draw_poisson_op = {
     SCHEMA("_poisson(Tensor rates, Generator? generator=None) -> Tensor"),
     .tags = TN_OP_RANDOM,
-    .shape = draw_poisson_shape,
+    .shape = one_parameter_shape,
     .derivative = zero_gradient,
     .batch = batch_leading,
 };
@@ -122,6 +135,64 @@ const tn_op poisson_op = {
 tn_tensor *tn_poisson(tn_tensor *rates, tn_generator *generator) {
     return CALL(poisson_op, TENSOR(rates), GENERATOR(generator));
 }
+
+/* ---- binomial ---- */
+
+const tn_op draw_binomial_op = {
+    SCHEMA("_binomial(Tensor count, Tensor prob, Generator? generator=None) -> Tensor"),
+    .tags = TN_OP_RANDOM,
+    .shape = two_parameters_shape,
+    .derivative = zero_gradients,
+};
+
+static void binomial_compose(tn_op_call *call) {
+    tn_tensor *count = tn_arg_tensor(call, 0);
+    tn_dims shape = tn_shape(count);
+    if (!check_dtype(call, tn_tensor_dtype(count), REALS) || !check_same_dtype(call, 0, 1) ||
+        !broadcast_with(call, &shape, tn_arg_array(call, 1)) || !check_probabilities(call, 1, "prob") ||
+        !check_values(call, tn_logical_and(tn_ge(count, tn_int(0)), tn_eq(tn_sub(count, tn_floor(count)), tn_int(0))),
+                      "`count` must be a whole number that is not negative"))
+        return;
+    FORWARD(call, draw_binomial_op, TENSOR(tn_expand(count, shape)), TENSOR(tn_expand(tn_arg_tensor(call, 1), shape)),
+            tn_arg_value(call, 2));
+}
+
+const tn_op binomial_op = {
+    SCHEMA("binomial(Tensor count, Tensor prob, Generator? generator=None) -> Tensor"),
+    .tags = TN_OP_RANDOM,
+    .compose = binomial_compose,
+};
+
+tn_tensor *tn_binomial(tn_tensor *count, tn_tensor *prob, tn_generator *generator) {
+    return CALL(binomial_op, TENSOR(count), TENSOR(prob), GENERATOR(generator));
+}
+
+/* ---- Gamma and von Mises draws, which <tensor/distributions.h> offers ---- */
+
+const tn_op standard_gamma_grad_op = {
+    SCHEMA("_standard_gamma_grad(Tensor self, Tensor output) -> Tensor"),
+    .shape = two_parameters_shape,
+};
+
+/* The draw is taken to keep its quantile as the concentration changes. */
+static void standard_gamma_derivative(tn_backward_step *step) {
+    tn_tensor *slope = CALL(standard_gamma_grad_op, TENSOR(tn_saved_arg(step, 0)), TENSOR(tn_saved_result(step, 0)));
+    tn_set_arg_grad(step, 0, tn_mul(tn_result_grad(step, 0), slope));
+}
+
+const tn_op standard_gamma_op = {
+    SCHEMA("_standard_gamma(Tensor self, Generator? generator=None) -> Tensor"),
+    .tags = TN_OP_RANDOM,
+    .shape = one_parameter_shape,
+    .derivative = standard_gamma_derivative,
+    .saves = {TN_SAVE_ARG(0) | TN_SAVE_RESULT(0)},
+};
+
+const tn_op von_mises_op = {
+    SCHEMA("_von_mises(Tensor concentration, Generator? generator=None) -> Tensor"),
+    .tags = TN_OP_RANDOM | TN_OP_NO_GRADIENT,
+    .shape = one_parameter_shape,
+};
 
 /* ---- multinomial ---- */
 

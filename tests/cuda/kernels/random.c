@@ -76,6 +76,7 @@ static tn_tensor *samples_from(tn_tensor *weights) {
     tn_list_append(samples, tn_multinomial(weights, 500, true, NULL));
     tn_list_append(samples, tn_multinomial(weights, 500, false, NULL));
     tn_list_append(samples, tn_to_dtype(tn_poisson(weights, NULL), TN_INT64));
+    tn_list_append(samples, tn_to_dtype(tn_binomial(tn_floor(tn_square(weights)), tn_frac(weights), NULL), TN_INT64));
     tn_list_append(samples, tn_to_dtype(tn_bernoulli(tn_div(weights, tn_int(32)), NULL), TN_INT64));
     return tn_cat(samples, 0);
 }

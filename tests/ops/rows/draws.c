@@ -61,6 +61,23 @@ ROW("normal.Tensor_Tensor", INEXACT,
     .flags = RANDOM);
 ROW("_poisson", REAL, {"+<2,9>", "<2,4>{0,9.5,10,3000,inf,nan,-1,40}"}, .flags = RANDOM);
 ROW("poisson", REAL, {"+<2,3>", "<0>", "<2>{1,nan} ! ARGUMENT poisson: a rate is negative or NaN"}, .flags = RANDOM);
+ROW("_binomial", REAL,
+    {"<2,4>{0,5,40,200} <2,4>{0.5,0.25,0.75,0.5,1}", "<0> <0>", "<4>{7,7,-1,2.5} <4>{0,1,0.5,0.5} -> <4>{0,7,nan,nan}",
+     "<2> <3> ! SHAPE expected two tensors of one shape, but got [2] and [3]"},
+    .flags = RANDOM);
+ROW("binomial", REAL,
+    {"<2,1>{3,50} <3>{0.25,0.5,1} -> <2,3>", "<0> <0>",
+     "<2>{1,1.5} <2>{0.5} ! ARGUMENT binomial: `count` must be a whole number",
+     "<2>{1,inf} <2>{0.5} ! ARGUMENT `count` must be a whole number",
+     "<2>{4} <2>{0.5,1.5} ! ARGUMENT binomial: `prob` must be from 0 to 1"},
+    .flags = RANDOM);
+ROW("_von_mises", REAL, {"+<2,9>", "<3>{-1,inf,nan} -> <3>{nan}"}, .flags = RANDOM | CUTS_GRADIENT);
+/* A draw by rejection does not keep its quantile, so differences cannot check the derivative. The tests of
+   distributions do. */
+ROW("_standard_gamma", REAL, {"const +<2,9>", "<0>", "<4>{0,-1,inf,nan} -> <4>{nan}"}, .flags = RANDOM | FIRST_ORDER);
+ROW("_standard_gamma_grad", REAL,
+    {"+<2,9> +<2,9>", "<5>{0.5,2,1,256,2} <5>{0.25,3,8,240,0} -> <5>{0.908014492,1.32179852,2.76893685,0.968708226,0}"},
+    .flags = NO_DERIVATIVE);
 ROW("multinomial", REAL,
     {"+<2,9> 4 -> int64<2,4>", "+<5> 9 True -> int64<9>", "+<0,3> 2 -> int64<0,2>",
      "<2,2>{1,1,0,0} 1 ! ARGUMENT multinomial: weights must be finite", "<2>{1,-1} 2 ! ARGUMENT weights must be finite",
