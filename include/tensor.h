@@ -19,6 +19,7 @@
 #include <tensor/autograd.h>
 #include <tensor/averaging.h>
 #include <tensor/base.h>
+#include <tensor/bijectors.h>
 #include <tensor/compare.h>
 #include <tensor/complex.h>
 #include <tensor/conv.h>
@@ -26,6 +27,7 @@
 #include <tensor/creation.h>
 #include <tensor/data.h>
 #include <tensor/device.h>
+#include <tensor/distributions.h>
 #include <tensor/dlpack.h>
 #include <tensor/embedding.h>
 #include <tensor/error.h>
