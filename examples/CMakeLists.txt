@@ -9,6 +9,8 @@ add_executable(fashion_mnist_trial ray_tune/trial.c)
 target_link_libraries(fashion_mnist_trial PRIVATE example-support)
 add_executable(per_sample_gradients per_sample_gradients.c)
 target_link_libraries(per_sample_gradients PRIVATE tensor::tensor)
+add_executable(gaussian_process gaussian_process.c)
+target_link_libraries(gaussian_process PRIVATE example-support)
 add_subdirectory(gpt2)
 add_subdirectory(resnet)
 

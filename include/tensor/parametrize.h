@@ -68,4 +68,34 @@ static inline tn_spectral_norm_options tn_spectral_norm_defaults(void) {
 TN_API tn_status tn_parametrize_spectral_norm(tn_module *module, const char *name,
                                               const tn_spectral_norm_options *options);
 
+/* ---- Orthogonal and unitary matrices ---- */
+
+typedef enum tn_orthogonal_map {
+    TN_ORTHOGONAL_AUTO = 0,       /* the exponential for a square or complex tensor, and otherwise Householder */
+    TN_ORTHOGONAL_MATRIX_EXP = 1, /* exp(A), for a skew-Hermitian A of the longer side's size */
+    TN_ORTHOGONAL_CAYLEY = 2,     /* (I - A / 2)^-1 (I + A / 2), for the same */
+    TN_ORTHOGONAL_HOUSEHOLDER = 3 /* a reflection for each index of the shorter side: the cheapest for thin matrices */
+} tn_orthogonal_map;
+
+typedef struct tn_orthogonal_options {
+    size_t size;
+    tn_orthogonal_map orthogonal_map; /* TN_ORTHOGONAL_AUTO */
+    /* true: the map's result is multiplied by "base", a square buffer of the longer side's size. With false there is no
+       such buffer, and only a real Householder map has a right inverse. */
+    bool use_trivialization;
+    uint8_t reserved[3];
+} tn_orthogonal_options;
+
+TN_API void tn_orthogonal_options_init(tn_orthogonal_options *options, size_t size);
+static inline tn_orthogonal_options tn_orthogonal_defaults(void) {
+    tn_orthogonal_options options;
+    tn_orthogonal_options_init(&options, sizeof options);
+    return options;
+}
+
+/* Keeps the columns of a matrix orthonormal, or the rows if there are fewer of them. Dimensions before the last two are
+   a batch. The right inverse takes any matrix, and gives it the Q of its QR decomposition, so an orthogonal one stays
+   as it is. */
+TN_API tn_status tn_parametrize_orthogonal(tn_module *module, const char *name, const tn_orthogonal_options *options);
+
 #endif

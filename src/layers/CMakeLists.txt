@@ -11,6 +11,7 @@ target_sources(tensor PRIVATE
   embeddings.c
   linear.c
   norms.c
+  orthogonal.c
   pooling.c
   recurrent.c
   reshaping.c
