@@ -10,7 +10,7 @@ target_link_libraries(fashion_mnist_trial PRIVATE example-support)
 add_executable(per_sample_gradients per_sample_gradients.c)
 target_link_libraries(per_sample_gradients PRIVATE tensor::tensor)
 add_executable(gaussian_process gaussian_process.c)
-target_link_libraries(gaussian_process PRIVATE example-support)
+target_link_libraries(gaussian_process PRIVATE example-support m)
 add_subdirectory(gpt2)
 add_subdirectory(resnet)
 

@@ -1,5 +1,5 @@
-/* Gaussian-process regression on noisy samples of a known curve. L-BFGS fits the kernel by its marginal likelihood, whose
-   gradient comes through a Cholesky factorization. */
+/* Gaussian-process regression on noisy samples of a known curve. L-BFGS fits the kernel by its marginal likelihood,
+   whose gradient comes through a Cholesky factorization. */
 #include "cli.h"
 
 #include <math.h>
@@ -17,7 +17,8 @@ static const struct cli_program program = {
         {"points", 0, CLI_WHOLE, offsetof(struct settings, points), "200", 10, 10000, "samples to fit"},
         {"noise", 0, CLI_REAL, offsetof(struct settings, noise), "0.1", 0, 10, "their standard deviation"},
         {"seed", 0, CLI_WHOLE, offsetof(struct settings, seed), "0", 0, CLI_MANY, "of the random numbers"},
-        {"device", 0, CLI_DEVICE, offsetof(struct settings, device), NULL, 0, 0, "cpu, cuda or cuda:N (a GPU if there is one)"},
+        {"device", 0, CLI_DEVICE, offsetof(struct settings, device), NULL, 0, 0,
+         "cpu, cuda or cuda:N (a GPU if there is one)"},
     }};
 
 enum { TEST_POINTS = 1000, MOST_ITERATIONS = 100 };

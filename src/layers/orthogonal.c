@@ -104,8 +104,8 @@ static tn_list *orthogonal_inverse(tn_module *self, tn_list *values, void *data)
         return NULL;
     bool wide = is_wide(value);
     tn_tensor *tall = transposed_if(wide, value);
-    return TN_LIST(
-        transposed_if(wide, orthogonal->options.use_trivialization ? invert_with_base(self, tall) : invert_reflections(tall)));
+    return TN_LIST(transposed_if(wide, orthogonal->options.use_trivialization ? invert_with_base(self, tall)
+                                                                              : invert_reflections(tall)));
 }
 
 tn_status tn_parametrize_orthogonal(tn_module *module, const char *name, const tn_orthogonal_options *given) {

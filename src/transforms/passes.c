@@ -30,7 +30,7 @@ tn_list *run_recorded(struct callable callable, tn_list *inputs, int64_t first, 
     for (int64_t i = 0; transform && i < tn_list_size(given); i++) {
         tn_tensor *input = unwrap_ended(tn_list_get(given, i)), *leaf = NULL;
         if (i >= first && i - first < count && is_inexact(tensor_or_null(input))) {
-            leaf = wrap(transform, (struct parts){.value = input});
+            leaf = wrap(transform, (struct parts){.value = require_unnamed(input)});
             tn_requires_grad_(leaf, true);
             tn_list_set(given, i, leaf);
         }
@@ -92,7 +92,7 @@ static tn_tensor *make_dual(struct transform *transform, tn_tensor *input, tn_te
     else if (!array_same_kind(&value->array, &change->array))
         tn_error_set(TN_ERROR_ARGUMENT, "func_jvp: input %lld is %s, but its tangent is %s", (long long)index,
                      array_kind_text(&value->array).text, array_kind_text(&change->array).text);
-    return wrap(transform, (struct parts){.value = input, .tangent = tangent});
+    return wrap(transform, (struct parts){.value = require_unnamed(input), .tangent = require_unnamed(tangent)});
 }
 
 tn_list *run_with_tangents(struct callable callable, tn_list *inputs, tn_list *tangents, tn_list **outputs) {

@@ -19,7 +19,7 @@ static tn_list *find_batches(tn_list *inputs, const tn_vmap_options *options, in
     *size = -1;
     for (int64_t i = 0; i < count && !pending_error(); i++) {
         int64_t dim = i < options->shared ? TN_NONE : options->in_dims ? options->in_dims[i - options->shared] : 0;
-        tn_tensor *input = dim == TN_NONE ? NULL : unwrap_ended(tn_list_get(inputs, i));
+        tn_tensor *input = dim == TN_NONE ? NULL : unwrap_ended(require_unnamed(tn_list_get(inputs, i)));
         if (input && (dim >= tn_dim(input) || dim < -tn_dim(input)))
             tn_error_set(TN_ERROR_INDEX, "vmap: input %lld, of shape %s, has no dimension %lld to map", (long long)i,
                          tn_dims_text(tn_shape(input)).text, (long long)dim);

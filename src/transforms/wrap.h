@@ -48,6 +48,14 @@ static inline struct tensor *tensor_or_null(tn_tensor *handle) {
     return handle ? tensor_use(handle, "transform") : NULL;
 }
 
+/* An input of a transform, unless it has named dimensions, which its wrapper would not show. */
+static inline tn_tensor *require_unnamed(tn_tensor *input) {
+    if (input && tn_has_names(input))
+        tn_error_set(TN_ERROR_UNSUPPORTED, "transform: an input has named dimensions; drop them with "
+                                           "tn_rename(x, NULL), and name them inside the function");
+    return input;
+}
+
 static inline bool is_inexact(const struct tensor *tensor) {
     return tensor && dtype_is_inexact(tensor->array.dtype);
 }

@@ -62,7 +62,8 @@ def assert_same_training(ours, theirs):
 
 
 @pytest.mark.parametrize(
-    ("shape", "dim"), [((4, 3), 0), ((4, 3), 1), ((4, 3), -1), ((4, 3), None), ((2, 3, 4), 1), ((2, 3, 4), 2), ((5,), 0)]
+    ("shape", "dim"),
+    [((4, 3), 0), ((4, 3), 1), ((4, 3), -1), ((4, 3), None), ((2, 3, 4), 1), ((2, 3, 4), 2), ((5,), 0)],
 )
 def test_weight_norm(shape, dim):
     ours, theirs = holders(shape, torch.float64)
@@ -73,7 +74,9 @@ def test_weight_norm(shape, dim):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize(("shape", "dim", "iterations"), [((4, 3), 0, 1), ((2, 3, 4), 1, 3), ((2, 5), -1, 1), ((5,), 0, 1)])
+@pytest.mark.parametrize(
+    ("shape", "dim", "iterations"), [((4, 3), 0, 1), ((2, 3, 4), 1, 3), ((2, 5), -1, 1), ((5,), 0, 1)]
+)
 def test_spectral_norm(shape, dim, iterations, dtype):
     ours, theirs = holders(shape, dtype)
     parametrizations.spectral_norm(theirs, dim=dim, n_power_iterations=iterations)
@@ -84,7 +87,8 @@ def test_spectral_norm(shape, dim, iterations, dtype):
 @pytest.mark.parametrize("use_trivialization", [True, False])
 @pytest.mark.parametrize("shape", [(4, 4), (6, 3), (3, 6), (2, 4, 3)], ids=str)
 @pytest.mark.parametrize(
-    ("name", "dtype"), [(name, dtype) for name in MAPS for dtype in DTYPES if name != "householder" or not dtype.is_complex]
+    ("name", "dtype"),
+    [(name, dtype) for name in MAPS for dtype in DTYPES if name != "householder" or not dtype.is_complex],
 )
 def test_orthogonal(name, dtype, shape, use_trivialization):
     ours, theirs = holders(shape, dtype)

@@ -33,7 +33,7 @@ static double departure(tn_tensor *q) {
     return tn_item(tn_max(tn_abs(tn_sub(gram, tn_eye(k, k, tn_tensor_dtype(q), test_device())))));
 }
 
-TEST_LOOP(every_original_gives_an_orthogonal_weight, MAPS * SHAPES * 4) {
+TEST_LOOP(every_original_gives_an_orthogonal_weight, MAPS *SHAPES * 4) {
     int map = 1 + _i % MAPS, variant = _i / (MAPS * SHAPES);
     tn_dims shape = shapes[_i / MAPS % SHAPES];
     tn_dtype dtype = variant & 1 ? TN_COMPLEX128 : TN_FLOAT64;
@@ -95,7 +95,8 @@ TEST(what_cannot_be_orthogonal_is_refused) {
     EXPECT_ERROR(orthogonal(VECTOR(1, 2), TN_ORTHOGONAL_AUTO, true), TN_ERROR_SHAPE, "expected a matrix");
     EXPECT_ERROR(orthogonal(MATRIX(2, 2, 1), 4, true), TN_ERROR_ARGUMENT, "tn_orthogonal_map");
     tn_module *module = orthogonal(MATRIX(2, 2, 0, 1, 1, 0), TN_ORTHOGONAL_AUTO, true);
-    EXPECT_ERROR(tn_module_set_parametrized(module, "weight", MATRIX(2, 3, 1)), TN_ERROR_SHAPE, "expected shape [2, 2]");
+    EXPECT_ERROR(tn_module_set_parametrized(module, "weight", MATRIX(2, 3, 1)), TN_ERROR_SHAPE,
+                 "expected shape [2, 2]");
     EXPECT_ERROR(tn_module_set_parametrized(module, "weight", TENSOR(TN_FLOAT64, TN_DIMS(2, 2), 1)), TN_ERROR_DTYPE,
                  "expected float32");
     EXPECT_CLOSE(weight_of(module), MATRIX(2, 2, 0, 1, 1, 0));

@@ -1,1 +1,1 @@
-tn_add_test(transforms SOURCES batches.c derivatives.c networks.c nesting.c writing.c)
+tn_add_test(transforms SOURCES constrained.c batches.c derivatives.c networks.c nesting.c writing.c)
