@@ -6,16 +6,22 @@
 
 typedef void sytrf_routine(const char *uplo, const int *n, void *a, const int *lda, int *ipiv, void *work,
                            const int *lwork, int *info, size_t);
+typedef void sytf2_routine(const char *uplo, const int *n, void *a, const int *lda, int *ipiv, int *info, size_t);
 typedef void sytrs_routine(const char *uplo, const int *n, const int *nrhs, const void *a, const int *lda,
                            const int *ipiv, void *b, const int *ldb, int *info, size_t);
 sytrf_routine ssytrf_, dsytrf_, csytrf_, zsytrf_, chetrf_, zhetrf_;
+sytf2_routine ssytf2_, dsytf2_, csytf2_, zsytf2_, chetf2_, zhetf2_;
 sytrs_routine ssytrs_, dsytrs_, csytrs_, zsytrs_, chetrs_, zhetrs_;
 
 /* ---- Factoring ---- */
 
+/* Up to this order sytrf only calls sytf2, after looking up a block size, which takes as long as a small matrix. */
+#define UNBLOCKED_ORDER 64
+
 typedef struct factor_job {
     const tn_array *results;
     sytrf_routine *sytrf;
+    sytf2_routine *sytf2;
     int workspace_elements;
 } factor_job;
 
@@ -25,15 +31,17 @@ static void factor_matrix(int64_t index, void *workspace, void *data) {
     int order = factors.leading;
     int32_t *pivots = item_at(&job->results[1], index, order), *info = item_at(&job->results[2], index, 1);
     clear_triangle(factors, order, true);
-    if (all_finite(factors.data, factors.dtype, order * order)) {
+    if (!all_finite(factors.data, factors.dtype, order * order)) {
+        for (int j = 0; j < order; j++) {
+            fill_with_nan(block_at(factors, j, j).data, factors.dtype, order - j);
+            pivots[j] = j + 1;
+        }
+        *info = 0;
+    } else if (order <= UNBLOCKED_ORDER) {
+        job->sytf2("L", &order, factors.data, &order, pivots, info, 1);
+    } else {
         job->sytrf("L", &order, factors.data, &order, pivots, workspace, &job->workspace_elements, info, 1);
-        return;
     }
-    for (int j = 0; j < order; j++) {
-        fill_with_nan(block_at(factors, j, j).data, factors.dtype, order - j);
-        pivots[j] = j + 1;
-    }
-    *info = 0;
 }
 
 static tn_kernel_result factor(const tn_kernel_call *call) {
@@ -46,11 +54,13 @@ static tn_kernel_result factor(const tn_kernel_call *call) {
         return TN_KERNEL_FAILED;
     bool hermitian = call->args[1].integer;
     factor_job job = {
-        call->results,
-        BY_DTYPE(call->dtype, ssytrf_, dsytrf_, hermitian ? chetrf_ : csytrf_, hermitian ? zhetrf_ : zsytrf_), -1};
+        .results = call->results,
+        .sytrf = BY_DTYPE(call->dtype, ssytrf_, dsytrf_, hermitian ? chetrf_ : csytrf_, hermitian ? zhetrf_ : zsytrf_),
+        .sytf2 = BY_DTYPE(call->dtype, ssytf2_, dsytf2_, hermitian ? chetf2_ : csytf2_, hermitian ? zhetf2_ : zsytf2_),
+    };
     int order = (int)rows_of(factors), ignored = 0;
     tn_complex128 answer = {0};
-    job.sytrf("L", &order, factors->data, &order, &ignored, &answer, &job.workspace_elements, &ignored, 1);
+    job.sytrf("L", &order, factors->data, &order, &ignored, &answer, &(int){-1}, &ignored, 1);
     if (!(job.workspace_elements = workspace_elements(call, &answer, call->dtype)))
         return TN_KERNEL_FAILED;
     cpu_copy(factors, call->args[0].array);

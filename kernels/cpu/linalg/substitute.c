@@ -8,6 +8,8 @@
 
 /* With more right-hand sides than this, BLAS fills its vectors from one matrix. */
 #define MOST_LANE_COLUMNS 32
+#define STRIPS 6
+#define NARROWEST_STRIP 32
 
 /* With its rows and columns in the opposite order, an upper triangle is a lower one. */
 static void reverse_rows(lane_matrices *matrices, const matrix_group *group, bool columns_too) {
@@ -36,6 +38,34 @@ typedef struct blas_job {
     int64_t columns; /* of each call */
 } blas_job;
 
+/* The rows at the top that are zero in every one of these columns. */
+static int leading_zero_rows(block x, int rows, int columns) {
+    int64_t size = element_size(x.dtype), bytes = rows * size;
+    for (int j = 0; j < columns && bytes > 0; j++) {
+        const char *column = block_at(x, 0, j).data;
+        int64_t zeros = 0;
+        while (zeros < bytes && memcmp(column + zeros, &(float){0}, sizeof(float)) == 0)
+            zeros += sizeof(float);
+        bytes = zeros;
+    }
+    return (int)(bytes / size);
+}
+
+/* Under a lower triangle, zeros at the top of a right-hand side stay zeros. Where that is an identity, on the way to an
+   inverse, taking it in strips saves more than half of the work. */
+static void divide_in_strips(triangle a, block x, int order, int columns) {
+    int width = (int)divide_up(columns, STRIPS);
+    if (a.upper || width < NARROWEST_STRIP || leading_zero_rows(block_at(x, 0, columns - 1), order, 1) < order / 2) {
+        divide_left(a, x, order, columns);
+        return;
+    }
+    for (int64_t first = 0; first < columns; first += width) {
+        int count = (int)smaller(width, columns - first), top = leading_zero_rows(block_at(x, 0, first), order, count);
+        if (top < order)
+            divide_left((triangle){block_at(a.elements, top, top), .unit = a.unit}, block_at(x, top, first), order - top, count);
+    }
+}
+
 static void substitute_by_blas(int64_t index, void *workspace, void *data) {
     (void)workspace;
     const blas_job *job = data;
@@ -43,7 +73,7 @@ static void substitute_by_blas(int64_t index, void *workspace, void *data) {
     const tn_array *a = args[0].array, *x = job->call->results;
     int64_t order = rows_of(a), down = a->strides[a->ndim - 2], across = a->strides[a->ndim - 1];
     block elements = {broadcast_item(a, 2, x, index), order == 1 ? 1 : (int)larger(down, across), a->dtype, down != 1};
-    divide_left((triangle){elements, args[2].integer, args[3].integer}, result_block(x, index), (int)order,
+    divide_in_strips((triangle){elements, args[2].integer, args[3].integer}, result_block(x, index), (int)order,
                 (int)job->columns);
 }
 

@@ -89,6 +89,10 @@ lane_matrices lanes_of(const matrix_group *group, const tn_array *array) {
     for (int64_t lane = 0; lane < group->loops->lanes; lane++)
         lanes.at[lane] =
             lane < group->count ? broadcast_item(array, 2, group->call->results, group->first + lane) : lanes.at[0];
+    /* The loops cross from matrix to matrix, which the chip's prefetcher cannot follow. In a dense batch, this is the
+       next group. */
+    int64_t bytes = group->loops->lanes * rows_of(array) * columns_of(array) * element_size(array->dtype);
+    prefetch_ahead(lanes.at[0], bytes, bytes);
     return lanes;
 }
 

@@ -128,19 +128,28 @@ static void lu(const lane_matrices *factors, const lane_matrices *a, int64_t row
     store_codes(info, codes);
 }
 
+/* Each step of a column waits for a division, so this many columns take turns. */
+#define INTERLEAVED 4
+
 static void substitute(const lane_matrices *x, const lane_matrices *a, const lane_matrices *b, int64_t order,
                        int64_t columns, bool unit) {
-    vector L[SMALL_ORDER][SMALL_ORDER], column[SMALL_ORDER];
+    vector L[SMALL_ORDER][SMALL_ORDER], X[INTERLEAVED][SMALL_ORDER]; /* by columns */
     for (int64_t k = 0; k < order; k++)
         load_column(L[k], a, k, k, order);
-    for (int64_t j = 0; j < columns; j++) {
-        load_column(column, b, j, 0, order);
-        for (int64_t k = 0; k < order; k++) {
-            vector solved = column[k] = unit ? column[k] : column[k] / L[k][k];
-            for (int64_t i = k + 1; i < order; i++)
-                column[i] -= L[k][i] * solved;
+    for (int64_t first = 0; first < columns; first += INTERLEAVED) {
+        int64_t width = smaller(INTERLEAVED, columns - first);
+        for (int64_t j = 0; j < width; j++)
+            load_column(X[j], b, first + j, 0, order);
+        for (int64_t i = 0; i < order; i++) {
+            for (int64_t j = 0; j < width; j++) {
+                vector rest = X[j][i];
+                for (int64_t k = 0; k < i; k++)
+                    rest -= L[k][i] * X[j][k];
+                X[j][i] = unit ? rest : rest / L[i][i];
+            }
         }
-        store_column(x, j, column, order);
+        for (int64_t j = 0; j < width; j++)
+            store_column(x, first + j, X[j], order);
     }
 }
 

@@ -23,6 +23,11 @@ static tn_tensor *scaled_inverse_adjoint(struct factored factored, tn_tensor *nu
     return factored_solution(factored, tn_mul(identity, per_matrix(numbers)), true);
 }
 
+/* It has the same determinant, and is usually in LAPACK's order already. */
+static struct factored factor_transpose(tn_op_call *call) {
+    return factor_values(tn_mt(tn_arg_tensor(call, 0)));
+}
+
 /* ---- det ---- */
 
 static void det_factored_compose(tn_op_call *call) {
@@ -62,7 +67,7 @@ const tn_op det_factored_op = {
 static void det_compose(tn_op_call *call) {
     if (!check_square_matrices(call, 0, "A"))
         return;
-    struct factored factored = factor_values(tn_arg_tensor(call, 0));
+    struct factored factored = factor_transpose(call);
     FORWARD(call, det_factored_op, FACTORED(factored));
 }
 
@@ -109,7 +114,7 @@ const tn_op slogdet_factored_op = {
 static bool sign_and_logarithm(tn_op_call *call, tn_tensor *results[2]) {
     if (!check_square_matrices(call, 0, "A"))
         return false;
-    struct factored factored = factor_values(tn_arg_tensor(call, 0));
+    struct factored factored = factor_transpose(call);
     return call_for_several(&slogdet_factored_op, TN_ARGS(FACTORED(factored)), results, 2);
 }
 
