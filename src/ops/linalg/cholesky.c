@@ -29,6 +29,7 @@ const tn_op cholesky_factor_op = {
     .shape = cholesky_factor_shape,
     .derivative = cholesky_factor_derivative,
     .saves = {TN_SAVE_RESULT(0)},
+    .batch = batch_matrices,
 };
 
 static void factor_and_check(tn_op_call *call, bool checks, int result_count) {
@@ -103,6 +104,7 @@ const tn_op cholesky_solve_op = {
     .derivative = cholesky_solve_derivative,
     .saves = {TN_SAVE_ARG(1), TN_SAVE_ARG(1) | TN_SAVE_RESULT(0)},
     AUTOCAST(FLOAT32, KEEP),
+    .batch = batch_matrices,
 };
 
 tn_tensor *tn_cholesky_solve(tn_tensor *B, tn_tensor *factor, bool upper) {
@@ -129,6 +131,7 @@ const tn_op cholesky_inverse_op = {
     .derivative = cholesky_inverse_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_RESULT(0)},
     AUTOCAST(FLOAT32, KEEP),
+    .batch = batch_matrices,
 };
 
 tn_tensor *tn_cholesky_inverse(tn_tensor *factor, bool upper) {

@@ -62,6 +62,7 @@ const tn_op det_factored_op = {
     .compose = det_factored_compose,
     .derivative = det_factored_derivative,
     .saves = {SAVE_FACTORED},
+    .batch = batch_matrices,
 };
 
 static void det_compose(tn_op_call *call) {
@@ -109,6 +110,7 @@ const tn_op slogdet_factored_op = {
     .compose = slogdet_factored_compose,
     .derivative = slogdet_factored_derivative,
     .saves = {SAVE_FACTORED | TN_SAVE_RESULT(0)},
+    .batch = batch_matrices,
 };
 
 static bool sign_and_logarithm(tn_op_call *call, tn_tensor *results[2]) {

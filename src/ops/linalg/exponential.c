@@ -94,6 +94,7 @@ const tn_op matrix_exp_op = {
     .compose = matrix_exp_compose,
     .derivative = matrix_exp_derivative,
     .saves = {TN_SAVE_ARG(0)},
+    .batch = batch_matrices,
 };
 
 tn_tensor *tn_linalg_matrix_exp(tn_tensor *A) {

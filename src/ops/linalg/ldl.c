@@ -39,6 +39,7 @@ const tn_op ldl_packed_op = {
     .shape = ldl_packed_shape,
     .compose = run_on_host,
     .derivative = lack_derivative,
+    .batch = batch_matrices,
 };
 
 static void factor_and_check(tn_op_call *call, bool checks, int result_count) {
@@ -93,6 +94,7 @@ const tn_op ldl_solve_op = {
     .shape = ldl_solve_shape,
     .compose = run_on_host,
     .derivative = lack_derivative,
+    .batch = batch_matrices,
 };
 
 tn_tensor *tn_linalg_ldl_solve(tn_tensor *LD, tn_tensor *pivots, tn_tensor *B, bool hermitian) {

@@ -70,6 +70,7 @@ const tn_op check_info_op = {
     SCHEMA("_linalg_check_info(Tensor info, str name, str problem) -> ()"),
     .tags = TN_OP_NO_GRADIENT,
     .compose = check_info_compose,
+    .batch = batch_leading,
 };
 
 bool check_info(const tn_op_call *call, tn_tensor *info, const char *problem) {

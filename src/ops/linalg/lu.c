@@ -42,6 +42,7 @@ const tn_op exchange_rows_op = {
     .shape = exchange_rows_shape,
     .derivative = exchange_rows_derivative,
     .saves = {TN_SAVE_ARG(1)},
+    .batch = batch_matrices,
 };
 
 /* ---- The packed form ---- */
@@ -97,6 +98,7 @@ const tn_op lu_packed_op = {
     .shape = lu_packed_shape,
     .derivative = lu_packed_derivative,
     .saves = {TN_SAVE_RESULT(0) | TN_SAVE_RESULT(1)},
+    .batch = batch_matrices,
 };
 
 /* From the arguments (A, pivot). */

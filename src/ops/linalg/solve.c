@@ -38,6 +38,7 @@ const tn_op solve_factored_op = {
     .compose = solve_factored_compose,
     .derivative = solve_factored_derivative,
     .saves = {SAVE_FACTORED | TN_SAVE_RESULT(0), SAVE_FACTORED, 0, SAVE_FACTORED},
+    .batch = batch_matrices,
 };
 
 tn_tensor *factored_solution(struct factored factored, tn_tensor *B, bool adjoint) {
@@ -142,6 +143,7 @@ const tn_op linalg_inv_ex_op = {
     .derivative = inv_derivative,
     .saves = {TN_SAVE_RESULT(0)},
     AUTOCAST(FLOAT32, KEEP),
+    .batch = batch_matrices,
 };
 
 tn_status tn_linalg_inv_ex(tn_tensor *A, tn_tensor **inverse, tn_tensor **info) {
@@ -159,6 +161,7 @@ const tn_op linalg_inv_op = {
     .derivative = inv_derivative,
     .saves = {TN_SAVE_RESULT(0)},
     AUTOCAST(FLOAT32, KEEP),
+    .batch = batch_matrices,
 };
 
 tn_tensor *tn_linalg_inv(tn_tensor *A) {

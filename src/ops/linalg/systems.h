@@ -12,6 +12,9 @@ bool check_system(const tn_op_call *call, int a_arg, int b_arg, bool left, tn_di
 /* Whether an argument is int32, with a pivot for each diagonal element of the matrices in another. */
 bool check_pivots(const tn_op_call *call, int pivots_arg, int factors_arg);
 
+/* The rule for vmap of an op on matrices and pivots, whose batches broadcast. */
+void batch_matrices(tn_op_call *call, const tn_batch *batch);
+
 /* The primitive: A^-1 B for a triangular A. */
 tn_tensor *triangular_solution(tn_tensor *A, tn_tensor *B, bool upper, bool unitriangular);
 /* For X = A^-1 B: the gradient of A, -dB X^H. `a` is the metadata of A. */

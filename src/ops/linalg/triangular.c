@@ -26,6 +26,37 @@ tn_tensor *coefficient_gradient(tn_tensor *dB, tn_tensor *X, const tn_array *a) 
     return tn_reshape(sum, tn_array_shape(a));
 }
 
+static bool is_pivots(const tn_op_call *call, int arg) {
+    return !dtype_is_inexact(tn_arg_array(call, arg)->dtype);
+}
+
+/* The tensors come first. Pivots and what precedes them have one batch, so if one of those has the samples, all get
+   them. Any other matrix stays shared, which makes its samples further columns of one solve. */
+void batch_matrices(tn_op_call *call, const tn_batch *batch) {
+    tn_value values[TN_MAX_ARGS];
+    arg_values(call, values);
+    int count = 0;
+    int64_t batch_ndim = 0;
+    uint32_t together = 0;
+    for (; count < tn_arg_count(call) && values[count].kind == TN_VALUE_TENSOR; count++) {
+        int64_t own = sample_ndim(call, batch, count) - (is_pivots(call, count) ? 1 : 2);
+        if (own < 0)
+            return;
+        batch_ndim = own > batch_ndim ? own : batch_ndim;
+        together = is_pivots(call, count) ? (UINT32_C(2) << count) - 1 : together;
+    }
+    uint32_t with_samples = batch->args | (batch->args & together ? together : 0);
+    for (int arg = 0; arg < count; arg++) {
+        if (!(with_samples >> arg & 1))
+            continue;
+        tn_tensor *tensor = batched_arg(call, batch, arg);
+        for (int64_t d = sample_ndim(call, batch, arg); d < batch_ndim + (is_pivots(call, arg) ? 1 : 2); d++)
+            tensor = tn_unsqueeze(tensor, 1);
+        values[arg] = TENSOR(tensor);
+    }
+    call_again(call, values);
+}
+
 /* ---- The primitive ---- */
 
 /* Whether BLAS can read the matrices where they are. */
@@ -61,6 +92,7 @@ const tn_op substitute_op = {
     .shape = substitute_shape,
     .derivative = substitute_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_RESULT(0), TN_SAVE_ARG(0)},
+    .batch = batch_matrices,
 };
 
 tn_tensor *triangular_solution(tn_tensor *A, tn_tensor *B, bool upper, bool unitriangular) {
