@@ -179,6 +179,17 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return functional.layer_norm(x, weight.shape, weight, bias)
 
 
+def linear_system(function: Function, small: bool, variant: Variant) -> Step:
+    """The batch is the order of one large matrix, or the number of small ones."""
+    shape = (variant.batch, 8, 8) if small else (variant.batch, variant.batch)
+    dtype = torch.promote_types(variant.dtype, torch.float32)
+    a, b = (torch.randn(shape, dtype=dtype, device=variant.device) for _ in range(2))
+    if function is torch.linalg.cholesky_ex:
+        a = a @ a.mT
+        a.diagonal(0, -2, -1).add_(shape[-1])
+    return partial(variant.wrap(function), *([a, b] if function is torch.linalg.solve_ex else [a]))
+
+
 def transforms(length: int, variant: Variant) -> Step:
     dtype = torch.promote_types(variant.dtype, torch.complex64)
     return partial(variant.wrap(torch.fft.fft), torch.randn(variant.batch, length, dtype=dtype, device=variant.device))
@@ -201,6 +212,14 @@ WORKLOADS: dict[str, Callable[[Variant], Step]] = {
     "layer_norm": partial(operation, layer_norm, 4096, [(4096,), (4096,)]),
     "sum_dim0": partial(operation, lambda x: x.sum(0), 4096, []),
     "transpose": partial(operation, lambda x: x.t().contiguous(), 4096, []),
+    "chol": partial(linear_system, torch.linalg.cholesky_ex, False),
+    "chol_batch": partial(linear_system, torch.linalg.cholesky_ex, True),
+    "lu": partial(linear_system, torch.linalg.lu_factor_ex, False),
+    "lu_batch": partial(linear_system, torch.linalg.lu_factor_ex, True),
+    "solve": partial(linear_system, torch.linalg.solve_ex, False),
+    "solve_batch": partial(linear_system, torch.linalg.solve_ex, True),
+    "inv": partial(linear_system, torch.linalg.inv_ex, False),
+    "inv_batch": partial(linear_system, torch.linalg.inv_ex, True),
     "fft_short": partial(transforms, 1024),
     "fft_prime": partial(transforms, 65537),
     "fft_long": partial(transforms, 2**20),

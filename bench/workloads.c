@@ -191,6 +191,69 @@ static struct job transpose(struct variant variant) {
     return operation(transpose_step, 2, SIDE, variant);
 }
 
+/* ---- Linear systems. The batch is the order of one large matrix, or the number of small ones. ---- */
+
+/* The steps take the _ex forms, which a graph can capture. */
+static struct job linear_system(void (*step)(const struct job *), bool small, struct variant variant) {
+    tn_dims shape = small ? TN_DIMS(variant.batch, 8, 8) : TN_DIMS(variant.batch, variant.batch);
+    tn_tensor *input = tn_randn(shape, tn_promote_types(variant.dtype, TN_FLOAT32), variant.device);
+    return (struct job){.step = step, .input = input, .other = tn_randn_like(input)};
+}
+
+static struct job with_positive_definite_input(struct job job) {
+    job.input = tn_matmul(job.input, tn_mt(job.input));
+    tn_add_(tn_diagonal(job.input, 0, -2, -1), tn_int(tn_size(job.input, -1)));
+    return job;
+}
+
+static void chol_step(const struct job *job) {
+    tn_linalg_cholesky_ex(job->input, false, NULL, NULL);
+}
+
+static struct job chol(struct variant variant) {
+    return with_positive_definite_input(linear_system(chol_step, false, variant));
+}
+
+static struct job chol_batch(struct variant variant) {
+    return with_positive_definite_input(linear_system(chol_step, true, variant));
+}
+
+static void lu_step(const struct job *job) {
+    tn_linalg_lu_factor_ex(job->input, true, NULL, NULL, NULL);
+}
+
+static struct job lu(struct variant variant) {
+    return linear_system(lu_step, false, variant);
+}
+
+static struct job lu_batch(struct variant variant) {
+    return linear_system(lu_step, true, variant);
+}
+
+static void solve_step(const struct job *job) {
+    tn_linalg_solve_ex(job->input, job->other, true, NULL, NULL);
+}
+
+static struct job solve(struct variant variant) {
+    return linear_system(solve_step, false, variant);
+}
+
+static struct job solve_batch(struct variant variant) {
+    return linear_system(solve_step, true, variant);
+}
+
+static void inv_step(const struct job *job) {
+    tn_linalg_inv_ex(job->input, NULL, NULL);
+}
+
+static struct job inv(struct variant variant) {
+    return linear_system(inv_step, false, variant);
+}
+
+static struct job inv_batch(struct variant variant) {
+    return linear_system(inv_step, true, variant);
+}
+
 /* ---- Fourier transforms of complex rows ---- */
 
 static void fft_step(const struct job *job) {
@@ -232,6 +295,14 @@ const struct workload workloads[WORKLOAD_COUNT] = {
     {"layer_norm", "layer norm of rows of 4096", layer_norm, SIDE, false},
     {"sum_dim0", "sum of each of 4096 columns", sum_dim0, SIDE, false},
     {"transpose", "transposed copy of a matrix of 4096 columns", transpose, SIDE, false},
+    {"chol", "Cholesky factor of one 1024 x 1024 matrix", chol, 1024, false},
+    {"chol_batch", "Cholesky factor of 8 x 8 matrices", chol_batch, 10000, false},
+    {"lu", "LU factors of one 1024 x 1024 matrix", lu, 1024, false},
+    {"lu_batch", "LU factors of 8 x 8 matrices", lu_batch, 10000, false},
+    {"solve", "A X = B for two 1024 x 1024 matrices", solve, 1024, false},
+    {"solve_batch", "A X = B for 8 x 8 matrices", solve_batch, 10000, false},
+    {"inv", "inverse of one 1024 x 1024 matrix", inv, 1024, false},
+    {"inv_batch", "inverse of 8 x 8 matrices", inv_batch, 10000, false},
     {"fft_short", "Fourier transforms of 1,024 complex points", fft_short, 1024, false},
     {"fft_prime", "Fourier transforms of 65,537 complex points", fft_prime, 16, false},
     {"fft_long", "Fourier transforms of 2^20 complex points", fft_long, 4, false},

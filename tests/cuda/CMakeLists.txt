@@ -25,7 +25,8 @@ tn_add_test(cuda-kernels UNREGISTERED LIBRARIES test-gpu SOURCES
   kernels/fourier.c
   kernels/attention.c kernels/convolution.c kernels/copies.c kernels/ctc.c kernels/indexing.c kernels/norms.c
   kernels/optimizers.c kernels/order.c kernels/pointwise.c kernels/pooling.c kernels/products.c kernels/random.c
-  kernels/recurrent.c kernels/reductions.c kernels/resampling.c kernels/scans.c kernels/softmax.c kernels/statistics.c)
+  kernels/recurrent.c kernels/reductions.c kernels/resampling.c kernels/scans.c kernels/softmax.c kernels/statistics.c
+  kernels/systems.c)
 tn_add_test(cuda-large UNREGISTERED LIBRARIES test-gpu SOURCES large.c)
 tn_add_test(cuda-runtime UNREGISTERED LIBRARIES test-gpu SOURCES
   allocator.c graphs.c mixed_precision.c optimizers.c profiling.c streams.c trainer.c training.c transfers.c)

@@ -62,7 +62,8 @@ static void divide_in_strips(triangle a, block x, int order, int columns) {
     for (int64_t first = 0; first < columns; first += width) {
         int count = (int)smaller(width, columns - first), top = leading_zero_rows(block_at(x, 0, first), order, count);
         if (top < order)
-            divide_left((triangle){block_at(a.elements, top, top), .unit = a.unit}, block_at(x, top, first), order - top, count);
+            divide_left((triangle){block_at(a.elements, top, top), .unit = a.unit}, block_at(x, top, first),
+                        order - top, count);
     }
 }
 
@@ -74,7 +75,7 @@ static void substitute_by_blas(int64_t index, void *workspace, void *data) {
     int64_t order = rows_of(a), down = a->strides[a->ndim - 2], across = a->strides[a->ndim - 1];
     block elements = {broadcast_item(a, 2, x, index), order == 1 ? 1 : (int)larger(down, across), a->dtype, down != 1};
     divide_in_strips((triangle){elements, args[2].integer, args[3].integer}, result_block(x, index), (int)order,
-                (int)job->columns);
+                     (int)job->columns);
 }
 
 static tn_kernel_result substitute(const tn_kernel_call *call) {

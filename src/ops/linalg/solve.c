@@ -122,7 +122,8 @@ static void invert_and_check(tn_op_call *call, bool checks, int result_count) {
         return;
     tn_tensor *identity = identity_for(factored.LU, rows_of(tn_arg_array(call, 0)));
     /* U^-1 L^-1 P^T, with the exchanges last, since the zeros of an identity make L^-1 cheap. */
-    tn_tensor *unpivoted = triangular_solution(factored.LU, triangular_solution(factored.LU, tn_mt(identity), false, true), true, false);
+    tn_tensor *unpivoted =
+        triangular_solution(factored.LU, triangular_solution(factored.LU, tn_mt(identity), false, true), true, false);
     tn_tensor *inverse = tn_mt(CALL(exchange_rows_op, TENSOR(tn_mt(unpivoted)), TENSOR(factored.pivots), BOOL(true)));
     set_results(call, (tn_tensor *const[]){inverse, factored.info}, result_count);
 }
