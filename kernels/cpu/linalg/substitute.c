@@ -44,8 +44,8 @@ static int leading_zero_rows(block x, int rows, int columns) {
     for (int j = 0; j < columns && bytes > 0; j++) {
         const char *column = block_at(x, 0, j).data;
         int64_t zeros = 0;
-        while (zeros < bytes && memcmp(column + zeros, &(float){0}, sizeof(float)) == 0)
-            zeros += sizeof(float);
+        while (zeros < bytes && memcmp(column + zeros, &(uint32_t){0}, sizeof(uint32_t)) == 0)
+            zeros += sizeof(uint32_t);
         bytes = zeros;
     }
     return (int)(bytes / size);

@@ -113,6 +113,17 @@ TEST(large_problems_multiply_back) {
     }
 }
 
+/* The CPU skips the zeros at the top of wide right-hand sides. Here they end unevenly, and some columns are all zeros.
+ */
+TEST_LOOP(zeros_above_the_right_hand_sides_are_solved_too, COUNT_OF(dtypes)) {
+    if (test_device().type != TN_DEVICE_CPU)
+        return;
+    tn_tensor *L = tn_tril(dominant(test_uniform(dtypes[_i], TN_DIMS(40, 40), -1, 1)), 0);
+    tn_tensor *B = tn_tril(test_uniform(dtypes[_i], TN_DIMS(40, 200), -1, 1), 30);
+    tn_fill_(tn_select(tn_select(B, 0, 7), 0, 101), tn_int(1));
+    EXPECT_CLOSE(tn_matmul(L, tn_linalg_solve_triangular(L, B, false)), B);
+}
+
 /* ---- Failures ---- */
 
 /* Identities, where the last of the batch has this value at the last place but one of its diagonal. */
