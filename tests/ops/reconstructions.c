@@ -119,6 +119,24 @@ TEST_LOOP(every_driver_agrees_with_the_pseudo_inverse, CASES) {
     }
 }
 
+/* On the CPU, columns that are 1 KB long are moved apart while LAPACK works on them. */
+TEST_LOOP(padded_columns_come_back_in_place, 2) {
+    int64_t side = _i ? 64 : 128;
+    tn_tensor *A = tn_to_device(test_uniform(_i ? TN_COMPLEX128 : TN_FLOAT64, TN_DIMS(side, side), -1, 1), tn_cpu());
+    tn_tensor *hermitian = tn_add(A, tn_adjoint(A)), *Q, *R, *packed, *tau, *values, *vectors, *Vh;
+    EXPECT_OK(tn_linalg_qr(A, TN_QR_REDUCED, &Q, &R));
+    EXPECT_CLOSE(tn_matmul(Q, R), A);
+    tn_geqrf(A, &packed, &tau);
+    EXPECT_CLOSE(tn_ormqr(packed, tau, R, true, false), A);
+    tn_linalg_svd(A, false, &vectors, &values, &Vh);
+    EXPECT_CLOSE(tn_matmul(scale_columns(vectors, values), Vh), A);
+    tn_linalg_eigh(hermitian, true, &values, &vectors);
+    EXPECT_CLOSE(tn_matmul(scale_columns(vectors, values), tn_adjoint(vectors)), hermitian);
+    tn_linalg_eig(A, &values, &vectors);
+    EXPECT_CLOSE(tn_matmul(tn_to_dtype(A, TN_COMPLEX128), vectors), scale_columns(vectors, values));
+    EXPECT_CLOSE(tn_linalg_vector_norm(vectors, 2, TN_DIMS(0), false), tn_ones(TN_DIMS(side), TN_FLOAT64, tn_cpu()));
+}
+
 /* More than a GPU's batched routines take at once, and enough for every thread. */
 TEST(a_large_batch_is_factored_throughout) {
     tn_tensor *A = test_uniform(TN_FLOAT32, TN_DIMS(4100, 2, 2), -1, 1), *U, *S, *Vh;

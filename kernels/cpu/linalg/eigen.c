@@ -2,8 +2,6 @@
    writes the size that it wants. */
 #include "cpu/linalg/spectral.h"
 
-#include <string.h>
-
 typedef void syevd_routine(const char *jobz, const char *uplo, const int *n, void *a, const int *lda, void *w,
                            void *work, const int *lwork, void *iwork, const int *liwork, int *info, size_t jobz_size,
                            size_t uplo_size);
@@ -26,7 +24,8 @@ enum { VALUES, VECTORS, INFO };
 /* ---- Hermitian matrices ---- */
 
 typedef struct eigh_job {
-    tn_array a; /* a copy, in which the vectors are left: the result if real, and otherwise one with a spare column */
+    tn_array a; /* a copy, in which the vectors are left */
+    working_matrix matrix;
     const tn_array *results;
     bool vectors, upper;
     int n, lwork, lrwork, liwork;
@@ -48,23 +47,25 @@ static bool triangle_is_finite(const eigh_job *job, const char *a) {
 static void diagonalize_hermitian(int64_t index, void *workspace, void *data) {
     const eigh_job *job = data;
     char *space = workspace;
-    int64_t square = (int64_t)job->n * job->n;
-    void *a = item_at(&job->a, index, square), *w = item_at(&job->results[VALUES], index, job->n);
+    void *home = item_at(&job->a, index, (int64_t)job->n * job->n), *w = item_at(&job->results[VALUES], index, job->n);
     const char *jobz = job->vectors ? "V" : "N", *uplo = job->upper ? "U" : "L";
     int *info = (int *)job->results[INFO].data + index;
-    if (!triangle_is_finite(job, a)) {
+    if (!triangle_is_finite(job, home)) {
         *info = INFO_NOT_FINITE;
-    } else if (is_complex_dtype(job->a.dtype)) {
+        return;
+    }
+    void *a = fetched(&job->matrix, space, home);
+    if (is_complex_dtype(job->a.dtype)) {
         heevd_routine *heevd = job->a.dtype == TN_COMPLEX64 ? cheevd_ : zheevd_;
-        heevd(jobz, uplo, &job->n, a, &job->n, w, space + job->work, &job->lwork, space + job->rwork, &job->lrwork,
-              space + job->iwork, &job->liwork, info, 1, 1);
-        if (job->vectors)
-            memcpy(item_at(&job->results[VECTORS], index, square), a, (size_t)(square * element_size(job->a.dtype)));
+        heevd(jobz, uplo, &job->n, a, &job->matrix.leading, w, space + job->work, &job->lwork, space + job->rwork,
+              &job->lrwork, space + job->iwork, &job->liwork, info, 1, 1);
     } else {
         syevd_routine *syevd = job->a.dtype == TN_FLOAT32 ? ssyevd_ : dsyevd_;
-        syevd(jobz, uplo, &job->n, a, &job->n, w, space + job->work, &job->lwork, space + job->iwork, &job->liwork,
-              info, 1, 1);
+        syevd(jobz, uplo, &job->n, a, &job->matrix.leading, w, space + job->work, &job->lwork, space + job->iwork,
+              &job->liwork, info, 1, 1);
     }
+    if (job->vectors)
+        send_home(&job->matrix, space, home);
 }
 
 /* The sizes are the manual's, plus room for a block of reflectors. A query leaves that out, and heevd then transforms
@@ -77,10 +78,13 @@ static tn_kernel_result eigh(const tn_kernel_call *call) {
     int64_t lrwork = is_complex ? 2 * square + 5 * n + 1 : 0, liwork = 5 * n + 3;
     if (!fits_lapack(call, n, n) || !workspace_fits(call, (double)larger(lwork, lrwork)))
         return TN_KERNEL_FAILED;
-    bool in_result = vectors && !is_complex;
-    eigh_job job = {in_result ? call->results[VECTORS] : *a, call->results, vectors, call->args[2].integer,
+    eigh_job job = {vectors ? call->results[VECTORS] : *a,
+                    at_home(n, n, a->dtype),
+                    call->results,
+                    vectors,
+                    call->args[2].integer,
                     .n = (int)n};
-    if (in_result)
+    if (vectors)
         cpu_copy(&job.a, a);
     else if (!(job.a.data = column_major_copy(call, a)))
         return TN_KERNEL_FAILED;
@@ -91,6 +95,7 @@ static tn_kernel_result eigh(const tn_kernel_call *call) {
     job.work = add_part(&bytes, lwork, a->dtype);
     job.rwork = add_part(&bytes, lrwork, part_dtype(a->dtype));
     job.iwork = add_part(&bytes, liwork, TN_INT32);
+    move_if_needed(&job.matrix, &bytes, vectors && is_complex); /* for the spare column */
     return for_each_matrix(call, matrix_count(a), ITERATION_COST * (double)(n * n) * (double)n,
                            with_spare_column(bytes, a), diagonalize_hermitian, &job);
 }
@@ -103,25 +108,28 @@ typedef struct eig_job {
     bool vectors;
     int n, lwork;
     /* `reals` has 2n numbers: a complex routine's second workspace, or the parts of a real routine's values. */
-    size_t work, reals, real_vectors;
+    size_t work, reals;
+    working_matrix input, basis; /* a real basis is always in the workspace, and is unpacked from there */
 } eig_job;
 
 static int call_geev(const eig_job *job, int64_t index, char *space) {
     int64_t square = (int64_t)job->n * job->n;
-    void *a = item_at(&job->a, index, square);
+    void *a = fetched(&job->input, space, item_at(&job->a, index, square));
+    void *home = item_at(&job->results[VECTORS], index, job->vectors ? square : 0);
+    void *vectors = place_of(&job->basis, space, home);
     const char *jobvr = job->vectors ? "V" : "N";
     int info;
     if (is_complex_dtype(job->a.dtype)) {
         complex_geev *geev = job->a.dtype == TN_COMPLEX64 ? cgeev_ : zgeev_;
-        geev("N", jobvr, &job->n, a, &job->n, item_at(&job->results[VALUES], index, job->n), NULL, &job->n,
-             item_at(&job->results[VECTORS], index, job->vectors ? square : 0), &job->n, space + job->work, &job->lwork,
-             space + job->reals, &info, 1, 1);
+        geev("N", jobvr, &job->n, a, &job->input.leading, item_at(&job->results[VALUES], index, job->n), NULL, &job->n,
+             vectors, &job->basis.leading, space + job->work, &job->lwork, space + job->reals, &info, 1, 1);
+        send_home(&job->basis, space, home);
     } else {
         real_geev *geev = job->a.dtype == TN_FLOAT32 ? sgeev_ : dgeev_;
         char *real_parts = space + job->reals;
         char *imaginary_parts = real_parts + (job->lwork > 0 ? job->n * element_size(job->a.dtype) : 0);
-        geev("N", jobvr, &job->n, a, &job->n, real_parts, imaginary_parts, NULL, &job->n, space + job->real_vectors,
-             &job->n, space + job->work, &job->lwork, &info, 1, 1);
+        geev("N", jobvr, &job->n, a, &job->input.leading, real_parts, imaginary_parts, NULL, &job->n, vectors,
+             &job->basis.leading, space + job->work, &job->lwork, &info, 1, 1);
     }
     return info;
 }
@@ -143,15 +151,16 @@ static ALWAYS_INLINE void set_complex(void *data, tn_dtype dtype, int64_t index,
 static void unpack_real_results(const eig_job *job, int64_t index, const char *space) {
     tn_dtype dtype = job->a.dtype;
     int64_t n = job->n, height = job->vectors ? n : 0;
-    const char *parts = space + job->reals, *columns = space + job->real_vectors;
+    const char *parts = space + job->reals, *columns = space + job->basis.offset;
     void *values = item_at(&job->results[VALUES], index, n);
     void *vectors = item_at(&job->results[VECTORS], index, height * n);
     for (int64_t j = 0; j < n; j++)
         set_complex(values, dtype, j, real_at(parts, dtype, j), real_at(parts, dtype, n + j));
     for (int64_t j = 0; j < height; j++) {
         bool paired = real_at(parts, dtype, n + j) != 0 && j + 1 < n;
-        for (int64_t at = j * n; at < (j + 1) * n; at++) {
-            double real = real_at(columns, dtype, at), imag = paired ? real_at(columns, dtype, at + n) : 0;
+        for (int64_t at = j * n, from = j * job->basis.leading; at < (j + 1) * n; at++, from++) {
+            double real = real_at(columns, dtype, from),
+                   imag = paired ? real_at(columns, dtype, from + job->basis.leading) : 0;
             set_complex(vectors, dtype, at, real, imag);
             if (paired)
                 set_complex(vectors, dtype, at + n, real, -imag);
@@ -176,6 +185,8 @@ static tn_kernel_result eig(const tn_kernel_call *call) {
     eig_job job = {*a, call->results, call->args[1].integer, (int)n, .lwork = -1};
     if (!fits_lapack(call, n, n) || !(job.a.data = column_major_copy(call, a)))
         return TN_KERNEL_FAILED;
+    job.input = at_home(n, n, a->dtype);
+    job.basis = at_home(n, job.vectors ? n : 0, a->dtype);
     tn_complex128 wanted = {0, 0};
     call_geev(&job, 0, (char *)&wanted);
     job.lwork = workspace_elements(call, &wanted, a->dtype);
@@ -184,7 +195,8 @@ static tn_kernel_result eig(const tn_kernel_call *call) {
     size_t bytes = 0;
     job.work = add_part(&bytes, job.lwork, a->dtype);
     job.reals = add_part(&bytes, 2 * n, part_dtype(a->dtype));
-    job.real_vectors = add_part(&bytes, job.vectors && !is_complex_dtype(a->dtype) ? n * n : 0, a->dtype);
+    move_if_needed(&job.input, &bytes, false);
+    move_if_needed(&job.basis, &bytes, !is_complex_dtype(a->dtype));
     return for_each_matrix(call, matrix_count(a), ITERATION_COST * (double)(n * n) * (double)n,
                            with_spare_column(bytes, a), diagonalize, &job);
 }

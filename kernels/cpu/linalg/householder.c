@@ -17,6 +17,7 @@ ormqr_routine sormqr_, dormqr_, cunmqr_, zunmqr_;
 typedef struct reflector_job {
     const tn_array *matrices, *tau;
     int m, n, k, lwork;
+    working_matrix matrix;
     /* For ormqr. LAPACK writes to the reflectors for a while, so these are a copy. */
     tn_array packed;
     bool left, transpose;
@@ -28,7 +29,8 @@ static reflector_job job_for(const tn_array *matrices, const tn_array *tau) {
                            .m = (int)rows_of(matrices),
                            .n = (int)columns_of(matrices),
                            .k = (int)tau->shape[tau->ndim - 1],
-                           .lwork = -1};
+                           .lwork = -1,
+                           .matrix = at_home(rows_of(matrices), columns_of(matrices), matrices->dtype)};
 }
 
 /* Copies `source` to the job's matrices, and runs the routine on each. */
@@ -43,9 +45,11 @@ static tn_kernel_result run_in_place(const tn_kernel_call *call, reflector_job *
     job->lwork = workspace_elements(call, &wanted, call->dtype);
     if (job->lwork == 0)
         return TN_KERNEL_FAILED;
+    size_t bytes = 0;
+    add_part(&bytes, job->lwork, call->dtype); /* LAPACK's own part comes first */
+    move_if_needed(&job->matrix, &bytes, false);
     cpu_copy(matrices, source);
-    return for_each_matrix(call, matrix_count(matrices), (double)job->m * job->n * job->k,
-                           (size_t)(job->lwork * element_size(call->dtype)), routine, job);
+    return for_each_matrix(call, matrix_count(matrices), (double)job->m * job->n * job->k, bytes, routine, job);
 }
 
 static void find_reflectors(int64_t index, void *work, void *data) {
@@ -59,7 +63,9 @@ static void find_reflectors(int64_t index, void *work, void *data) {
         return;
     }
     int info;
-    BY_DTYPE(dtype, sgeqrf_, dgeqrf_, cgeqrf_, zgeqrf_)(&job->m, &job->n, a, &job->m, tau, work, &job->lwork, &info);
+    geqrf_routine *factor = BY_DTYPE(dtype, sgeqrf_, dgeqrf_, cgeqrf_, zgeqrf_);
+    factor(&job->m, &job->n, fetched(&job->matrix, work, a), &job->matrix.leading, tau, work, &job->lwork, &info);
+    send_home(&job->matrix, work, a);
 }
 
 static tn_kernel_result geqrf(const tn_kernel_call *call) {
@@ -72,8 +78,10 @@ static void form_product(int64_t index, void *work, void *data) {
     const reflector_job *job = data;
     orgqr_routine *orgqr = BY_DTYPE(job->matrices->dtype, sorgqr_, dorgqr_, cungqr_, zungqr_);
     int info;
-    orgqr(&job->m, &job->n, &job->k, item_at(job->matrices, index, (int64_t)job->m * job->n), &job->m,
+    void *q = item_at(job->matrices, index, (int64_t)job->m * job->n);
+    orgqr(&job->m, &job->n, &job->k, fetched(&job->matrix, work, q), &job->matrix.leading,
           item_at(job->tau, index, job->k), work, &job->lwork, &info);
+    send_home(&job->matrix, work, q);
 }
 
 static tn_kernel_result householder_product(const tn_kernel_call *call) {
@@ -87,9 +95,11 @@ static void apply_product(int64_t index, void *work, void *data) {
     ormqr_routine *multiply = BY_DTYPE(dtype, sormqr_, dormqr_, cunmqr_, zunmqr_);
     const char *adjoint = is_complex_dtype(dtype) ? "C" : "T";
     int order = job->left ? job->m : job->n, info;
+    void *c = item_at(job->matrices, index, (int64_t)job->m * job->n);
     multiply(job->left ? "L" : "R", job->transpose ? adjoint : "N", &job->m, &job->n, &job->k,
              item_at(&job->packed, index, order * columns_of(&job->packed)), &order, item_at(job->tau, index, job->k),
-             item_at(job->matrices, index, (int64_t)job->m * job->n), &job->m, work, &job->lwork, &info, 1, 1);
+             fetched(&job->matrix, work, c), &job->matrix.leading, work, &job->lwork, &info, 1, 1);
+    send_home(&job->matrix, work, c);
 }
 
 static tn_kernel_result ormqr(const tn_kernel_call *call) {

@@ -2,8 +2,6 @@
    routine takes a second, real workspace. With an lwork of -1, a routine only writes the size that it wants. */
 #include "cpu/linalg/spectral.h"
 
-#include <string.h>
-
 typedef void real_gesdd(const char *jobz, const int *m, const int *n, void *a, const int *lda, void *s, void *u,
                         const int *ldu, void *vt, const int *ldvt, void *work, const int *lwork, void *iwork, int *info,
                         size_t jobz_size);
@@ -26,26 +24,29 @@ typedef struct svd_job {
     tn_array a; /* a copy, which the routine destroys */
     const tn_array *results;
     const char *jobz;
-    int m, n, k, u_columns, vh_rows, lwork; /* without vectors, the two counts are 0 */
-    size_t work, rwork, iwork, vh;          /* a complex Vh is formed in the workspace, since it needs a spare column */
+    int m, n, k, lwork;
+    working_matrix input, u, vh; /* without vectors, the last two are empty */
+    size_t work, rwork, iwork;
 } svd_job;
 
 static int call_gesdd(const svd_job *job, int64_t index, char *space) {
-    void *a = item_at(&job->a, index, (int64_t)job->m * job->n), *s = item_at(&job->results[1], index, job->k);
-    void *u = item_at(&job->results[0], index, (int64_t)job->m * job->u_columns);
-    void *vh = item_at(&job->results[2], index, (int64_t)job->vh_rows * job->n);
-    int ldvh = (int)larger(job->vh_rows, 1), info;
+    void *a = fetched(&job->input, space, item_at(&job->a, index, (int64_t)job->m * job->n));
+    void *s = item_at(&job->results[1], index, job->k);
+    void *u_home = item_at(&job->results[0], index, (int64_t)job->m * job->u.columns);
+    void *vh_home = item_at(&job->results[2], index, (int64_t)job->vh.rows * job->n);
+    void *u = place_of(&job->u, space, u_home), *vh = place_of(&job->vh, space, vh_home);
+    int info;
     if (is_complex_dtype(job->a.dtype)) {
         complex_gesdd *gesdd = job->a.dtype == TN_COMPLEX64 ? cgesdd_ : zgesdd_;
-        gesdd(job->jobz, &job->m, &job->n, a, &job->m, s, u, &job->m, space + job->vh, &ldvh, space + job->work,
-              &job->lwork, space + job->rwork, space + job->iwork, &info, 1);
-        if (job->lwork > 0 && job->vh_rows > 0)
-            memcpy(vh, space + job->vh, (size_t)(element_size(job->a.dtype) * job->vh_rows * job->n));
+        gesdd(job->jobz, &job->m, &job->n, a, &job->input.leading, s, u, &job->u.leading, vh, &job->vh.leading,
+              space + job->work, &job->lwork, space + job->rwork, space + job->iwork, &info, 1);
     } else {
         real_gesdd *gesdd = job->a.dtype == TN_FLOAT32 ? sgesdd_ : dgesdd_;
-        gesdd(job->jobz, &job->m, &job->n, a, &job->m, s, u, &job->m, vh, &ldvh, space + job->work, &job->lwork,
-              space + job->iwork, &info, 1);
+        gesdd(job->jobz, &job->m, &job->n, a, &job->input.leading, s, u, &job->u.leading, vh, &job->vh.leading,
+              space + job->work, &job->lwork, space + job->iwork, &info, 1);
     }
+    send_home(&job->u, space, u_home);
+    send_home(&job->vh, space, vh_home);
     return info;
 }
 
@@ -61,7 +62,7 @@ static int64_t real_workspace_of(const svd_job *job) {
     int64_t k = job->k, longer = larger(job->m, job->n);
     if (!is_complex_dtype(job->a.dtype))
         return 0;
-    return job->u_columns == 0 ? 7 * k : k * larger(5 * k + 5, 2 * longer + 2 * k + 1);
+    return job->u.columns == 0 ? 7 * k : k * larger(5 * k + 5, 2 * longer + 2 * k + 1);
 }
 
 static tn_kernel_result svd(const tn_kernel_call *call) {
@@ -71,11 +72,11 @@ static tn_kernel_result svd(const tn_kernel_call *call) {
     if (!fits_lapack(call, m, n) || (vectors && !fits_lapack(call, side, side)))
         return TN_KERNEL_FAILED;
     svd_job job = {.a = *a, .results = call->results, .jobz = "N", .m = (int)m, .n = (int)n, .k = (int)k, .lwork = -1};
-    if (vectors) {
+    if (vectors)
         job.jobz = full ? "A" : "S";
-        job.u_columns = full ? job.m : job.k;
-        job.vh_rows = full ? job.n : job.k;
-    }
+    job.input = at_home(m, n, a->dtype);
+    job.u = at_home(m, !vectors ? 0 : full ? m : k, a->dtype);
+    job.vh = at_home(!vectors ? 0 : full ? n : k, n, a->dtype);
     if (!workspace_fits(call, (double)larger(real_workspace_of(&job), vectors ? 4 * k * k + 7 * k + side : 0)) ||
         !(job.a.data = column_major_copy(call, a)))
         return TN_KERNEL_FAILED;
@@ -88,7 +89,9 @@ static tn_kernel_result svd(const tn_kernel_call *call) {
     job.work = add_part(&bytes, job.lwork, a->dtype);
     job.rwork = add_part(&bytes, real_workspace_of(&job), part_dtype(a->dtype));
     job.iwork = add_part(&bytes, 8 * k, TN_INT32);
-    job.vh = add_part(&bytes, is_complex_dtype(a->dtype) ? job.vh_rows * n : 0, a->dtype);
+    move_if_needed(&job.input, &bytes, false);
+    move_if_needed(&job.u, &bytes, false);
+    move_if_needed(&job.vh, &bytes, is_complex_dtype(a->dtype)); /* for the spare column */
     return for_each_matrix(call, matrix_count(a), ITERATION_COST * (double)(m * n) * (double)k,
                            with_spare_column(bytes, a), decompose, &job);
 }
@@ -120,11 +123,9 @@ static int call_gelsy(const lstsq_job *job, void *a, char *space) {
     return rank;
 }
 
-static void copy_columns(const lstsq_job *job, char *to, int to_height, const char *from, int from_height) {
+static void copy_sides(const lstsq_job *job, void *to, int to_height, const void *from, int from_height) {
     int64_t size = element_size(job->a.dtype);
-    for (int64_t column = 0; column < job->columns; column++)
-        memcpy(to + column * to_height * size, from + column * from_height * size,
-               (size_t)(smaller(to_height, from_height) * size));
+    copy_columns(to, to_height * size, from, from_height * size, smaller(to_height, from_height) * size, job->columns);
 }
 
 static void solve(int64_t index, void *workspace, void *data) {
@@ -136,11 +137,11 @@ static void solve(int64_t index, void *workspace, void *data) {
     ((int32_t *)job->results[3].data)[index] = finite ? 0 : INFO_NOT_FINITE;
     if (!finite)
         return;
-    copy_columns(job, space + job->sides, job->height, item_at(&job->b, index, (int64_t)job->m * job->columns), job->m);
+    copy_sides(job, space + job->sides, job->height, item_at(&job->b, index, (int64_t)job->m * job->columns), job->m);
     memset(space + job->pivots, 0, (size_t)job->n * sizeof(int)); /* any column may move */
     ((int64_t *)job->results[1].data)[index] = call_gelsy(job, a, space);
-    copy_columns(job, item_at(&job->results[0], index, (int64_t)job->n * job->columns), job->n, space + job->sides,
-                 job->height);
+    copy_sides(job, item_at(&job->results[0], index, (int64_t)job->n * job->columns), job->n, space + job->sides,
+               job->height);
 }
 
 static tn_kernel_result lstsq(const tn_kernel_call *call) {
