@@ -195,6 +195,12 @@ def transforms(length: int, variant: Variant) -> Step:
     return partial(variant.wrap(torch.fft.fft), torch.randn(variant.batch, length, dtype=dtype, device=variant.device))
 
 
+def decomposition(function: Function, small: bool, variant: Variant) -> Step:
+    shape = (variant.batch, 8, 8) if small else (variant.batch, variant.batch)
+    dtype = torch.promote_types(variant.dtype, torch.float32)
+    return partial(variant.wrap(function), torch.randn(shape, dtype=dtype, device=variant.device))
+
+
 WORKLOADS: dict[str, Callable[[Variant], Step]] = {
     "chain": chain,
     "mlp_tiny": partial(classifier, lambda: sequence(*perceptron(16, 64, 64, 4)), (16,), 4),
@@ -223,6 +229,14 @@ WORKLOADS: dict[str, Callable[[Variant], Step]] = {
     "fft_short": partial(transforms, 1024),
     "fft_prime": partial(transforms, 65537),
     "fft_long": partial(transforms, 2**20),
+    "qr": partial(decomposition, torch.linalg.qr, False),
+    "qr_batch": partial(decomposition, torch.linalg.qr, True),
+    "svd": partial(decomposition, torch.linalg.svd, False),
+    "svd_batch": partial(decomposition, torch.linalg.svd, True),
+    "eigh": partial(decomposition, torch.linalg.eigh, False),
+    "eigh_batch": partial(decomposition, torch.linalg.eigh, True),
+    "eig": partial(decomposition, torch.linalg.eig, False),
+    "eig_batch": partial(decomposition, torch.linalg.eig, True),
     "gpt2_gpu": partial(language_model, GPT2, 1024),
     "resnet18_gpu": partial(classifier, resnet18, (3, 224, 224), 1000),
 }

@@ -278,6 +278,62 @@ static struct job fft_long(struct variant variant) {
     return transforms(1 << 20, variant);
 }
 
+/* ---- Orthogonal factorizations. The batch is the order of one large matrix, or the number of small ones. ---- */
+
+static struct job decomposition(void (*step)(const struct job *), bool small, struct variant variant) {
+    tn_dims shape = small ? TN_DIMS(variant.batch, 8, 8) : TN_DIMS(variant.batch, variant.batch);
+    return (struct job){.step = step,
+                        .input = tn_randn(shape, tn_promote_types(variant.dtype, TN_FLOAT32), variant.device)};
+}
+
+static void qr_step(const struct job *job) {
+    tn_linalg_qr(job->input, TN_QR_REDUCED, NULL, NULL);
+}
+
+static struct job qr(struct variant variant) {
+    return decomposition(qr_step, false, variant);
+}
+
+static struct job qr_batch(struct variant variant) {
+    return decomposition(qr_step, true, variant);
+}
+
+static void svd_step(const struct job *job) {
+    tn_linalg_svd(job->input, true, NULL, NULL, NULL);
+}
+
+static struct job svd(struct variant variant) {
+    return decomposition(svd_step, false, variant);
+}
+
+static struct job svd_batch(struct variant variant) {
+    return decomposition(svd_step, true, variant);
+}
+
+static void eigh_step(const struct job *job) {
+    tn_linalg_eigh(job->input, false, NULL, NULL);
+}
+
+static struct job eigh(struct variant variant) {
+    return decomposition(eigh_step, false, variant);
+}
+
+static struct job eigh_batch(struct variant variant) {
+    return decomposition(eigh_step, true, variant);
+}
+
+static void eig_step(const struct job *job) {
+    tn_linalg_eig(job->input, NULL, NULL);
+}
+
+static struct job eig(struct variant variant) {
+    return decomposition(eig_step, false, variant);
+}
+
+static struct job eig_batch(struct variant variant) {
+    return decomposition(eig_step, true, variant);
+}
+
 const struct workload workloads[WORKLOAD_COUNT] = {
     {"chain", "1,000 recorded ops on a small vector, and their gradient", chain, 8, false},
     {"mlp_tiny", "AdamW step of a 16-64-64-4 perceptron", mlp_tiny, 32, false},
@@ -306,6 +362,14 @@ const struct workload workloads[WORKLOAD_COUNT] = {
     {"fft_short", "Fourier transforms of 1,024 complex points", fft_short, 1024, false},
     {"fft_prime", "Fourier transforms of 65,537 complex points", fft_prime, 16, false},
     {"fft_long", "Fourier transforms of 2^20 complex points", fft_long, 4, false},
+    {"qr", "QR of one 1024 x 1024 matrix", qr, 1024, false},
+    {"qr_batch", "QR of 8 x 8 matrices", qr_batch, 10000, false},
+    {"svd", "SVD of one 1024 x 1024 matrix", svd, 1024, false},
+    {"svd_batch", "SVD of 8 x 8 matrices", svd_batch, 10000, false},
+    {"eigh", "symmetric eigenvectors of one 1024 x 1024 matrix", eigh, 1024, false},
+    {"eigh_batch", "symmetric eigenvectors of 8 x 8 matrices", eigh_batch, 10000, false},
+    {"eig", "general eigenvectors of one 1024 x 1024 matrix", eig, 1024, false},
+    {"eig_batch", "general eigenvectors of 8 x 8 matrices", eig_batch, 10000, false},
     {"gpt2_gpu", "AdamW step of GPT-2 (124M) over 1,024 tokens, in bfloat16", gpt2_long, 32, true},
     {"resnet18_gpu", "AdamW step of ResNet-18 on 224 x 224 images, in bfloat16", resnet, 256, true},
 };

@@ -30,7 +30,7 @@ struct workload {
     bool for_gpus; /* it is in bfloat16 unless told otherwise, and a CPU runs it only if it is named */
 };
 
-enum { WORKLOAD_COUNT = 29 };
+enum { WORKLOAD_COUNT = 37 };
 extern const struct workload workloads[WORKLOAD_COUNT];
 
 /* AdamW steps that teach a model random classes: one for each sample of a real `input`, or for each token. */
