@@ -111,6 +111,7 @@ static void choose_matching(struct settings *settings, const char *pattern) {
     bool found = false;
     for (int i = 0; i < WORKLOAD_COUNT; i++) {
         bool suits = !workloads[i].for_gpus || settings->report.device.type == TN_DEVICE_CUDA;
+        suits &= !settings->method.graph || can_be_captured(&workloads[i]);
         if (suits ? fnmatch(pattern, workloads[i].name, 0) == 0 : strcmp(pattern, workloads[i].name) == 0)
             found = settings->chosen[i] = true;
     }

@@ -334,6 +334,14 @@ static struct job eig_batch(struct variant variant) {
     return decomposition(eig_step, true, variant);
 }
 
+bool can_be_captured(const struct workload *workload) {
+    static struct job (*const waiting[])(struct variant) = {qr, svd, svd_batch, eigh, eigh_batch, eig, eig_batch};
+    for (size_t i = 0; i < sizeof waiting / sizeof *waiting; i++)
+        if (workload->prepare == waiting[i])
+            return false;
+    return true;
+}
+
 const struct workload workloads[WORKLOAD_COUNT] = {
     {"chain", "1,000 recorded ops on a small vector, and their gradient", chain, 8, false},
     {"mlp_tiny", "AdamW step of a 16-64-64-4 perceptron", mlp_tiny, 32, false},

@@ -35,6 +35,8 @@ extern const struct workload workloads[WORKLOAD_COUNT];
 
 /* AdamW steps that teach a model random classes: one for each sample of a real `input`, or for each token. */
 struct job training(tn_module *model, tn_tensor *input, int64_t classes, struct variant variant);
+/* False for those that may wait for the device. With --graph, they run only if they are named. */
+bool can_be_captured(const struct workload *workload);
 /* One step, in a scope of its own. */
 void take_step(const struct job *job);
 
