@@ -46,7 +46,7 @@ TN_API tn_status tn_linalg_lu_factor(tn_tensor *A, tn_tensor **LU, tn_tensor **p
 TN_API tn_status tn_linalg_lu_factor_with(tn_tensor *A, bool pivot, tn_tensor **LU, tn_tensor **pivots);
 TN_API tn_status tn_linalg_lu_factor_ex(tn_tensor *A, bool pivot, tn_tensor **LU, tn_tensor **pivots, tn_tensor **info);
 
-/* From that form to P, L and U. Here and below, a pivot out of range is a TN_ERROR_INDEX. */
+/* From that form to P, L and U, in 16 bits too. Here and below, a pivot out of range is a TN_ERROR_INDEX. */
 TN_API tn_status tn_lu_unpack(tn_tensor *LU, tn_tensor *pivots, tn_tensor **P, tn_tensor **L, tn_tensor **U);
 /* As tn_linalg_solve, from the factors of a square A, for a matrix B. With `adjoint`, A^H stands in for A. */
 TN_API tn_tensor *tn_linalg_lu_solve(tn_tensor *LU, tn_tensor *pivots, tn_tensor *B);

@@ -3,7 +3,7 @@
 
 /* ---- Checks ---- */
 
-static bool check_two_dims(const tn_op_call *call, int arg, const char *name) {
+bool check_two_dims(const tn_op_call *call, int arg, const char *name) {
     const tn_array *array = tn_arg_array(call, arg);
     if (array->ndim < 2)
         tn_call_fail(call, TN_ERROR_SHAPE, "`%s` must be a matrix or a batch of them, but has shape %s", name,

@@ -12,6 +12,7 @@
 bool check_matrices(const tn_op_call *call, int arg, const char *name);
 bool check_square_matrices(const tn_op_call *call, int arg, const char *name);
 /* The same whatever the dtype. */
+bool check_two_dims(const tn_op_call *call, int arg, const char *name);
 bool check_square_shape(const tn_op_call *call, int arg, const char *name);
 
 /* The `info` of a matrix that was kept from LAPACK because it holds NaN or an infinity. */

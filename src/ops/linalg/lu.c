@@ -161,8 +161,12 @@ tn_status tn_linalg_lu_factor_with(tn_tensor *A, bool pivot, tn_tensor **LU, tn_
 static void unpack(tn_op_call *call, tn_tensor *LU, tn_tensor *pivots, bool with_triangles, bool with_permutation) {
     const tn_array *a = tn_arg_array(call, 0);
     int64_t rows = rows_of(a), k = shorter_side(a);
-    tn_set_result(call, 0,
-                  with_permutation ? exchanged(identity_for(LU, rows), pivots, true) : tn_new_empty(LU, TN_DIMS(0)));
+    if (with_permutation) {
+        tn_tensor *identity = tn_eye(rows, rows, compute_dtype(a->dtype), a->device);
+        tn_set_result(call, 0, tn_to_dtype(exchanged(identity, pivots, true), a->dtype));
+    } else {
+        tn_set_result(call, 0, tn_new_empty(LU, TN_DIMS(0)));
+    }
     if (with_triangles) {
         tn_set_result(call, 1, tn_add(tn_tril(tn_narrow(LU, -1, 0, k), -1), tn_eye(rows, k, a->dtype, a->device)));
         tn_set_result(call, 2, tn_triu(tn_narrow(LU, -2, 0, k), 0));
@@ -174,7 +178,8 @@ static void unpack(tn_op_call *call, tn_tensor *LU, tn_tensor *pivots, bool with
 
 static void lu_unpack_compose(tn_op_call *call) {
     bool with_permutation = tn_arg_int(call, 3);
-    if (check_matrices(call, 0, "LU") && (!with_permutation || check_pivots(call, 1, 0)))
+    if (check_dtype(call, tn_arg_array(call, 0)->dtype, INEXACT) && check_two_dims(call, 0, "LU") &&
+        (!with_permutation || check_pivots(call, 1, 0)))
         unpack(call, tn_arg_tensor(call, 0), tn_arg_tensor(call, 1), tn_arg_int(call, 2), with_permutation);
 }
 
