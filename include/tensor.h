@@ -53,6 +53,7 @@
 #include <tensor/pool.h>
 #include <tensor/products.h>
 #include <tensor/profiler.h>
+#include <tensor/program.h>
 #include <tensor/random.h>
 #include <tensor/recurrent.h>
 #include <tensor/recurrent_layers.h>

@@ -1,7 +1,7 @@
 # The library proper. Its folders are layers: each includes only the public headers and the folders before it.
 target_include_directories(tensor PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_sources(tensor PRIVATE init.c)
-foreach(layer core dispatch autograd ops transforms graph names nn layers optim schedules amp data io profiler resume distributions)
+foreach(layer core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume distributions graph)
   add_subdirectory(${layer})
 endforeach()
 

@@ -109,6 +109,7 @@ TN_API tn_status tn_call_by_name(const char *name, const tn_value *args, int arg
 #define TN_LEVEL_WRAP 28 /* this and TN_LEVEL_UNWRAP serve <tensor/transforms.h> */
 #define TN_LEVEL_TAPE 32
 #define TN_LEVEL_UNWRAP 36
+#define TN_LEVEL_CAPTURE 40
 
 typedef void (*tn_interceptor)(tn_op_call *call, void *data);
 

@@ -26,7 +26,8 @@ typedef enum tn_op_tag {
     TN_OP_MIXES_DEVICES = 1 << 4, /* arguments on different devices go to `compose`, instead of being an error */
     TN_OP_VIEW = 1 << 5,          /* the result, or each item of it, is a view of argument 0 */
     TN_OP_LIKE_SELF = 1 << 6,     /* argument 0 gives its shape, dtype and device; its elements are not read */
-    TN_OP_DYNAMIC_SHAPE = 1 << 7  /* the shape of a result depends on the values of a tensor */
+    TN_OP_DYNAMIC_SHAPE = 1 << 7, /* the shape of a result depends on the values of a tensor */
+    TN_OP_MAY_ALIAS = 1 << 8      /* a result may share memory with any argument; Tensor(a) says so of argument 0 */
 } tn_op_tag;
 
 /* What a batching rule is told. */

@@ -1,5 +1,6 @@
 /* The interceptor that records ops. Grad mode is whether it is enabled. */
 #include "autograd/node.h"
+#include "core/wrapping.h"
 
 #include <tensor/autograd.h>
 #include <tensor/creation.h>
@@ -33,8 +34,8 @@ static bool overlaps_output(const tn_op_call *call, const struct tensor *tensor)
 }
 
 static struct tensor *copy_with_history(struct tensor *tensor) {
-    /* What it wraps has histories of its own, which only the op carries over. */
-    if (tensor->storage->wrapping)
+    /* Only the op carries over the histories of what it wraps, or shows in a captured program. */
+    if (tensor->storage->wrapping || is_recording_program())
         return tensor_from_handle(tn_clone(handle_share(tensor)));
     struct tensor *copy = tensor_clone(tensor, tensor->array.dtype, TN_PRESERVE_FORMAT);
     if (copy)

@@ -42,6 +42,8 @@ struct context {
     struct engine *engine;       /* the innermost backward pass, or NULL */
     void *autocast_cache;        /* a handle, for mode_object */
     struct transform *transform; /* the innermost one that is running, or NULL */
+    struct recorder *recorder;   /* the program that is being captured, or NULL */
+    uint64_t recorder_serial;    /* when that began, in the order of transforms; or 0 */
     struct span *span;           /* the innermost op or range that a profiler is timing, or NULL */
 
     struct scope *scopes;

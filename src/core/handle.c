@@ -28,6 +28,7 @@ static const char *const kind_names[KIND_COUNT] = {
     [KIND_SCHEDULER] = "a scheduler",
     [KIND_HOOK] = "a hook",
     [KIND_FUNC] = "a function",
+    [KIND_PROGRAM] = "a program",
     [KIND_MODE] = "a mode",
     [KIND_AVERAGE] = "a weight average",
     [KIND_SCALER] = "a gradient scaler",

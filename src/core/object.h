@@ -28,6 +28,7 @@ enum object_kind {
     KIND_METADATA,
     KIND_HOOK,
     KIND_FUNC,
+    KIND_PROGRAM,
     KIND_FOREIGN, /* see <tensor/object.h> */
     KIND_MODE,    /* what a mode refers to; the scope that set the mode owns the handle */
     KIND_COUNT

@@ -19,7 +19,8 @@ static struct storage *storage_alloc(struct device *device, int64_t bytes) {
     if (!storage)
         return NULL;
     const struct transform *transform = context_get()->transform;
-    *storage = (struct storage){.bytes = bytes, .device = device, .born = transform ? transform->serial : 0};
+    *storage = (struct storage){
+        .bytes = bytes, .device = device, .born = transform ? transform->serial : context_get()->recorder_serial};
     object_init(&storage->object, KIND_INTERNAL, storage_destroy);
     return storage;
 }

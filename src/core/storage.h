@@ -11,7 +11,7 @@ struct storage {
     struct device *device;
     _Atomic int64_t version;   /* the number of writes */
     struct wrapping *wrapping; /* what it stands for, if it has no bytes of its own; see wrapping.h */
-    uint64_t born;             /* the serial of the transform that was running when it was made, or 0 */
+    uint64_t born;             /* the serial of the transform or capture that was running when it was made, or 0 */
     bool pinned;
     bool borrowed;
     struct block *block; /* if the bytes came from the caching allocator */

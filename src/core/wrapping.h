@@ -8,6 +8,7 @@
 
 #include "core/tensor.h"
 
+#include <tensor/call.h>
 #include <tensor/transforms.h>
 
 enum transform_kind { TRANSFORM_REVERSE, TRANSFORM_FORWARD, TRANSFORM_BATCH };
@@ -34,13 +35,23 @@ struct wrapping {
     bool owns_tangent;      /* nothing else shares its storage, so it can be written */
 };
 
+/* Higher than any before. */
+uint64_t new_serial(void);
+
+/* Whether calls are being recorded as a program. Inside one that is recorded whole, they are not. */
+static inline bool is_recording_program(void) {
+    const struct modes *modes = &context_get()->modes;
+    return (modes->interceptors_on & ~modes->interceptors_off) >> TN_LEVEL_CAPTURE & 1;
+}
+
 /* The transform that wrapped a tensor; NULL for an ordinary one, and for NULL. */
 static inline struct transform *tensor_transform(const struct tensor *tensor) {
     return tensor && tensor->storage->wrapping ? tensor->storage->wrapping->transform : NULL;
 }
 
 /* For code that reads elements: the tensor, or if it is wrapped an ordinary one over the same memory, which lasts until
-   the innermost scope ends. NULL, with an error, for a batch or a released storage. NULL gives NULL. */
+   the innermost scope ends. NULL, with an error, for a batch, for a released storage and during a capture. NULL gives
+   NULL. */
 struct tensor *tensor_revealed(struct tensor *tensor, const char *caller);
 
 #endif

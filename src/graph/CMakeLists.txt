@@ -1,2 +1,2 @@
 target_sources(tensor PRIVATE
-  cuda_graph.c)
+  capture.c cuda_graph.c edit.c effects.c interpret.c module.c operands.c optimize.c print.c program.c rewrite.c)

@@ -23,7 +23,7 @@ target_sources(tensor PRIVATE
   resample/grid.c resample/resize.c resample/shuffle.c resample/upsample.c
   shape/axes.c shape/copy.c shape/creation.c shape/diagonals.c shape/joins.c shape/padding.c shape/ranges.c
   shape/rearrange.c shape/reinterpret.c shape/replacements.c shape/reshape.c shape/splits.c shape/strided.c
-  shape/views.c
+  shape/sizes.c shape/views.c
   special/bessel.c special/gamma.c special/polynomials.c special/probability.c
   windows/average_pooling.c windows/conv_primitives.c windows/convolution.c windows/max_pooling.c windows/patches.c
   windows/pool_primitives.c windows/pooling.c windows/window.c)

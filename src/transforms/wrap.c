@@ -10,13 +10,12 @@ static void transform_destroy(struct object *object) {
 }
 
 struct transform *transform_begin(enum transform_kind kind) {
-    static _Atomic uint64_t last_serial;
     struct context *context = context_get();
     struct transform *transform = pending_error() ? NULL : record_alloc(sizeof *transform);
     if (!transform)
         return NULL;
     *transform = (struct transform){.kind = kind,
-                                    .serial = ++last_serial,
+                                    .serial = new_serial(),
                                     .outer = object_retain(context->transform),
                                     .records_below = kind != TRANSFORM_REVERSE || tn_is_grad_enabled()};
     object_init(&transform->object, KIND_INTERNAL, transform_destroy);

@@ -331,6 +331,7 @@ static void cartesian_prod_compose(tn_op_call *call) {
 
 const tn_op cartesian_prod_op = {
     SCHEMA("cartesian_prod(Tensor[] tensors) -> Tensor"),
+    .tags = TN_OP_MAY_ALIAS,
     .compose = cartesian_prod_compose,
 };
 

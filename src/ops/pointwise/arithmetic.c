@@ -295,7 +295,7 @@ static void positive_compose(tn_op_call *call) {
 
 const tn_op positive_op = {
     SCHEMA("positive(Tensor self) -> Tensor"),
-    .tags = TN_OP_POINTWISE,
+    .tags = TN_OP_POINTWISE | TN_OP_MAY_ALIAS,
     .compose = positive_compose,
 };
 

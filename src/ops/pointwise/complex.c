@@ -28,7 +28,7 @@ static void conj_compose(tn_op_call *call) {
 const tn_op conj_op = {
     SCHEMA("conj(Tensor self) -> Tensor"),
     .aliases = "conj_physical _conj",
-    .tags = TN_OP_POINTWISE,
+    .tags = TN_OP_POINTWISE | TN_OP_MAY_ALIAS,
     .compose = conj_compose,
 };
 
@@ -56,7 +56,7 @@ static void resolve_compose(tn_op_call *call) {
 const tn_op resolve_conj_op = {
     SCHEMA("resolve_conj(Tensor self) -> Tensor"),
     .aliases = "resolve_neg",
-    .tags = TN_OP_POINTWISE,
+    .tags = TN_OP_POINTWISE | TN_OP_MAY_ALIAS,
     .compose = resolve_compose,
 };
 

@@ -73,7 +73,7 @@ static void dropout_compose(tn_op_call *call) {
 
 const tn_op dropout_op = {
     SCHEMA("dropout(Tensor input, float p, bool train) -> Tensor"),
-    .tags = TN_OP_RANDOM,
+    .tags = TN_OP_RANDOM | TN_OP_MAY_ALIAS,
     .compose = dropout_compose,
 };
 
@@ -114,7 +114,7 @@ static void feature_dropout_compose(tn_op_call *call) {
 
 const tn_op feature_dropout_op = {
     SCHEMA("feature_dropout(Tensor input, float p, bool train) -> Tensor"),
-    .tags = TN_OP_RANDOM,
+    .tags = TN_OP_RANDOM | TN_OP_MAY_ALIAS,
     .compose = feature_dropout_compose,
 };
 
@@ -141,7 +141,7 @@ static void alpha_dropout_compose(tn_op_call *call) {
 
 const tn_op alpha_dropout_op = {
     SCHEMA("alpha_dropout(Tensor input, float p, bool train) -> Tensor"),
-    .tags = TN_OP_RANDOM,
+    .tags = TN_OP_RANDOM | TN_OP_MAY_ALIAS,
     .compose = alpha_dropout_compose,
 };
 
@@ -160,7 +160,7 @@ static void feature_alpha_dropout_compose(tn_op_call *call) {
 
 const tn_op feature_alpha_dropout_op = {
     SCHEMA("feature_alpha_dropout(Tensor input, float p, bool train) -> Tensor"),
-    .tags = TN_OP_RANDOM,
+    .tags = TN_OP_RANDOM | TN_OP_MAY_ALIAS,
     .compose = feature_alpha_dropout_compose,
 };
 

@@ -257,6 +257,7 @@ static void einsum_compose(tn_op_call *call) {
 
 const tn_op einsum_op = {
     SCHEMA("einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor"),
+    .tags = TN_OP_MAY_ALIAS,
     .compose = einsum_compose,
     AUTOCAST(LOWER, LOWER),
 };

@@ -95,7 +95,7 @@ static void sum_to_size_compose(tn_op_call *call) {
 
 const tn_op sum_to_size_op = {
     SCHEMA("sum_to_size(Tensor self, int[] size) -> Tensor"),
-    .tags = TN_OP_REDUCTION,
+    .tags = TN_OP_REDUCTION | TN_OP_MAY_ALIAS,
     .compose = sum_to_size_compose,
     AUTOCAST(KEEP, FLOAT32),
 };

@@ -110,6 +110,7 @@ static void broadcast_tensors_compose(tn_op_call *call) {
 
 const tn_op broadcast_tensors_op = {
     SCHEMA("broadcast_tensors(Tensor[] tensors) -> Tensor[]"),
+    .tags = TN_OP_MAY_ALIAS,
     .compose = broadcast_tensors_compose,
 };
 
@@ -141,6 +142,7 @@ static void meshgrid_compose(tn_op_call *call) {
 const tn_op meshgrid_op = {
     SCHEMA("meshgrid.indexing(Tensor[] tensors, *, str indexing='ij') -> Tensor[]"),
     .aliases = "meshgrid",
+    .tags = TN_OP_MAY_ALIAS,
     .compose = meshgrid_compose,
 };
 

@@ -257,6 +257,6 @@ static void type_as_compose(tn_op_call *call) {
 
 const tn_op type_as_op = {
     SCHEMA("type_as(Tensor self, Tensor other) -> Tensor"),
-    .tags = TN_OP_MIXES_DEVICES,
+    .tags = TN_OP_MIXES_DEVICES | TN_OP_MAY_ALIAS,
     .compose = type_as_compose,
 };

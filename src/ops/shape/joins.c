@@ -133,6 +133,7 @@ static void all_atleast_1d_compose(tn_op_call *call) {
 
 const tn_op all_atleast_1d_op = {
     SCHEMA("atleast_1d.Sequence(Tensor[] tensors) -> Tensor[]"),
+    .tags = TN_OP_MAY_ALIAS,
     .compose = all_atleast_1d_compose,
 };
 
@@ -142,6 +143,7 @@ static void all_atleast_2d_compose(tn_op_call *call) {
 
 const tn_op all_atleast_2d_op = {
     SCHEMA("atleast_2d.Sequence(Tensor[] tensors) -> Tensor[]"),
+    .tags = TN_OP_MAY_ALIAS,
     .compose = all_atleast_2d_compose,
 };
 
@@ -151,6 +153,7 @@ static void all_atleast_3d_compose(tn_op_call *call) {
 
 const tn_op all_atleast_3d_op = {
     SCHEMA("atleast_3d.Sequence(Tensor[] tensors) -> Tensor[]"),
+    .tags = TN_OP_MAY_ALIAS,
     .compose = all_atleast_3d_compose,
 };
 

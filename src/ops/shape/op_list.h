@@ -140,3 +140,6 @@ OP(slice_op)
 OP(narrow_op)
 OP(narrow_tensor_op)
 OP(select_op)
+
+/* sizes.c */
+OP(sym_size_op)

@@ -90,6 +90,7 @@ static void unsafe_view_batch(tn_op_call *call, const tn_batch *batch) {
 /* For a temporary that nothing else will see. The result does not count as a view, so writes to it stay cheap. */
 const tn_op unsafe_view_op = {
     SCHEMA("_unsafe_view(Tensor self, int[] size) -> Tensor"),
+    .tags = TN_OP_MAY_ALIAS,
     .compose = unsafe_view_compose,
     .derivative = reshape_derivative,
     .tangent = tangent_of_linear,
@@ -250,6 +251,7 @@ static void atleast_1d_compose(tn_op_call *call) {
 
 const tn_op atleast_1d_op = {
     SCHEMA("atleast_1d(Tensor self) -> Tensor"),
+    .tags = TN_OP_MAY_ALIAS,
     .compose = atleast_1d_compose,
 };
 
@@ -263,6 +265,7 @@ static void atleast_2d_compose(tn_op_call *call) {
 
 const tn_op atleast_2d_op = {
     SCHEMA("atleast_2d(Tensor self) -> Tensor"),
+    .tags = TN_OP_MAY_ALIAS,
     .compose = atleast_2d_compose,
 };
 
@@ -276,6 +279,7 @@ static void atleast_3d_compose(tn_op_call *call) {
 
 const tn_op atleast_3d_op = {
     SCHEMA("atleast_3d(Tensor self) -> Tensor"),
+    .tags = TN_OP_MAY_ALIAS,
     .compose = atleast_3d_compose,
 };
 

@@ -75,3 +75,5 @@ ROW("dsplit.array", ALL, {"<1,1,3>{..} [1] -> <1,1,1>{0} <1,1,2>{1,2}", "<2,1,3>
 ROW("atleast_1d.Sequence", ALL, {"(<>{1} <2>{0,1}) -> <1>{1} <2>{0,1}", "(<> <2,1>)"}, .flags = VIEW);
 ROW("atleast_2d.Sequence", ALL, {"(<>{1} <2>{0,1}) -> <1,1>{1} <1,2>{0,1}", "(<> <2,1>)"}, .flags = VIEW);
 ROW("atleast_3d.Sequence", ALL, {"(<>{1} <2>{0,1}) -> <1,1,1>{1} <1,2,1>{0,1}", "(<> <2,1>)"}, .flags = VIEW);
+ROW("sym_size.int", ALL, {"<2,3> -1 -> int64<>{3}", "<2,3> 2 ! INDEX 2"}, .results = {HOST_INDEX},
+    .flags = CUTS_GRADIENT);

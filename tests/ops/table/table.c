@@ -87,6 +87,9 @@ void row_run(int index) {
     const struct row *row = rows[index];
     struct trial trial = {.row = row, .op = tn_op_find(row->test.name)};
     EXPECT(trial.op);
+    /* Programs rely on this, to tell what a write may reach. */
+    EXPECT(!(row->flags & (VIEW | MAY_ALIAS)) || trial.op->tags & (TN_OP_VIEW | TN_OP_MAY_ALIAS) ||
+           strstr(trial.op->schema, "-> Tensor(a)"));
     for (int position = 0; position < MAX_SAMPLES && row->samples[position]; position++) {
         trial.text = row->samples[position];
         for (tn_dtype dtype = TN_BOOL; dtype <= TN_COMPLEX128; dtype++)
