@@ -135,12 +135,12 @@ static int64_t position_after(struct program *program, int32_t id, bool is_sourc
     const struct program_node *next = program->nodes[previous ? previous->public.next : program->first];
     if (is_source)
         return previous ? previous->position + 1 : INT64_MIN;
-    int64_t low = id == program->last_source ? 0 : previous->position;
+    int64_t low = previous && previous->entry ? previous->position : 0;
     if (next && next->position - low < 2) {
         int64_t position = 0;
         FOR_EACH_NODE(node, program)
         node->position = node->entry ? position += SPACING : node->position;
-        low = id == program->last_source ? 0 : previous->position;
+        low = previous && previous->entry ? previous->position : 0;
     }
     int64_t half = next ? (next->position - low) / 2 : SPACING;
     return low + (next && half > 1 << 16 ? 1 << 16 : half);

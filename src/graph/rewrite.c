@@ -167,7 +167,7 @@ int64_t tn_program_rewrite(tn_program *program, tn_program *given_pattern, tn_pr
     tn_program_prune(pattern);
     struct writes *writes = find_writes(program);
     struct match match = {program, program_use(program, CALLER), program_use(pattern, CALLER), writes, NULL};
-    if (match.pattern && replacement && check_pair(match.pattern, replacement))
+    if (match.program && match.pattern && replacement && check_pair(match.pattern, replacement))
         match.found =
             heap_zeroed((size_t)(match.pattern->id_count + match.pattern->input_count + replacement->id_count),
                         sizeof *match.found);

@@ -10,7 +10,8 @@ static tn_variable add_call(tn_program *program, const char *op, const tn_operan
 
 static tn_variable add_rows(tn_program *program, const char *name) {
     static const tn_size_range ranges[] = {{1, 8, 1}, {2, 2, 0}};
-    tn_input_spec spec = {.size = sizeof spec, .shape = TN_DIMS(3, 2), .ranges = ranges, .device = test_device(), .dtype = TN_FLOAT32};
+    tn_input_spec spec = {
+        .size = sizeof spec, .shape = TN_DIMS(3, 2), .ranges = ranges, .device = test_device(), .dtype = TN_FLOAT32};
     return tn_program_add_input(program, name, &spec);
 }
 
@@ -18,7 +19,8 @@ static tn_variable add_rows(tn_program *program, const char *name) {
 static tn_program *flattening(void) {
     tn_program *program = tn_program_new();
     tn_variable a = add_rows(program, "a"), b = add_rows(program, "b\n");
-    tn_variable sum = add_call(program, "add.Tensor", OPERANDS(VARIABLE(a), VARIABLE(b), tn_operand_value(tn_value_float(0.5))));
+    tn_variable sum =
+        add_call(program, "add.Tensor", OPERANDS(VARIABLE(a), VARIABLE(b), tn_operand_value(tn_value_float(0.5))));
     tn_variable rows = add_call(program, "sym_size.int", OPERANDS(VARIABLE(a), tn_operand_value(tn_value_int(0))));
     tn_variable count = add_call(program, "mul.Tensor", OPERANDS(VARIABLE(rows), tn_operand_value(tn_value_int(2))));
     tn_dims one = TN_DIMS(0);
@@ -34,11 +36,12 @@ TEST(sizes_may_vary_within_their_ranges) {
     EXPECT_EQUAL(RUN(program, MATRIX(2, 2, 1), MATRIX(2, 2, 0)), VECTOR(2, 2, 2, 2));
     EXPECT_ERROR(RUN(program, MATRIX(9, 2, 1), MATRIX(9, 2, 1)), TN_ERROR_SHAPE, "must be from 1 to 8, but is 9");
     EXPECT_ERROR(RUN(program, MATRIX(2, 2, 1), MATRIX(1, 2, 1)), TN_ERROR_SHAPE, "must be 2, as in `a`, but is 1");
-    EXPECT_DIMS(tn_shape(tn_list_find(tn_program_run(program, tn_program_example_inputs(program)), "flat")), TN_DIMS(6));
+    EXPECT_DIMS(tn_shape(tn_list_find(tn_program_run(program, tn_program_example_inputs(program)), "flat")),
+                TN_DIMS(6));
 }
 
 TEST(prints_a_line_for_each_node) {
-    char *text, expected[600];
+    char *text, expected[1400];
     size_t size;
     FILE *file = open_memstream(&text, &size);
     tn_fprint_program(file, tn_program_copy(flattening()));
@@ -95,8 +98,10 @@ TEST(a_bad_edit_changes_nothing) {
     EXPECT_ERROR(tn_program_set_arg(program, 3, 0, VARIABLE(later)), TN_ERROR_ARGUMENT, "used before it is made");
     EXPECT_ERROR(add_call(program, "neg", OPERANDS(VARIABLE(missing))), TN_ERROR_NOT_FOUND, "no result 1");
     EXPECT_ERROR(add_call(program, "neg", NULL, 0), TN_ERROR_ARGUMENT, "`self` is missing");
-    EXPECT_ERROR(add_call(program, "neg", OPERANDS(tn_operand_value(tn_value_string("x")))), TN_ERROR_ARGUMENT, "not of its type");
-    EXPECT_ERROR(add_call(program, "neg", OPERANDS(tn_operand_value(tn_value_tensor(SCALAR(1))))), TN_ERROR_ARGUMENT, "not of its type");
+    EXPECT_ERROR(add_call(program, "neg", OPERANDS(tn_operand_value(tn_value_string("x")))), TN_ERROR_ARGUMENT,
+                 "not of its type");
+    EXPECT_ERROR(add_call(program, "neg", OPERANDS(tn_operand_value(tn_value_tensor(SCALAR(1))))), TN_ERROR_ARGUMENT,
+                 "not of its type");
     EXPECT_ERROR(tn_program_remove(program, 3), TN_ERROR_STATE, "in use");
     EXPECT_ERROR(tn_program_node(program, 99), TN_ERROR_NOT_FOUND, "no node 99");
     EXPECT_ERROR(tn_program_add_state(program, TN_NODE_BUFFER, "head.scale", SCALAR(1)), TN_ERROR_ARGUMENT, "is taken");

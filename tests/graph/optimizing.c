@@ -5,7 +5,8 @@
 static void check(tn_list_function function, void *data, bool freeze, const char *calls) {
     tn_optimize_options options = tn_optimize_defaults();
     options.freeze = freeze;
-    tn_program *program = CAPTURE(function, data, VECTOR(1, -2, 3, -4)), *optimised = tn_program_optimize(program, &options);
+    tn_program *program = CAPTURE(function, data, VECTOR(1, -2, 3, -4)),
+               *optimised = tn_program_optimize(program, &options);
     EXPECT_CALLS(optimised, calls);
     for (uint64_t run = 0; run < 2; run++) {
         tn_tensor *x = test_uniform(TN_FLOAT32, TN_DIMS(4), -1, 1), *twin = tn_clone(x);
@@ -19,7 +20,7 @@ static void check(tn_list_function function, void *data, bool freeze, const char
 
 FUNCTION(repeats_itself) {
     tn_cos(x);
-    tn_tensor *left = tn_mul(tn_sin(x), tn_exp(data)), *right = tn_mul(tn_sin(x), tn_exp(data));
+    tn_tensor *sine = tn_sin(x), *left = tn_mul(sine, tn_exp(data)), *right = tn_mul(tn_sin(x), tn_exp(data));
     return tn_add(left, tn_dropout(right, 0.5, false));
 }
 
@@ -73,7 +74,7 @@ TEST(removes_only_the_writes_that_nothing_can_see) {
     check(writes_privately, NULL, true, "sin view add relu neg");
     check(writes_through_a_view, NULL, true, "sin sin narrow relu_ sub");
     check(writes_its_input, NULL, true, "sin neg_ sin sub");
-    check(writes_another_dtype, NULL, true, "sin to cos gt_ neg cat");
+    check(writes_another_dtype, NULL, true, "sin _to_copy cos gt_ neg cat");
     check(fills_a_constant, NULL, true, "zeros narrow add_ neg");
 }
 

@@ -59,7 +59,8 @@ FUNCTION(plus_state) {
 }
 
 TEST(literals_must_agree_and_state_comes_along) {
-    tn_program *pattern = CAPTURE(times_number, &(int){2}, SCALAR(0)), *replacement = CAPTURE(plus_state, SCALAR(10), SCALAR(0));
+    tn_program *pattern = CAPTURE(times_number, &(int){2}, SCALAR(0)),
+               *replacement = CAPTURE(plus_state, SCALAR(10), SCALAR(0));
     EXPECT(tn_program_rewrite(CAPTURE(times_number, &(int){3}, SCALAR(0)), pattern, replacement, NULL, NULL) == 0);
     tn_program *program = tn_program_copy(pattern);
     EXPECT(tn_program_rewrite(program, pattern, replacement, NULL, NULL) == 1);
