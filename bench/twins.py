@@ -201,6 +201,24 @@ def decomposition(function: Function, small: bool, variant: Variant) -> Step:
     return partial(variant.wrap(function), torch.randn(shape, dtype=dtype, device=variant.device))
 
 
+def per_sample(looped: bool, variant: Variant) -> Step:
+    model = nn.Sequential(*perceptron(16, 64, 64, 4)).to(variant.device, variant.dtype)
+    points, classes = variant.randn(variant.batch, 16), torch.randint(4, (variant.batch,), device=variant.device)
+
+    def loss(parameters: dict[str, Tensor], point: Tensor, target: Tensor) -> Tensor:
+        return functional.cross_entropy(torch.func.functional_call(model, parameters, point), target)
+
+    def loop() -> list[Tensor]:
+        parameters = list(model.parameters())
+        losses = (functional.cross_entropy(model(x), y) for x, y in zip(points, classes, strict=True))
+        return [
+            torch.stack(each) for each in zip(*(torch.autograd.grad(one, parameters) for one in losses), strict=True)
+        ]
+
+    mapped = variant.wrap(torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0)))
+    return loop if looped else partial(mapped, {k: v.detach() for k, v in model.named_parameters()}, points, classes)
+
+
 WORKLOADS: dict[str, Callable[[Variant], Step]] = {
     "chain": chain,
     "mlp_tiny": partial(classifier, lambda: sequence(*perceptron(16, 64, 64, 4)), (16,), 4),
@@ -237,6 +255,8 @@ WORKLOADS: dict[str, Callable[[Variant], Step]] = {
     "eigh_batch": partial(decomposition, torch.linalg.eigh, True),
     "eig": partial(decomposition, torch.linalg.eig, False),
     "eig_batch": partial(decomposition, torch.linalg.eig, True),
+    "per_sample": partial(per_sample, False),
+    "per_sample_loop": partial(per_sample, True),
     "gpt2_gpu": partial(language_model, GPT2, 1024),
     "resnet18_gpu": partial(classifier, resnet18, (3, 224, 224), 1000),
 }

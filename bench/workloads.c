@@ -378,6 +378,8 @@ const struct workload workloads[WORKLOAD_COUNT] = {
     {"eigh_batch", "symmetric eigenvectors of 8 x 8 matrices", eigh_batch, 10000, false},
     {"eig", "general eigenvectors of one 1024 x 1024 matrix", eig, 1024, false},
     {"eig_batch", "general eigenvectors of 8 x 8 matrices", eig_batch, 10000, false},
+    {"per_sample", "per-sample gradients of a 16-64-64-4 perceptron, by vmap", per_sample, 128, false},
+    {"per_sample_loop", "the same by a loop", per_sample_loop, 128, false},
     {"gpt2_gpu", "AdamW step of GPT-2 (124M) over 1,024 tokens, in bfloat16", gpt2_long, 32, true},
     {"resnet18_gpu", "AdamW step of ResNet-18 on 224 x 224 images, in bfloat16", resnet, 256, true},
 };

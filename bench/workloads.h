@@ -30,11 +30,14 @@ struct workload {
     bool for_gpus; /* it is in bfloat16 unless told otherwise, and a CPU runs it only if it is named */
 };
 
-enum { WORKLOAD_COUNT = 37 };
+enum { WORKLOAD_COUNT = 39 };
 extern const struct workload workloads[WORKLOAD_COUNT];
 
 /* AdamW steps that teach a model random classes: one for each sample of a real `input`, or for each token. */
 struct job training(tn_module *model, tn_tensor *input, int64_t classes, struct variant variant);
+/* In per_sample.c. */
+struct job per_sample(struct variant variant);
+struct job per_sample_loop(struct variant variant);
 /* False for those that may wait for the device. With --graph, they run only if they are named. */
 bool can_be_captured(const struct workload *workload);
 /* One step, in a scope of its own. */

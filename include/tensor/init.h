@@ -55,5 +55,8 @@ TN_API tn_status tn_init_kaiming_uniform_(tn_tensor *tensor, double negative_slo
                                           tn_nonlinearity nonlinearity, tn_generator *generator);
 TN_API tn_status tn_init_kaiming_normal_(tn_tensor *tensor, double negative_slope, tn_fan_mode mode,
                                          tn_nonlinearity nonlinearity, tn_generator *generator);
+/* As a matrix of [outputs, the rest], its rows or its columns are orthogonal, of length `gain`, and uniformly
+   distributed among all such. */
+TN_API tn_status tn_init_orthogonal_(tn_tensor *tensor, double gain, tn_generator *generator);
 
 #endif

@@ -8,10 +8,10 @@
 
 /* Makes a write to a tensor that nothing else can see an ordinary call, and drops dropout that does nothing. */
 bool remove_writes(tn_program *program);
+bool merge_repeated_nodes(tn_program *program);
 /* Turns parameters, and buffers that are never written, into constants. */
 bool freeze_state(tn_program *program);
 bool fold_constants(tn_program *program);
-bool merge_repeated_nodes(tn_program *program);
 /* In fold_norms.c and fuse.c. Every weight that they take is a constant. */
 bool fold_batch_norms(tn_program *program);
 bool fuse_products(tn_program *program, bool pack);

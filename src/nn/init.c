@@ -10,6 +10,7 @@
 #include <tensor/error.h>
 #include <tensor/index.h>
 #include <tensor/init.h>
+#include <tensor/linalg.h>
 #include <tensor/pointwise.h>
 #include <tensor/random.h>
 #include <tensor/scope.h>
@@ -271,4 +272,21 @@ tn_status tn_init_kaiming_normal_(tn_tensor *tensor, double negative_slope, tn_f
                                   tn_nonlinearity nonlinearity, tn_generator *generator) {
     double std = kaiming_std(tensor, negative_slope, mode, nonlinearity, "init_kaiming_normal_");
     return draw_normal(tensor, std, generator);
+}
+
+tn_status tn_init_orthogonal_(tn_tensor *tensor, double gain, tn_generator *generator) {
+    tn_scope scope = begin(tensor, "init_orthogonal_");
+    fans_of(tensor, "init_orthogonal_");
+    if (pending_error() || tn_numel(tensor) == 0)
+        return end(scope);
+    int64_t rows = tn_size(tensor, 0), columns = tn_numel(tensor) / rows;
+    tn_tensor *draws = tn_empty(TN_DIMS(rows, columns), tn_promote_types(tn_tensor_dtype(tensor), TN_FLOAT32),
+                                tn_tensor_device(tensor));
+    tn_tensor *q, *r;
+    tn_normal_(draws, 0, 1, generator);
+    tn_linalg_qr(rows < columns ? tn_t(draws) : draws, TN_QR_REDUCED, &q, &r);
+    /* QR's own choice of signs would favour some matrices. */
+    q = tn_mul(q, tn_mul(tn_sgn(tn_diagonal(r, 0, 0, 1)), tn_float(gain)));
+    tn_copy_(tensor, tn_reshape(rows < columns ? tn_t(q) : q, tn_shape(tensor)));
+    return end(scope);
 }

@@ -98,6 +98,14 @@ TEST(a_generator_of_ones_own_repeats_its_draws) {
     EXPECT_EQUAL(draws[0], draws[1]);
 }
 
+TEST_LOOP(orthogonal_rows_or_columns, 2) {
+    tn_tensor *weight = test_leaf(tn_empty(TN_DIMS(_i ? 3 : 7, 2, 3), TN_FLOAT32, test_device()));
+    tn_init_orthogonal_(weight, 2, NULL);
+    tn_tensor *matrix = _i ? tn_flatten(weight, 1, 2) : tn_t(tn_flatten(weight, 1, 2));
+    EXPECT_CLOSE(tn_matmul(matrix, tn_t(matrix)),
+                 tn_diag(tn_full(TN_DIMS(_i ? 3 : 6), tn_int(4), TN_FLOAT32, test_device()), 0));
+}
+
 TEST(a_weight_without_elements_is_fine) {
     tn_tensor *empty = tn_empty(TN_DIMS(3, 0), TN_FLOAT32, test_device());
     EXPECT_OK(tn_init_kaiming_uniform_(empty, 0, TN_FAN_IN, TN_NONLINEARITY_RELU, NULL));

@@ -97,6 +97,8 @@ const tn_op fft_c2c_op = {
     .shape = c2c_shape,
     .compose = c2c_compose,
     .derivative = c2c_derivative,
+    .batch = batch_along_dim,
+    .tangent = tangent_of_linear,
 };
 
 /* ---- Real to complex ---- */
@@ -138,6 +140,8 @@ const tn_op fft_r2c_op = {
     .shape = r2c_shape,
     .compose = r2c_compose,
     .derivative = r2c_derivative,
+    .batch = batch_along_dim,
+    .tangent = tangent_of_linear,
 };
 
 /* ---- Complex to real ---- */
@@ -169,4 +173,6 @@ const tn_op fft_c2r_op = {
     SCHEMA("_fft_c2r(Tensor self, int[] dim, int normalization, int last_dim_size) -> Tensor"),
     .shape = c2r_shape,
     .derivative = c2r_derivative,
+    .batch = batch_along_dim,
+    .tangent = tangent_of_linear,
 };

@@ -143,6 +143,7 @@ const tn_op draw_binomial_op = {
     .tags = TN_OP_RANDOM,
     .shape = two_parameters_shape,
     .derivative = zero_gradients,
+    .batch = batch_leading,
 };
 
 static void binomial_compose(tn_op_call *call) {
@@ -172,6 +173,7 @@ tn_tensor *tn_binomial(tn_tensor *count, tn_tensor *prob, tn_generator *generato
 const tn_op standard_gamma_grad_op = {
     SCHEMA("_standard_gamma_grad(Tensor self, Tensor output) -> Tensor"),
     .shape = two_parameters_shape,
+    .batch = batch_leading,
 };
 
 /* The draw is taken to keep its quantile as the concentration changes. */
@@ -186,12 +188,14 @@ const tn_op standard_gamma_op = {
     .shape = one_parameter_shape,
     .derivative = standard_gamma_derivative,
     .saves = {TN_SAVE_ARG(0) | TN_SAVE_RESULT(0)},
+    .batch = batch_leading,
 };
 
 const tn_op von_mises_op = {
     SCHEMA("_von_mises(Tensor concentration, Generator? generator=None) -> Tensor"),
     .tags = TN_OP_RANDOM | TN_OP_NO_GRADIENT,
     .shape = one_parameter_shape,
+    .batch = batch_leading,
 };
 
 /* ---- multinomial ---- */

@@ -209,6 +209,7 @@ const tn_op recurrent_step_op = {
     .compose = step_compose,
     .derivative = step_derivative,
     .saves = {TN_SAVE_RESULT(2), TN_SAVE_RESULT(2), TN_SAVE_RESULT(2)},
+    .batch = batch_items,
 };
 
 const tn_op recurrent_step_backward_op = {
