@@ -60,6 +60,7 @@
 #include <tensor/reduce.h>
 #include <tensor/resample.h>
 #include <tensor/resume.h>
+#include <tensor/runner.h>
 #include <tensor/scan.h>
 #include <tensor/scheduler.h>
 #include <tensor/scope.h>

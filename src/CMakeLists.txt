@@ -1,5 +1,7 @@
 # The library proper. Its folders are layers: each includes only the public headers and the folders before it.
 target_include_directories(tensor PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+set_source_files_properties(ops/pointwise/chain.c graph/runner/chains.c graph/runner/report.c TARGET_DIRECTORY tensor
+                            PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/kernels)
 target_sources(tensor PRIVATE init.c)
 foreach(layer core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume distributions graph)
   add_subdirectory(${layer})

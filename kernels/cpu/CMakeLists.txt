@@ -27,7 +27,7 @@ function(cpu_add_objects name)
 endfunction()
 
 set(kernels
-  fft.c fft_plan.c
+  chain.c fft.c fft_plan.c
   attention.c backend.c blas.c conv.c conv_box.c conv_depthwise.c conv_pass.c conv_thin.c conv_weight.c conv_winograd.c
   copy.c creation.c cross_entropy.c ctc.c embedding.c index.c large_product.c loss_scaling.c matmul.c nonzero.c norm.c
   optimizer.c order.c pairs.c pointwise.c pool.c pool_average.c radix.c recurrence.c recurrent.c reduce.c resample.c

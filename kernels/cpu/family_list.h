@@ -1,5 +1,6 @@
 /* The lists of kernels. The includer defines FAMILY. */
 FAMILY(cpu_attention_kernels)
+FAMILY(cpu_chain_kernels)
 FAMILY(cpu_conv_kernels)
 FAMILY(cpu_copy_kernels)
 FAMILY(cpu_creation_kernels)

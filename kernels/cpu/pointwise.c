@@ -16,11 +16,6 @@ typedef struct pointwise_job {
     int inputs;
 } pointwise_job;
 
-/* Whether a buffer that was filled from `held` also serves `wanted`, as it does for a number or a broadcast row. */
-static bool still_holds(const cpu_patch *held, const cpu_patch *wanted) {
-    return held->data == wanted->data && held->columns == wanted->columns && held->rows >= wanted->rows;
-}
-
 static cpu_traffic traffic_to(const pointwise_job *job, const cpu_patch *out, const void *values) {
     if (job->walk.streams && values == out->data && (uintptr_t)values % CACHE_LINE == 0)
         return CPU_STREAMED;
@@ -84,7 +79,7 @@ static bool run_small(const tn_kernel_call *call, const cpu_loops *loops, const 
 
 static __attribute__((noinline)) void run_planned(const tn_kernel_call *call, const cpu_loops *loops,
                                                   const formula *op) {
-    const tn_array *operands[CPU_WALK_OPERANDS] = {&call->results[0]};
+    const tn_array *operands[1 + CPU_MAX_INPUTS] = {&call->results[0]};
     for (int i = 0; i < op->inputs; i++)
         operands[1 + i] = call->args[i].array;
     pointwise_job job;

@@ -4,7 +4,7 @@
 
 #include "cpu/loops.h"
 
-#define CPU_WALK_OPERANDS (1 + CPU_MAX_INPUTS)
+#define CPU_WALK_OPERANDS TN_LOOP_MAX_OPERANDS
 
 typedef struct cpu_walk {
     tn_loop loop; /* with two dimensions at least: the columns and the rows of a tile */
@@ -27,6 +27,11 @@ void walk_plan(cpu_walk *walk, const tn_array *const *operands, int count, int64
 void walk_in_bands(cpu_walk *walk, int64_t columns, int64_t capacity);
 void walk_seek(const cpu_walk *walk, cpu_cursor *cursor, int64_t tile);
 void walk_advance(const cpu_walk *walk, cpu_cursor *cursor);
+
+/* Whether a buffer that was filled from `held` also serves `wanted`, as it does for a number or a broadcast row. */
+static inline bool still_holds(const cpu_patch *held, const cpu_patch *wanted) {
+    return held->data == wanted->data && held->columns == wanted->columns && held->rows >= wanted->rows;
+}
 
 /* Whether the elements lie in row-major order. This is tn_array_is_contiguous, inline for the sake of small ops. */
 static inline bool is_flat(const tn_array *array) {

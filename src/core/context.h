@@ -45,6 +45,7 @@ struct context {
     struct recorder *recorder;   /* the program that is being captured, or NULL */
     uint64_t recorder_serial;    /* when that began, in the order of transforms; or 0 */
     struct span *span;           /* the innermost op or range that a profiler is timing, or NULL */
+    struct tracer *tracer;       /* the runner that is making a plan, or NULL */
 
     struct scope *scopes;
     int64_t scope_count, scope_capacity;

@@ -26,6 +26,7 @@ static const char *const kind_names[KIND_COUNT] = {
     [KIND_MODULE] = "a module",
     [KIND_OPTIMIZER] = "an optimizer",
     [KIND_SCHEDULER] = "a scheduler",
+    [KIND_RUNNER] = "a runner",
     [KIND_HOOK] = "a hook",
     [KIND_FUNC] = "a function",
     [KIND_PROGRAM] = "a program",

@@ -26,6 +26,7 @@ enum object_kind {
     KIND_LOADER,
     KIND_PROFILER,
     KIND_METADATA,
+    KIND_RUNNER,
     KIND_HOOK,
     KIND_FUNC,
     KIND_PROGRAM,

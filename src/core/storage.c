@@ -2,6 +2,7 @@
 #include "core/storage.h"
 #include "core/record.h"
 #include "core/stream.h"
+#include "core/tracer.h"
 #include "core/wrapping.h"
 
 static void storage_destroy(struct object *object) {
@@ -18,10 +19,11 @@ static struct storage *storage_alloc(struct device *device, int64_t bytes) {
     struct storage *storage = device ? record_alloc(sizeof *storage) : NULL;
     if (!storage)
         return NULL;
-    const struct transform *transform = context_get()->transform;
-    *storage = (struct storage){
-        .bytes = bytes, .device = device, .born = transform ? transform->serial : context_get()->recorder_serial};
+    const struct context *context = context_get();
+    uint64_t born = context->transform ? context->transform->serial : context->recorder_serial;
+    *storage = (struct storage){.bytes = bytes, .device = device, .born = born};
     object_init(&storage->object, KIND_INTERNAL, storage_destroy);
+    TRACE(context, made, storage);
     return storage;
 }
 
@@ -115,6 +117,7 @@ tn_status transfer(struct place to, struct place from, int64_t bytes, bool non_b
     bool from_gpu = from.storage && device_is_async(device_of(from));
     if (bytes == 0)
         return TN_OK;
+    TRACE(context_get(), transferred, to, from, bytes, non_blocking);
     if (to_gpu && from_gpu)
         return transfer_between_gpus(to, from, bytes);
     if (!to_gpu && !from_gpu) {

@@ -2,6 +2,7 @@
 #include "core/tensor.h"
 #include "core/error.h"
 #include "core/record.h"
+#include "core/tracer.h"
 #include "core/wrapping.h"
 
 #include <tensor/core.h>
@@ -249,5 +250,6 @@ tn_status tn_increment_version(tn_tensor *handle) {
 
 void *tn_data_ptr(tn_tensor *handle) {
     struct tensor *tensor = tensor_revealed(tensor_get(handle, "data_ptr"), "data_ptr");
+    TRACE(context_get(), exposed);
     return tensor ? tensor_data(tensor) : NULL;
 }

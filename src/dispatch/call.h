@@ -21,6 +21,7 @@ struct arg {
     /* What tn_require_arg asked for. */
     tn_dtype required_dtype;
     tn_memory_format required_format;
+    struct tensor *staged; /* the copy that a kernel gets; set only while `array` has other data than `tensor` */
 };
 
 struct tn_op_call {

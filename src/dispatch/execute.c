@@ -1,4 +1,5 @@
 /* Running an op: its shape rule, then a view, a kernel or its composed form; and writing to given outputs. */
+#include "core/tracer.h"
 #include "dispatch/call.h"
 
 #include <tensor/creation.h>
@@ -139,10 +140,10 @@ static struct tensor *stage_arg(tn_op_call *call, uint32_t index) {
     bool fits = !required || (arg->array.dtype == dtype && array_has_format(&arg->array, format));
     if ((fits && !(arg->tensor && overlaps_written_arg(call, index))) || !call_arg_tensor(call, (int)index))
         return NULL;
-    struct tensor *copy = tensor_clone(arg->tensor, dtype, format);
-    if (copy)
-        arg->array = tensor_array(copy);
-    return copy;
+    arg->staged = tensor_clone(arg->tensor, dtype, format);
+    if (arg->staged)
+        arg->array = tensor_array(arg->staged);
+    return arg->staged;
 }
 
 static void unstage_arg(tn_op_call *call, uint32_t index, struct tensor *copy, bool done) {
@@ -231,6 +232,7 @@ bool call_apply_shape_rule(tn_op_call *call) {
 
 void call_execute(tn_op_call *call) {
     const tn_op *op = &call->entry->op;
+    TRACE(call->context, called, call);
     /* An interceptor may pass a call on more than once. */
     if (call->results[0] || call->list_result)
         call_drop_results(call);

@@ -13,7 +13,7 @@ target_sources(tensor PRIVATE
   pointwise/activations.c pointwise/arithmetic.c pointwise/choose.c pointwise/compare.c pointwise/complex.c
   pointwise/dropout.c pointwise/functions.c pointwise/fused.c pointwise/gates.c pointwise/logic.c
   pointwise/piecewise.c pointwise/representation.c pointwise/rounding.c pointwise/rules.c pointwise/special.c
-  pointwise/trigonometry.c
+  pointwise/chain.c pointwise/trigonometry.c
   products/bilinear.c products/contractions.c products/products.c products/vectors.c
   random/distributions.c random/factories.c random/random.c random/sampling.c
   recurrent/cells.c recurrent/layers.c recurrent/packing.c recurrent/recurrence.c recurrent/stack.c recurrent/step.c

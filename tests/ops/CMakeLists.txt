@@ -12,6 +12,7 @@ tn_add_test(ops SOURCES
   rows/products.c rows/rearrangements.c rows/recurrent.c rows/reductions.c rows/resampling.c rows/scans.c
   rows/searching.c rows/selections.c rows/shapes.c rows/sorting.c rows/statistics.c rows/views.c rows/windows.c
   functions/special_functions.c rows/special.c
+  rows/chains.c
   functions/solver_functions.c rows/matrix_functions.c rows/solvers.c
   reconstructions.c rows/decompositions.c rows/matrix_norms.c
   table/derivatives.c table/model.c table/sample.c table/table.c table/transforms.c table/trial.c table/values.c)

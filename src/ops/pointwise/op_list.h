@@ -40,6 +40,9 @@ OP(abs_op)
 OP(sgn_op)
 OP(sign_op)
 
+/* chain.c */
+OP(pointwise_chain_op)
+
 /* choose.c */
 OP(maximum_op)
 OP(minimum_op)
