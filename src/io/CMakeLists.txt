@@ -1,6 +1,7 @@
 target_sources(tensor PRIVATE
-  archive.c dlpack.c fault.c input.c json.c load.c metadata.c npy.c npz_read.c npz_write.c output.c path.c pickle.c
-  pt_flatten.c pt_read.c pt_tensors.c safetensors_read.c safetensors_write.c shards_read.c shards_write.c)
+  archive.c archive_write.c dlpack.c fault.c input.c json.c load.c metadata.c npy.c npz_read.c npz_write.c output.c
+  path.c pickle.c pt_flatten.c pt_read.c pt_tensors.c safetensors_read.c safetensors_write.c shards_read.c
+  shards_write.c)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET GLOBAL libzip>=1.5)

@@ -41,6 +41,19 @@ static bool check_members(zip_t *archive, uint64_t room) {
     return true;
 }
 
+/* Takes over an archive of this many bytes, or else the error that libzip gave for it. */
+static zip_t *checked(zip_t *archive, uint64_t bytes, zip_error_t *error) {
+    if (!archive && zip_error_code_zip(error) == ZIP_ER_NOZIP)
+        fault("the zip archive is cut short, or its directory is damaged");
+    else if (!archive)
+        fault_from_zip("read the zip archive", error);
+    zip_error_fini(error);
+    if (!archive || check_members(archive, bytes))
+        return archive;
+    zip_discard(archive);
+    return NULL;
+}
+
 zip_t *archive_open(const struct input *input) {
     int descriptor = fcntl(input->descriptor, F_DUPFD_CLOEXEC, 0), code = 0;
     if (descriptor < 0) {
@@ -48,21 +61,21 @@ zip_t *archive_open(const struct input *input) {
         return NULL;
     }
     zip_t *archive = zip_fdopen(descriptor, 0, &code);
-    if (archive && check_members(archive, (uint64_t)input->size))
-        return archive;
-    if (archive) {
-        zip_discard(archive);
-        return NULL;
-    }
     zip_error_t error;
     zip_error_init_with_code(&error, code);
-    if (code == ZIP_ER_NOZIP)
-        fault("the zip archive is cut short, or its directory is damaged");
-    else
-        fault_from_zip("read the zip archive", &error);
-    zip_error_fini(&error);
-    close(descriptor);
-    return NULL;
+    if (!archive)
+        close(descriptor);
+    return checked(archive, (uint64_t)input->size, &error);
+}
+
+zip_t *archive_open_memory(const void *data, size_t bytes) {
+    zip_error_t error;
+    zip_error_init(&error);
+    zip_source_t *source = zip_source_buffer_create(data, bytes, 0, &error);
+    zip_t *archive = source ? zip_open_from_source(source, ZIP_RDONLY, &error) : NULL;
+    if (!archive)
+        zip_source_free(source);
+    return checked(archive, bytes, &error);
 }
 
 /* ---- Members ---- */
