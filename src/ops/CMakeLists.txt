@@ -7,14 +7,14 @@ target_sources(tensor PRIVATE
   linalg/triangular.c
   linalg/linalg.c
   losses/cross_entropy.c losses/ctc.c losses/losses.c losses/margins.c losses/probabilities.c losses/regression.c
-  norms/batch_norm.c norms/sample_norms.c norms/standardize.c
+  norms/backward.c norms/batch_norm.c norms/sample_norms.c norms/standardize.c norms/weight_norm.c
   checks.c loss_scaling.c ops.c optimizer_steps.c print.c read.c transform_rules.c
   order/histograms.c order/quantiles.c order/ranks.c order/searching.c order/sorting.c order/unique.c
   pointwise/activations.c pointwise/arithmetic.c pointwise/choose.c pointwise/compare.c pointwise/complex.c
   pointwise/dropout.c pointwise/functions.c pointwise/fused.c pointwise/gates.c pointwise/logic.c
   pointwise/piecewise.c pointwise/representation.c pointwise/rounding.c pointwise/rules.c pointwise/special.c
   pointwise/chain.c pointwise/trigonometry.c
-  products/bilinear.c products/contractions.c products/products.c products/vectors.c
+  products/bilinear.c products/contractions.c products/grouped.c products/products.c products/vectors.c
   random/distributions.c random/factories.c random/random.c random/sampling.c
   recurrent/cells.c recurrent/layers.c recurrent/packing.c recurrent/recurrence.c recurrent/stack.c recurrent/step.c
   recurrent/vendor.c
@@ -25,8 +25,8 @@ target_sources(tensor PRIVATE
   shape/rearrange.c shape/reinterpret.c shape/replacements.c shape/reshape.c shape/splits.c shape/strided.c
   shape/sizes.c shape/views.c
   special/bessel.c special/gamma.c special/polynomials.c special/probability.c
-  windows/average_pooling.c windows/conv_primitives.c windows/convolution.c windows/max_pooling.c windows/patches.c
-  windows/pool_primitives.c windows/pooling.c windows/window.c)
+  windows/average_pooling.c windows/backward.c windows/conv_primitives.c windows/convolution.c windows/max_pooling.c
+  windows/patches.c windows/pool_primitives.c windows/pooling.c windows/window.c)
 target_sources(tensor PRIVATE
   linalg/eigen.c linalg/householder.c linalg/least_squares.c linalg/matrix_norms.c linalg/qr.c linalg/rank.c
   linalg/spectral.c linalg/svd.c)

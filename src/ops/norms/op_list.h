@@ -1,5 +1,9 @@
 /* The normalisations. */
 
+/* backward.c */
+OP(native_layer_norm_backward_op)
+OP(native_group_norm_backward_op)
+
 /* batch_norm.c */
 OP(batch_norm_op)
 OP(native_batch_norm_op)
@@ -21,3 +25,6 @@ OP(local_response_norm_op)
 /* standardize.c */
 OP(standardize_op)
 OP(standardize_backward_op)
+
+/* weight_norm.c */
+OP(weight_norm_op)

@@ -83,3 +83,42 @@ const tn_op cross_op = {
 tn_tensor *tn_cross(tn_tensor *self, tn_tensor *other, int64_t dim) {
     return CALL(cross_op, TENSOR(self), TENSOR(other), INT(dim));
 }
+
+/* ---- The form that bilinear takes in a decomposed graph: a sum of the products of three ---- */
+
+static tn_tensor *with_new_dims(tn_op_call *call, int arg) {
+    tn_tensor *tensor = widened(tn_arg_tensor(call, arg));
+    tn_dims added = tn_arg_dims(call, 3 + arg);
+    int64_t ndim = tn_arg_array(call, arg)->ndim + added.count;
+    if (!check_ndim(call, ndim) || !wrap_dims(call, &added, ndim))
+        return NULL;
+    for (int64_t d = 0; d < ndim; d++)
+        tensor = dims_contain(&added, d) ? tn_unsqueeze(tensor, d) : tensor;
+    return tensor;
+}
+
+/* An equation lets einsum contract two at a time, so the product of all three is never held. */
+static void trilinear_compose(tn_op_call *call) {
+    tn_dtype dtype = tn_arg_array(call, 0)->dtype;
+    if (!check_dtype(call, dtype, NUMERIC) || !check_same_dtype(call, 0, 1) || !check_same_dtype(call, 0, 2))
+        return;
+    tn_list *operands = TN_LIST(with_new_dims(call, 0), with_new_dims(call, 1), with_new_dims(call, 2));
+    int ndim = tn_arg_array(call, 0)->ndim + (int)tn_arg_dims(call, 3).count;
+    tn_dims summed = tn_arg_dims(call, 6);
+    if (tn_error() || !wrap_dims(call, &summed, ndim))
+        return;
+    static const char letters[] = "abcdefghijklmnop";
+    char equation[4 * sizeof letters + 2];
+    int length = snprintf(equation, sizeof equation, "%.*s,%.*s,%.*s->", ndim, letters, ndim, letters, ndim, letters);
+    for (int d = 0; d < ndim; d++)
+        if (!dims_contain(&summed, d))
+            equation[length++] = letters[d];
+    equation[length] = '\0';
+    tn_set_result(call, 0, tn_to_dtype(CALL(einsum_op, STRING(equation), LIST(operands)), dtype));
+}
+
+const tn_op trilinear_op = {
+    SCHEMA("_trilinear(Tensor i1, Tensor i2, Tensor i3, int[] expand1, int[] expand2, int[] expand3, int[] sumdim, "
+           "int unroll_dim=1) -> Tensor"),
+    .compose = trilinear_compose,
+};

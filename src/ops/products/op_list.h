@@ -4,10 +4,14 @@
 OP(bilinear_op)
 OP(linalg_cross_op)
 OP(cross_op)
+OP(trilinear_op)
 
 /* contractions.c */
 OP(tensordot_op)
 OP(einsum_op)
+
+/* grouped.c */
+OP(grouped_mm_op)
 
 /* products.c */
 OP(product_op)

@@ -117,3 +117,18 @@ const tn_op log_softmax_op = {
 tn_tensor *tn_log_softmax(tn_tensor *input, int64_t dim) {
     return CALL(log_softmax_op, TENSOR(input), INT(dim));
 }
+
+/* A slice that is all -inf gives zeros, as attention does for a row that is all masked. */
+static void safe_softmax_compose(tn_op_call *call) {
+    tn_tensor *self = tn_to_dtype(tn_arg_tensor(call, 0), arg_dtype(call, 2, tn_arg_array(call, 0)->dtype));
+    int64_t dim = tn_arg_int(call, 1);
+    if (!self || !check_dtype(call, tn_tensor_dtype(self), REALS))
+        return;
+    tn_tensor *masked = tn_all_dim(tn_isneginf(self), TN_DIMS(dim), true);
+    tn_set_result(call, 0, tn_masked_fill(tn_softmax(tn_masked_fill(self, masked, tn_int(0)), dim), masked, tn_int(0)));
+}
+
+const tn_op safe_softmax_op = {
+    SCHEMA("_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor"),
+    .compose = safe_softmax_compose,
+};

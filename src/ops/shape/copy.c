@@ -235,19 +235,54 @@ const tn_op contiguous_op = {
     .compose = contiguous_compose,
 };
 
-static void to_dtype_compose(tn_op_call *call) {
-    tn_tensor *self = tn_arg_tensor(call, 0);
-    tn_dtype dtype = (tn_dtype)tn_arg_int(call, 1);
-    if (tn_arg_int(call, 3))
-        copy_to_new(call, dtype, tn_call_device(call), false, tn_arg_int(call, 4));
+#define TO_OPTIONS "bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)"
+
+/* The call ends with TO_OPTIONS. */
+static void convert_to(tn_op_call *call, tn_dtype dtype, tn_device device) {
+    int options = tn_arg_count(call) - 3;
+    bool non_blocking = tn_arg_int(call, options);
+    tn_memory_format format = (tn_memory_format)tn_arg_int(call, options + 2);
+    if (tn_arg_int(call, options + 1))
+        copy_to_new(call, dtype, device, non_blocking, format);
     else
-        tn_set_result(call, 0, tn_to(self, tn_call_device(call), dtype, false, (tn_memory_format)tn_arg_int(call, 4)));
+        tn_set_result(call, 0, tn_to(tn_arg_tensor(call, 0), device, dtype, non_blocking, format));
+}
+
+static void to_dtype_compose(tn_op_call *call) {
+    convert_to(call, (tn_dtype)tn_arg_int(call, 1), tn_call_device(call));
 }
 
 const tn_op to_dtype_op = {
-    SCHEMA("to.dtype(Tensor(a) self, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? "
-           "memory_format=None) -> Tensor(a)"),
+    SCHEMA("to.dtype(Tensor(a) self, ScalarType dtype, " TO_OPTIONS),
     .compose = to_dtype_compose,
+};
+
+static void to_device_compose(tn_op_call *call) {
+    convert_to(call, (tn_dtype)tn_arg_int(call, 2), tn_arg_device(call, 1, tn_call_device(call)));
+}
+
+const tn_op to_device_op = {
+    SCHEMA("to.device(Tensor(a) self, Device device, ScalarType dtype, " TO_OPTIONS),
+    .compose = to_device_compose,
+};
+
+static void to_dtype_layout_compose(tn_op_call *call) {
+    convert_to(call, (tn_dtype)tn_arg_int(call, 1), tn_arg_device(call, 2, tn_call_device(call)));
+}
+
+const tn_op to_dtype_layout_op = {
+    SCHEMA("to.dtype_layout(Tensor(a) self, " OPTIONS ", " TO_OPTIONS),
+    .compose = to_dtype_layout_compose,
+};
+
+static void to_other_compose(tn_op_call *call) {
+    convert_to(call, tn_arg_array(call, 1)->dtype, tn_arg_array(call, 1)->device);
+}
+
+const tn_op to_other_op = {
+    SCHEMA("to.other(Tensor(a) self, Tensor other, " TO_OPTIONS),
+    .tags = TN_OP_MIXES_DEVICES,
+    .compose = to_other_compose,
 };
 
 static void type_as_compose(tn_op_call *call) {

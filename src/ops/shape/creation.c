@@ -74,6 +74,44 @@ tn_tensor *tn_empty_strided(tn_dims shape, tn_dims strides, tn_dtype dtype, tn_d
     return CALL(empty_strided_op, DIMS(&shape), DIMS(&strides), INT(dtype), DEVICE(device));
 }
 
+static void new_empty_strided_compose(tn_op_call *call) {
+    FORWARD(call, empty_strided_op, tn_arg_value(call, 1), tn_arg_value(call, 2),
+            INT(arg_dtype(call, 3, tn_arg_array(call, 0)->dtype)),
+            DEVICE(tn_arg_device(call, 4, tn_call_device(call))));
+}
+
+const tn_op new_empty_strided_op = {
+    SCHEMA("new_empty_strided(Tensor self, int[] size, int[] stride, " OPTIONS ") -> Tensor"),
+    .tags = TN_OP_NO_GRADIENT | TN_OP_LIKE_SELF,
+    .compose = new_empty_strided_compose,
+};
+
+/* `physical_layout` lists the dimensions from the outermost in memory to the innermost. */
+static void empty_permuted_compose(tn_op_call *call) {
+    tn_dims shape = tn_arg_dims(call, 0), order = tn_arg_dims(call, 1), strides = shape;
+    if (order.count != shape.count)
+        tn_call_fail(call, TN_ERROR_ARGUMENT, "%s is not an order of the dimensions of %s", tn_dims_text(order).text,
+                     tn_dims_text(shape).text);
+    if (tn_error() || !wrap_dims(call, &order, shape.count))
+        return;
+    tn_dims stored = shape;
+    for (int64_t i = 0; i < shape.count; i++)
+        stored.at[i] = shape.at[order.at[i]];
+    struct layout layout;
+    if (!layout_init(&layout, stored.count, stored.at, arg_dtype(call, 2, TN_FLOAT32), tn_call_device(call),
+                     label_of(call)) ||
+        !layout_choose_format(&layout, TN_CONTIGUOUS_FORMAT, label_of(call)))
+        return;
+    for (int64_t i = 0; i < shape.count; i++)
+        strides.at[order.at[i]] = layout.array.strides[i];
+    FORWARD(call, empty_strided_op, DIMS(&shape), DIMS(&strides), tn_arg_value(call, 2), tn_arg_value(call, 3));
+}
+
+const tn_op empty_permuted_op = {
+    SCHEMA("empty_permuted(int[] size, int[] physical_layout, " OPTIONS ") -> Tensor"),
+    .compose = empty_permuted_compose,
+};
+
 static void empty_like_compose(tn_op_call *call) {
     tn_set_result(call, 0, new_like_with_options(call, 1));
 }

@@ -17,11 +17,16 @@ OP(clone_op)
 OP(to_copy_op)
 OP(contiguous_op)
 OP(to_dtype_op)
+OP(to_device_op)
+OP(to_dtype_layout_op)
+OP(to_other_op)
 OP(type_as_op)
 
 /* creation.c */
 OP(empty_op)
 OP(empty_strided_op)
+OP(new_empty_strided_op)
+OP(empty_permuted_op)
 OP(empty_like_op)
 OP(full_op)
 OP(full_like_op)
@@ -62,6 +67,7 @@ OP(column_stack_op)
 /* padding.c */
 OP(constant_pad_op)
 OP(pad_op)
+OP(resize_op)
 
 /* ranges.c */
 OP(arange_op)
@@ -91,6 +97,7 @@ OP(view_dtype_op)
 OP(select_scatter_op)
 OP(slice_scatter_op)
 OP(diagonal_scatter_op)
+OP(fill_diagonal_op)
 
 /* reshape.c */
 OP(view_op)
@@ -143,3 +150,9 @@ OP(select_op)
 
 /* sizes.c */
 OP(sym_size_op)
+OP(sym_stride_op)
+OP(sym_numel_op)
+OP(sym_storage_offset_op)
+OP(sym_is_contiguous_op)
+OP(sym_int_op)
+OP(item_op)

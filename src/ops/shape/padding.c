@@ -108,3 +108,23 @@ tn_tensor *tn_pad(tn_tensor *input, tn_dims pad, tn_pad_mode mode, double value)
     return CALL(pad_op, TENSOR(input), DIMS(&pad), choice_value(&pad_op, "tn_pad_mode", mode, mode_names),
                 FLOAT(value));
 }
+
+/* ---- To any shape: the elements in row-major order, cut short or followed by zeros ---- */
+
+static void resize_compose(tn_op_call *call) {
+    const tn_array *self = tn_arg_array(call, 0);
+    tn_tensor *result = tn_empty(tn_arg_dims(call, 1), self->dtype, tn_meta());
+    if (tn_arg_int(call, 2) > TN_CONTIGUOUS_FORMAT)
+        tn_call_fail(call, TN_ERROR_UNSUPPORTED, "takes only the contiguous format");
+    if (tn_error())
+        return;
+    tn_dims pad = TN_DIMS(0, tn_numel(result) - self->numel);
+    tn_tensor *elements =
+        CALL(constant_pad_op, TENSOR(tn_reshape(tn_arg_tensor(call, 0), TN_DIMS(self->numel))), DIMS(&pad));
+    tn_set_result(call, 0, tn_reshape(elements, tn_shape(result)));
+}
+
+const tn_op resize_op = {
+    SCHEMA("resize(Tensor self, int[] size, *, MemoryFormat? memory_format=None) -> Tensor"),
+    .compose = resize_compose,
+};

@@ -51,3 +51,28 @@ const tn_op diagonal_scatter_op = {
 tn_tensor *tn_diagonal_scatter(tn_tensor *self, tn_tensor *source, int64_t offset, int64_t dim1, int64_t dim2) {
     return CALL(diagonal_scatter_op, TENSOR(self), TENSOR(source), INT(offset), INT(dim1), INT(dim2));
 }
+
+static void fill_diagonal_compose(tn_op_call *call) {
+    tn_dims shape = tn_array_shape(tn_arg_array(call, 0));
+    bool valid = shape.count >= 2;
+    for (int64_t d = 1; shape.count > 2 && d < shape.count; d++)
+        valid &= shape.at[d] == shape.at[0];
+    if (!valid) {
+        tn_call_fail(call, TN_ERROR_SHAPE, "expected a matrix, or more dimensions of one size, but got %s",
+                     tn_dims_text(shape).text);
+        return;
+    }
+    tn_tensor *result = tn_clone_with(tn_arg_tensor(call, 0), TN_CONTIGUOUS_FORMAT), *diagonal = result;
+    /* In a tall matrix, a diagonal that wraps starts again after a gap of one row. */
+    if (shape.count == 2 && tn_arg_int(call, 2) && shape.at[0] > shape.at[1])
+        diagonal = tn_slice(tn_flatten(result, 0, 1), 0, 0, TN_NONE, shape.at[1] + 1);
+    while (tn_dim(diagonal) > 1 && !tn_error())
+        diagonal = tn_diagonal(diagonal, 0, 0, 1);
+    tn_fill_(diagonal, tn_arg_tensor(call, 1));
+    tn_set_result(call, 0, result);
+}
+
+const tn_op fill_diagonal_op = {
+    SCHEMA("fill_diagonal(Tensor self, Scalar fill_value, bool wrap=False) -> Tensor"),
+    .compose = fill_diagonal_compose,
+};

@@ -11,6 +11,12 @@ OP(lp_pool1d_op)
 OP(lp_pool2d_op)
 OP(lp_pool3d_op)
 
+/* backward.c */
+OP(convolution_backward_op)
+OP(avg_pool2d_backward_op)
+OP(adaptive_avg_pool2d_backward_op)
+OP(max_pool2d_with_indices_backward_op)
+
 /* conv_primitives.c */
 OP(conv_forward_op)
 OP(conv_backward_input_op)

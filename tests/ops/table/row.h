@@ -59,7 +59,9 @@ enum result_rule {
     OLD_TRUTH,  /* bool, but uint8 for uint8 */
     INFO,       /* int32 */
     INDEX,      /* int64 */
-    HOST_INDEX  /* int64, on the CPU whatever the device */
+    HOST_INDEX, /* int64, on the CPU whatever the device */
+    HOST_TRUTH, /* bool, likewise */
+    HOST_NUMBER /* the widest dtype of its kind, likewise */
 };
 
 enum row_flag {

@@ -129,7 +129,8 @@ static bool must_refuse(const struct trial *trial) {
 
 /* These read a mask or a size from a tensor, in some of their samples. */
 static bool may_refuse(const struct trial *trial) {
-    static const char *const names[] = {"index.Tensor",
+    static const char *const names[] = {"_grouped_mm",
+                                        "index.Tensor",
                                         "index_put",
                                         "narrow.Tensor",
                                         "repeat_interleave.self_Tensor",

@@ -34,6 +34,10 @@ static tn_dtype result_dtype(const struct trial *trial, int64_t index) {
     case INDEX:
     case HOST_INDEX:
         return TN_INT64;
+    case HOST_TRUTH:
+        return TN_BOOL;
+    case HOST_NUMBER:
+        return dtype == TN_BOOL ? TN_BOOL : tn_promote_types(dtype, dtype >= TN_FLOAT16 ? TN_FLOAT64 : TN_INT64);
     default:
         return dtype;
     }
@@ -101,7 +105,7 @@ static void compare_metadata(const struct trial *trial, tn_list *actual, tn_list
         expect_dtype(trial, result, tn_tensor_dtype(other));
         trial_expect(trial, test_compare_dims(tn_shape(result), tn_shape(other)));
         trial_expect(trial, test_compare_dims(tn_strides(result), tn_strides(other)));
-        tn_device place = i < TN_MAX_RESULTS && trial->row->results[i] == HOST_INDEX ? tn_cpu() : device;
+        tn_device place = i < TN_MAX_RESULTS && trial->row->results[i] >= HOST_INDEX ? tn_cpu() : device;
         trial_expect(trial, tn_device_equal(tn_tensor_device(result), place) ? NULL : "a result is on another device");
     }
 }
