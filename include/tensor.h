@@ -48,6 +48,7 @@
 #include <tensor/nn.h>
 #include <tensor/norm.h>
 #include <tensor/optim.h>
+#include <tensor/package.h>
 #include <tensor/parametrize.h>
 #include <tensor/pointwise.h>
 #include <tensor/pool.h>

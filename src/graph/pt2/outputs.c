@@ -1,0 +1,109 @@
+/* The outputs of an exported model. A decomposed graph writes nothing, and returns the new values of what the model
+   wrote, which become copies here. */
+#include "graph/package/format.h"
+#include "graph/pt2/pt2.h"
+
+/* ---- Names, from the tree of dicts and tuples that the model returned ---- */
+
+struct naming {
+    json_t *names; /* a string for each leaf that lies in a dict, and null for the others */
+    char path[200];
+};
+
+enum { DEEPEST_TREE = 64 };
+
+/* `length` is that of the path so far, which past its room gives no name. */
+static void name_leaves(struct naming *naming, json_t *tree, size_t length, bool has_key, int depth) {
+    if (!json_is_string(json_object_get(tree, "type"))) {
+        bool named = has_key && length < sizeof naming->path;
+        naming->names = appended(naming->names, named ? json_string(naming->path + 1) : json_null());
+        return;
+    }
+    if (depth == DEEPEST_TREE)
+        fault("its outputs nest more than %d deep", DEEPEST_TREE);
+    const char *context = json_string_value(json_object_get(tree, "context"));
+    json_t *keys = context ? json_loads(context, 0, NULL) : NULL, *child;
+    FOR_EACH_ITEM (i, child, json_object_get(tree, "children_spec")) {
+        const char *key = json_string_value(json_array_get(keys, i));
+        size_t start = length < sizeof naming->path ? length : sizeof naming->path - 1,
+               room = sizeof naming->path - start;
+        int added =
+            key ? snprintf(naming->path + start, room, ".%s", key) : snprintf(naming->path + start, room, ".%zu", i);
+        name_leaves(naming, child, start + (size_t)added, has_key || key, depth + 1);
+    }
+    json_decref(keys);
+}
+
+static json_t *output_names(const struct import *import) {
+    json_t *calls = json_object_get(json_object_get(import->model, "graph_module"), "module_call_graph");
+    const char *text =
+        json_string_value(json_object_get(json_object_get(json_array_get(calls, 0), "signature"), "out_spec"));
+    json_t *tree = text ? json_loads(text, 0, NULL) : NULL;
+    struct naming naming = {.names = json_array()};
+    name_leaves(&naming, json_array_get(tree, 1), 0, false, 0);
+    json_decref(tree);
+    return naming.names;
+}
+
+/* ---- Outputs ---- */
+
+/* The names of the graph's inputs, by the paths of the parameters and buffers that they are. */
+static json_t *state_inputs(json_t *signature) {
+    json_t *inputs = json_object(), *item, *spec;
+    FOR_EACH_ITEM (i, item, array_field(signature, "input_specs")) {
+        as_union(item, &spec);
+        const char *path = json_string_value(json_object_get(spec, "buffer_name"));
+        path = path ? path : json_string_value(json_object_get(spec, "parameter_name"));
+        if (path)
+            put_json(inputs, path, json_incref(json_object_get(object_field(spec, "arg"), "name")));
+    }
+    return inputs;
+}
+
+static void write_back(struct walk walk, const char *input, tn_variable value, bool no_grad) {
+    tn_variable target = find_value(&walk, input);
+    walk.no_grad = no_grad;
+    emit(&walk, "copy", OPERANDS(VAR(target), VAR(value)), &target);
+}
+
+static void add_output(const struct walk *walk, const char *name, tn_variable var) {
+    if (walk->import->program && var.node)
+        tn_program_add_output(walk->import->program, name, var);
+}
+
+static void add_gradient(const struct walk *walk, const char *of, tn_variable var) {
+    char *name;
+    if (asprintf(&name, "%s.grad", of) < 0) {
+        fault_no_memory();
+        return;
+    }
+    add_output(walk, name, var);
+    free(name);
+}
+
+void add_outputs(const struct walk *walk, json_t *signature) {
+    json_t *names = output_names(walk->import), *inputs = state_inputs(signature), *item, *spec;
+    json_t *specs = array_field(signature, "output_specs"), *outputs = array_field(walk->graph, "outputs");
+    if (json_array_size(specs) != json_array_size(outputs))
+        fault("its signature has %zu outputs, and its graph %zu", json_array_size(specs), json_array_size(outputs));
+    size_t leaf = 0;
+    FOR_EACH_ITEM (i, item, specs) {
+        const char *tag = as_union(item, &spec);
+        tn_variable var = read_as_var(walk, json_array_get(outputs, i));
+        if (same_text(tag, "user_output") || same_text(tag, "loss_output"))
+            add_output(walk, json_string_value(json_array_get(names, leaf++)), var);
+        else if (same_text(tag, "buffer_mutation") || same_text(tag, "parameter_mutation"))
+            write_back(*walk, text_field(inputs, text_field(spec, *tag == 'b' ? "buffer_name" : "parameter_name")), var,
+                       true);
+        else if (same_text(tag, "user_input_mutation"))
+            write_back(*walk, text_field(spec, "user_input_name"), var, false);
+        else if (same_text(tag, "gradient_to_parameter"))
+            add_gradient(walk, text_field(spec, "parameter_name"), var);
+        else if (same_text(tag, "gradient_to_user_input"))
+            add_gradient(walk, text_field(spec, "user_input_name"), var);
+        else
+            tn_error_set(TN_ERROR_UNSUPPORTED, "output %zu is a \"%.40s\", which this library cannot give", i, tag);
+    }
+    json_decref(inputs);
+    json_decref(names);
+}
