@@ -1,4 +1,4 @@
-# What `cmake --install` gives: the libraries, their headers, tensor-run, and packages for pkg-config and CMake.
+# What `cmake --install` gives: the libraries, their headers and tools, and packages for pkg-config and CMake.
 # The CUDA plug-in installs itself beside the library, where it is looked for.
 include(CMakePackageConfigHelpers)
 
@@ -33,9 +33,15 @@ endfunction()
 
 install_pkg_config(tensor "${PROJECT_DESCRIPTION}" "")
 
+# The rest find libtensor from where they lie, so the whole prefix can be moved.
+file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+
+if(TARGET tensor-model)
+  set_target_properties(tensor-model PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_program})
+  install(TARGETS tensor-model RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+endif()
+
 if(TARGET tensor_distributed)
-  # Both find libtensor from where they lie, so the whole prefix can be moved.
-  file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(tensor_distributed PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
   set_target_properties(tensor-run PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_program})
   install(TARGETS tensor_distributed EXPORT tensor LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
