@@ -36,6 +36,8 @@ set(kernels
 list(APPEND kernels linalg/factor.c linalg/ldl.c linalg/substitute.c linalg/systems.c)
 list(APPEND kernels linalg/lapack.c)
 list(APPEND kernels linalg/eigen.c linalg/householder.c linalg/svd.c)
+list(APPEND kernels quantized/ending.c quantized/engine.c quantized/mixed_product.c quantized/pool.c quantized/product.c
+  quantized/requantize.c)
 cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
 
@@ -45,6 +47,9 @@ set(loops
   loops/floats.c loops/integers.c loops/isa.c loops/library_math.c loops/norm_doubles.c loops/norm_floats.c
   loops/optimizer.c loops/panel.c loops/pooling.c loops/recurrent.c loops/resample.c loops/statistics.c
   loops/small_doubles.c loops/small_floats.c loops/winograd.c)
+list(APPEND loops loops/byte_product.c loops/mixed_product.c loops/requantize.c)
+# Quantized results are the same on every chip, and not all have fused multiply-adds.
+set_source_files_properties(loops/byte_product.c loops/requantize.c PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_package(Sleef REQUIRED)
   set(avx2 -mavx2 -mfma -mf16c -mtune=haswell)
@@ -53,6 +58,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   cpu_add_objects(avx2 SOURCES ${loops} OPTIONS -DCPU_ISA_AVX2 ${avx2} LIBRARIES Sleef::sleef)
   cpu_add_objects(avx512 SOURCES ${loops} loops/block.c OPTIONS -DCPU_ISA_AVX512 ${avx512} LIBRARIES Sleef::sleef)
   cpu_add_objects(pairs SOURCES loops/block.c loops/panel.c OPTIONS -DCPU_ISA_AVX512 -DCPU_PAIRS ${avx512} -mavx512bf16)
+  cpu_add_objects(avx2-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX2 -DCPU_VNNI ${avx2} -mavxvnni)
+  cpu_add_objects(avx512-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX512 -DCPU_VNNI ${avx512} -mavx512vnni)
 else()
   cpu_add_objects(baseline SOURCES ${loops})
 endif()

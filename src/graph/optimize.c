@@ -231,6 +231,8 @@ tn_program *tn_program_optimize(tn_program *given, const tn_optimize_options *gi
     tn_program *program = tn_program_copy(given);
     if (remove_writes(program) && merge_repeated_nodes(program) && options.freeze && freeze_state(program))
         fold_constants(program);
+    if (options.freeze && options.pack)
+        pack_quantized_weights(program);
     tn_program_prune(program);
     return tn_scope_end_with(scope, pending_error() ? NULL : program);
 }

@@ -15,6 +15,7 @@ bool fold_constants(tn_program *program);
 /* In fold_norms.c and fuse.c. Every weight that they take is a constant. */
 bool fold_batch_norms(tn_program *program);
 bool fuse_products(tn_program *program, bool pack);
+bool pack_quantized_weights(tn_program *program);
 
 /* ---- Shared ---- */
 

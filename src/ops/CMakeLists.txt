@@ -15,6 +15,8 @@ target_sources(tensor PRIVATE
   pointwise/piecewise.c pointwise/representation.c pointwise/rounding.c pointwise/rules.c pointwise/special.c
   pointwise/chain.c pointwise/trigonometry.c
   products/bilinear.c products/contractions.c products/grouped.c products/products.c products/vectors.c
+  quantized/arguments.c quantized/conversions.c quantized/elementwise.c quantized/engine.c quantized/packing.c
+  quantized/pooling.c quantized/products.c quantized/requantize.c quantized/weight_only.c
   random/distributions.c random/factories.c random/random.c random/sampling.c
   recurrent/cells.c recurrent/layers.c recurrent/packing.c recurrent/recurrence.c recurrent/stack.c recurrent/step.c
   recurrent/vendor.c

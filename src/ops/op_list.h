@@ -8,6 +8,7 @@
 #include "ops/order/op_list.h"
 #include "ops/pointwise/op_list.h"
 #include "ops/products/op_list.h"
+#include "ops/quantized/op_list.h"
 #include "ops/random/op_list.h"
 #include "ops/recurrent/op_list.h"
 #include "ops/reduce/op_list.h"
