@@ -38,6 +38,7 @@ list(APPEND kernels linalg/lapack.c)
 list(APPEND kernels linalg/eigen.c linalg/householder.c linalg/svd.c)
 list(APPEND kernels quantized/ending.c quantized/engine.c quantized/mixed_product.c quantized/pool.c quantized/product.c
   quantized/requantize.c)
+list(APPEND kernels packed.c)
 cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
 
@@ -50,6 +51,7 @@ set(loops
 list(APPEND loops loops/byte_product.c loops/mixed_product.c loops/requantize.c)
 # Quantized results are the same on every chip, and not all have fused multiply-adds.
 set_source_files_properties(loops/byte_product.c loops/requantize.c PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+list(APPEND loops loops/packed.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_package(Sleef REQUIRED)
   set(avx2 -mavx2 -mfma -mf16c -mtune=haswell)

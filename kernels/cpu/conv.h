@@ -12,7 +12,7 @@
 #ifndef KERNELS_CPU_CONV_H
 #define KERNELS_CPU_CONV_H
 
-#include "cpu/loops.h"
+#include "cpu/packed.h"
 
 enum { CONV_Y, CONV_X, CONV_Z, CONV_AXES };
 
@@ -76,7 +76,8 @@ typedef struct conv_panel {
 
 typedef enum conv_method {
     CONV_PATCHES,
-    /* For wide 3 x 3 layers: a box is cut into 2 x 2 squares, each becomes 16 points, and each point has a product. */
+    /* For wide 3 x 3 layers: a box is cut into 2 x 2 squares, each becomes 16 points, and each point has a product.
+       Packed weights may be for 4 x 4 squares, with 36 points. */
     CONV_WINOGRAD,
     /* Where many taps land in the padding: that is not staged, and each tap has a product over the pixels it serves. */
     CONV_CLIPPED,
@@ -87,11 +88,13 @@ typedef enum conv_method {
 typedef struct conv_plan {
     conv_image source, target;
     conv_axis axes[CONV_AXES];
+    /* 0, unless the weights come as panels: the stride of those, and the side of the squares that they are for. */
+    int64_t packed_width, packed_side;
     conv_columns columns;
     int64_t panels, widest; /* of all groups; and the stride of the widest, packed */
     bool writes_target;     /* and does not read it, as the weight's gradient does */
     conv_method method;
-    int64_t side;  /* of a square: 2 for Winograd's method, and otherwise 1 */
+    int64_t side;  /* of a square: 2 or 4 for Winograd's method, and otherwise 1 */
     int64_t terms; /* the taps of a patch, or the points of a square, times its depth and a group's inputs */
     conv_box largest;
     int64_t boxes, squares; /* the squares of the largest box */
@@ -106,7 +109,7 @@ typedef struct conv_work {
     float *moved;                         /* a panel of the target, where it cannot be used in place */
     float *source_points, *target_points; /* for Winograd's method */
     conv_box box;
-    int64_t squares;
+    int64_t box_index, squares;
     int64_t staged_corners[CONV_BOX_PIXELS];
 
     /* The box's part of one panel of the target. */
@@ -153,11 +156,13 @@ void conv_move_filters(const conv_plan *plan, const conv_filters *filters, float
                        int64_t end, bool storing);
 
 void conv_start_work(conv_work *work, const conv_plan *plan, float *buffer);
-/* Moves to a box and stages its source. */
+/* Moves to a box and stages its source, unless it is there already. */
 void conv_enter_box(conv_work *work, int64_t index);
 /* Moves to a panel of the target. If that is to be written and not read, conv_leave_panel must follow. */
 void conv_enter_panel(conv_work *work, int64_t index, bool reading);
 void conv_leave_panel(const conv_work *work);
+/* Applies an epilogue to the panel that has just been left. */
+void conv_finish_panel(const conv_work *work, const cpu_epilogue *epilogue);
 
 static inline int64_t conv_tap_count(const conv_plan *plan) {
     return plan->axes[CONV_Y].taps * plan->axes[CONV_X].taps * plan->axes[CONV_Z].taps;
@@ -165,6 +170,24 @@ static inline int64_t conv_tap_count(const conv_plan *plan) {
 
 static inline int64_t conv_patch_size(const conv_plan *plan) {
     return conv_tap_count(plan) * plan->columns.inputs;
+}
+
+static inline int64_t conv_point_count(const conv_plan *plan) {
+    return plan->side > 1 ? (plan->side + 2) * (plan->side + 2) : 0;
+}
+
+/* Whether the tile reads the caller's panels. A thin layer has a layout of its own, which is made from those. */
+static inline bool conv_streams_weights(const conv_plan *plan) {
+    return plan->packed_width > 0 && plan->method != CONV_THIN;
+}
+
+/* From one term of the current panel's weights to the next. */
+static inline int64_t conv_weight_stride(const conv_work *work) {
+    return work->plan->packed_width > 0 ? work->plan->packed_width : panel_width(work->panel.columns);
+}
+
+static inline void conv_multiply(const conv_plan *plan, const cpu_panel_product *product) {
+    (plan->packed_width > 0 ? packed_loops()->stream_panel : cpu_active->product->multiply_panel)(product);
 }
 
 static inline bool conv_is_depthwise(const conv_plan *plan, int64_t groups) {
@@ -188,13 +211,17 @@ typedef struct conv_pass {
     /* The weight of the first tap, and the steps from it. */
     const float *weight;
     int64_t tap_strides[CONV_AXES], input_stride, output_stride, group_stride;
+    const cpu_epilogue *epilogue; /* for a target that is channels-last; may be NULL */
 
     int64_t depth, panel_floats, shares;
     bool is_consecutive;
     int64_t *weight_offsets, *patch_offsets, *step_offsets;
     float *panels;
-    float *buffers; /* one for each part */
+    conv_work *works; /* one for each part */
 } conv_pass;
+
+/* Runs a pass that has its plan's images and axes, and the members before `depth`. */
+tn_kernel_result conv_run_pass(const tn_kernel_call *call, conv_pass *pass, int64_t groups);
 
 bool depthwise_suits(const conv_plan *plan, int64_t groups);
 tn_kernel_result depthwise_run(const tn_kernel_call *call, const conv_pass *pass);
@@ -209,7 +236,6 @@ void thin_multiply(const conv_pass *pass, const conv_work *work, const float *we
 
 /* ---- Winograd's method ---- */
 
-#define CONV_POINTS 16
 #define CONV_BOX_SQUARES 128
 
 bool winograd_suits(const conv_plan *plan);

@@ -10,6 +10,7 @@
 #define MIN_BOX_PIXELS 192
 /* To keep threads busy, it shrinks as far as this. */
 #define SHARED_BOX_SQUARES 48
+#define BOX_COST 6
 /* The multiplications that are worth a thread. */
 #define CONV_GRAIN (1 << 18)
 
@@ -47,10 +48,33 @@ static int64_t reach(const conv_axis *axis, int64_t outputs) {
 /* The most squares that a box should have. */
 static int64_t box_limit(const conv_plan *plan) {
     int64_t channels = larger(plan->staged.channels, 1);
+    if (plan->packed_side > 1) /* enough to hide the fetching of the weights */
+        return CONV_BOX_SQUARES / 2;
     if (plan->method == CONV_WINOGRAD) /* large weights leave the cache between boxes, and so need larger ones */
         return channels * plan->target.channels > 128 * 128 ? CONV_BOX_SQUARES : CONV_BOX_SQUARES / 2;
     int64_t fitting = STAGED_FLOATS / channels / plan->axes[CONV_Y].step / plan->axes[CONV_X].step;
     return larger(MIN_BOX_PIXELS, smaller(CONV_BOX_PIXELS, fitting));
+}
+
+/* With few images, the threads must have equal shares of each. This finds the rectangle of squares for which the
+   busiest has least to do. Going through the weights once more costs as much as a few squares. */
+static void balance_box(const conv_plan *plan, int64_t height, int64_t width, int64_t *rows, int64_t *columns) {
+    int64_t limit = box_limit(plan), parts = conv_part_count(plan), least = INT64_MAX;
+    /* Of a few panels, a narrow one is no fair share. */
+    bool has_even_panels = plan->columns.outputs % plan->widest == 0 || plan->columns.panels > 4;
+    int64_t shares = conv_slice_count(&plan->target) * (has_even_panels ? plan->panels : plan->columns.groups);
+    for (int64_t across = divide_up(width, *columns), end = across + 2; across < end; across++) {
+        int64_t wide = divide_up(width, across);
+        for (int64_t high = smaller(height, limit / wide); high > 0; high--) {
+            int64_t items = shares * divide_up(height, high) * divide_up(width, wide);
+            int64_t cost = divide_up(items, parts) * (high * wide + BOX_COST);
+            if (cost < least) {
+                least = cost;
+                *rows = high;
+                *columns = wide;
+            }
+        }
+    }
 }
 
 static void choose_box(conv_plan *plan) {
@@ -64,6 +88,8 @@ static void choose_box(conv_plan *plan) {
     /* A box is at least a few rows high, or most of what is staged would be its border. */
     int64_t columns = even_piece(width, limit / smaller(height, 4 / side)), rows = even_piece(height, limit / columns);
     int64_t images = even_piece(conv_slice_count(target), limit / (rows * columns));
+    if (plan->packed_width > 0 && images == 1 && parts > 1)
+        balance_box(plan, height, width, &rows, &columns);
     plan->largest = (conv_box){.images = images, .size = {rows * side, columns * side}};
     plan->squares = images * rows * columns;
     plan->boxes = divide_up(conv_slice_count(target), images) * divide_up(height, rows) * divide_up(width, columns);
@@ -71,9 +97,9 @@ static void choose_box(conv_plan *plan) {
 
 /* Sets the offsets of a thread's four buffers, and then their total size. */
 static void lay_out_buffers(const conv_plan *plan, int64_t offsets[5]) {
-    int64_t points = plan->method == CONV_WINOGRAD ? CONV_POINTS : 0;
+    int64_t points = conv_point_count(plan), pixels = plan->squares * plan->side * plan->side;
     /* The extra line is for the depthwise tile, which reads whole vectors. */
-    int64_t sizes[] = {plan->largest.images * plan->staged.batch_stride + LINE_FLOATS, CONV_BOX_PIXELS * plan->widest,
+    int64_t sizes[] = {plan->largest.images * plan->staged.batch_stride + LINE_FLOATS, pixels * plan->widest,
                        points * winograd_point_stride(plan, plan->staged.channels),
                        points * winograd_point_stride(plan, plan->widest)};
     offsets[0] = 0;
@@ -103,7 +129,7 @@ static bool clipping_suits(const conv_plan *plan) {
 }
 
 static conv_method choose_method(const conv_plan *plan) {
-    if (winograd_suits(plan))
+    if (plan->packed_side > 0 ? plan->packed_side > 1 : winograd_suits(plan))
         return CONV_WINOGRAD;
     if (thin_suits(plan))
         return CONV_THIN;
@@ -116,8 +142,9 @@ bool conv_plan_boxes(conv_plan *plan, int64_t groups) {
     plan->widest = panel_width(conv_panel_at(&plan->columns, 0).columns);
     plan->staged.channels = plan->axes[CONV_Z].taps * plan->source.channels;
     plan->method = choose_method(plan);
-    plan->side = plan->method == CONV_WINOGRAD ? 2 : 1;
-    plan->terms = plan->method == CONV_WINOGRAD ? CONV_POINTS * plan->staged.channels : conv_patch_size(plan);
+    plan->side = plan->method == CONV_WINOGRAD ? larger(plan->packed_side, 2) : 1;
+    plan->terms =
+        plan->method == CONV_WINOGRAD ? conv_point_count(plan) * plan->staged.channels : conv_patch_size(plan);
     choose_box(plan);
 
     const conv_axis *y = &plan->axes[CONV_Y], *x = &plan->axes[CONV_X];
@@ -284,6 +311,7 @@ void conv_start_work(conv_work *work, const conv_plan *plan, float *buffer) {
     int64_t offsets[5];
     lay_out_buffers(plan, offsets);
     work->plan = plan;
+    work->box_index = -1;
     work->staged = buffer + offsets[0];
     work->moved = buffer + offsets[1];
     work->source_points = buffer + offsets[2];
@@ -292,6 +320,9 @@ void conv_start_work(conv_work *work, const conv_plan *plan, float *buffer) {
 
 void conv_enter_box(conv_work *work, int64_t index) {
     const conv_plan *plan = work->plan;
+    if (index == work->box_index)
+        return;
+    work->box_index = index;
     work->box = box_at(plan, index);
     for (int64_t i = 0; i < work->box.images; i++)
         stage_slice(plan, &work->box, slice_at(plan, work->box.image + i),
@@ -387,4 +418,14 @@ void conv_enter_panel(conv_work *work, int64_t index, bool reading) {
 void conv_leave_panel(const conv_work *work) {
     if (work->target == work->moved)
         move_panel(work, true);
+}
+
+void conv_finish_panel(const conv_work *work, const cpu_epilogue *epilogue) {
+    const int64_t *stride = work->plan->target.stride, *size = work->box.size;
+    for (int64_t image = 0; image < work->box.images; image++) {
+        float *corner = target_corner(work, image);
+        for (int64_t row = 0; row < size[CONV_Y]; row++)
+            packed_loops()->finish(epilogue, corner + row * stride[CONV_Y], size[CONV_X], work->panel.columns,
+                                   stride[CONV_X]);
+    }
 }

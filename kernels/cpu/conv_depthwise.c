@@ -11,7 +11,8 @@ typedef struct pixel_run {
 
 typedef struct depthwise_job {
     const conv_pass *pass;
-    float *weights; /* [height, width, channels] */
+    const float *weights; /* [height, width, channels] */
+    int64_t tap_stride;
     pixel_run *runs;
     int64_t run_count;
 } depthwise_job;
@@ -54,7 +55,7 @@ static void convolve_rows(int64_t part, int64_t begin, int64_t end, void *data) 
         .source_step = x->step * source->stride[CONV_X],
         .target_step = target->stride[CONV_X],
         .source_strides = {y->tap_step * source->stride[CONV_Y], x->tap_step * source->stride[CONV_X]},
-        .weight_strides = {x->taps * source->channels, source->channels},
+        .weight_strides = {x->taps * job->tap_stride, job->tap_stride},
     };
     for (int64_t row = begin; row < end; row++) {
         int64_t image = row / target->size[CONV_Y], height = row % target->size[CONV_Y];
@@ -65,28 +66,40 @@ static void convolve_rows(int64_t part, int64_t begin, int64_t end, void *data) 
         for (const pixel_run *across = job->runs; across < job->runs + job->run_count; across++) {
             run.source =
                 (const float *)source->data + conv_offset(source, image, 0, 0, down.position, across->taps.position);
-            run.weights = job->weights + (down.first * x->taps + across->taps.first) * run.channels;
+            run.weights = job->weights + (down.first * x->taps + across->taps.first) * job->tap_stride;
             run.target = (float *)target->data + conv_offset(target, image, 0, 0, height, across->first);
             run.pixels = across->pixels;
             run.taps[1] = across->taps.count;
             conv_loops()->convolve_depthwise(&run);
         }
+        if (job->pass->epilogue)
+            packed_loops()->finish(job->pass->epilogue,
+                                   (float *)target->data + conv_offset(target, image, 0, 0, height, 0),
+                                   target->size[CONV_X], run.channels, run.target_step);
     }
+}
+
+static const float *transpose_weights(const tn_kernel_call *call, const conv_pass *pass) {
+    int64_t channels = pass->plan.source.channels, taps = conv_tap_count(&pass->plan);
+    float *weights = tn_kernel_scratch(call, (size_t)(larger(taps, 1) * channels) * sizeof(float));
+    for (int64_t tap = 0, across = pass->plan.axes[CONV_X].taps; tap < taps && weights; tap++) {
+        const float *weight =
+            pass->weight + tap / across * pass->tap_strides[CONV_Y] + tap % across * pass->tap_strides[CONV_X];
+        for (int64_t channel = 0; channel < channels; channel++)
+            weights[tap * channels + channel] = weight[channel * pass->group_stride];
+    }
+    return weights;
 }
 
 tn_kernel_result depthwise_run(const tn_kernel_call *call, const conv_pass *pass) {
     const conv_plan *plan = &pass->plan;
     int64_t channels = plan->source.channels, taps = conv_tap_count(plan), width = plan->target.size[CONV_X];
     depthwise_job job = {.pass = pass, .runs = tn_kernel_scratch(call, (size_t)width * sizeof(pixel_run))};
-    job.weights = job.runs ? tn_kernel_scratch(call, (size_t)(larger(taps, 1) * channels) * sizeof(float)) : NULL;
+    job.tap_stride = plan->packed_width > 0 ? plan->packed_width : channels;
+    if (job.runs)
+        job.weights = plan->packed_width > 0 ? pass->weight : transpose_weights(call, pass);
     if (!job.weights)
         return TN_KERNEL_FAILED;
-    for (int64_t tap = 0, across = plan->axes[CONV_X].taps; tap < taps; tap++) {
-        const float *weight =
-            pass->weight + tap / across * pass->tap_strides[CONV_Y] + tap % across * pass->tap_strides[CONV_X];
-        for (int64_t channel = 0; channel < channels; channel++)
-            job.weights[tap * channels + channel] = weight[channel * pass->group_stride];
-    }
     find_runs(&job);
     int64_t rows = plan->target.batch * plan->target.size[CONV_Y];
     cpu_run_balanced(cpu_part_count(rows, grain_for(width * channels * (1 + taps / 4))), rows, rows, convolve_rows,

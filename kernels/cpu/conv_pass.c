@@ -60,7 +60,7 @@ static void multiply_terms(const conv_pass *pass, const conv_work *work, conv_te
                            const float *bias, bool starts) {
     cpu_panel_product product = {.a = work->staged + work->panel.source_channel,
                                  .a_rows = terms.staged_corners,
-                                 .panel_stride = panel_width(work->panel.columns),
+                                 .panel_stride = conv_weight_stride(work),
                                  .c = work->target,
                                  .c_rows = terms.target_corners,
                                  .rows = terms.pixels,
@@ -73,7 +73,7 @@ static void multiply_terms(const conv_pass *pass, const conv_work *work, conv_te
         product.a_depth = pass->patch_offsets + terms.first + k;
         product.panel = weights + (terms.first + k) * product.panel_stride;
         product.accumulate = k > 0 || !starts;
-        cpu_active->product->multiply_panel(&product);
+        conv_multiply(&pass->plan, &product);
         k += block;
     } while (k < terms.count);
 }
@@ -95,24 +95,24 @@ static void multiply_taps(const conv_pass *pass, const conv_work *work, const fl
 static void run_items(int64_t part, int64_t begin, int64_t end, void *data) {
     const conv_pass *pass = data;
     const conv_plan *plan = &pass->plan;
-    conv_work work;
-    conv_start_work(&work, plan, pass->buffers + part * plan->buffer_floats);
+    conv_work *work = &pass->works[part];
     for (int64_t item = begin; item < end; item++) {
         int64_t index = item % plan->panels;
-        if (item == begin || index == 0)
-            conv_enter_box(&work, item / plan->panels);
-        conv_enter_panel(&work, index, false);
+        conv_enter_box(work, item / plan->panels);
+        conv_enter_panel(work, index, false);
         const float *weights = pass->panels + index * pass->panel_floats;
-        const float *bias = pass->bias ? pass->bias + work.panel.target_channel : NULL;
+        const float *bias = pass->bias ? pass->bias + work->panel.target_channel : NULL;
         if (plan->method == CONV_WINOGRAD)
-            winograd_multiply(&work, weights, bias);
+            winograd_multiply(work, weights, bias);
         else if (plan->method == CONV_THIN)
-            thin_multiply(pass, &work, weights, bias);
+            thin_multiply(pass, work, weights, bias);
         else if (plan->method == CONV_CLIPPED)
-            multiply_taps(pass, &work, weights, bias);
+            multiply_taps(pass, work, weights, bias);
         else
-            multiply_patches(pass, &work, weights, bias);
-        conv_leave_panel(&work);
+            multiply_patches(pass, work, weights, bias);
+        conv_leave_panel(work);
+        if (pass->epilogue)
+            conv_finish_panel(work, pass->epilogue);
     }
 }
 
@@ -125,20 +125,42 @@ typedef struct pass_memory {
 static bool allocate(const tn_kernel_call *call, conv_pass *pass, int64_t parts, pass_memory *memory) {
     const conv_plan *plan = &pass->plan;
     int64_t steps = plan->method == CONV_THIN ? thin_steps(plan) : 0;
-    pass->panel_floats = (steps > 0 ? steps * plan->columns.outputs : plan->terms) * plan->widest;
-    int64_t packed_floats = round_up(plan->panels * pass->panel_floats, 16);
+    bool streams = conv_streams_weights(plan);
+    pass->panel_floats =
+        (steps > 0 ? steps * plan->columns.outputs : plan->terms) * (streams ? plan->packed_width : plan->widest);
+    int64_t packed_floats = streams ? 0 : round_up(plan->panels * pass->panel_floats, 16);
     int64_t floats = packed_floats + parts * plan->buffer_floats;
-    int64_t bytes = floats * (int64_t)sizeof(float) + (2 * pass->depth + steps) * (int64_t)sizeof(int64_t);
+    int64_t bytes = floats * (int64_t)sizeof(float) + (2 * pass->depth + steps) * (int64_t)sizeof(int64_t) +
+                    parts * (int64_t)sizeof(conv_work);
     if (bytes > memory->bytes)
         *memory = (pass_memory){tn_kernel_scratch(call, (size_t)bytes), bytes};
     if (!memory->data)
         return false;
-    pass->panels = (float *)memory->data;
-    pass->buffers = pass->panels + packed_floats;
-    pass->weight_offsets = (int64_t *)(pass->panels + floats);
+    float *first = (float *)memory->data;
+    pass->panels = streams ? (float *)pass->weight : first;
+    pass->works = (conv_work *)(first + floats);
+    for (int64_t part = 0; part < parts; part++)
+        conv_start_work(&pass->works[part], plan, first + packed_floats + part * plan->buffer_floats);
+    pass->weight_offsets = (int64_t *)(pass->works + parts);
     pass->patch_offsets = pass->weight_offsets + pass->depth;
     pass->step_offsets = pass->patch_offsets + pass->depth;
     return true;
+}
+
+/* Also sets the offsets of a patch, whose order is that of the panels. */
+static void pack_weights(conv_pass *pass) {
+    const conv_plan *plan = &pass->plan;
+    /* The depth follows the weight's own order, where that lets packing transpose whole blocks. */
+    bool channels_last = plan->method != CONV_PATCHES || pass->input_stride == 1 || pass->tap_strides[CONV_X] != 1;
+    conv_patch_offsets(plan, pass->weight_offsets, pass->tap_strides, pass->input_stride, channels_last);
+    conv_staged_patch(plan, pass->patch_offsets, channels_last);
+    if (plan->method == CONV_THIN)
+        thin_select_steps(plan, pass->step_offsets, pass->patch_offsets);
+    pass->is_consecutive = true;
+    for (int64_t k = 0; k < pass->depth; k++)
+        pass->is_consecutive &= pass->weight_offsets[k] == k;
+    pass->shares = shares_of_panel(pass);
+    tn_parallel_for(plan->panels * pass->shares, grain_for(pass->panel_floats / pass->shares), pack_panels, pass);
 }
 
 static tn_kernel_result run_pass(const tn_kernel_call *call, conv_pass *pass, int64_t groups, pass_memory *memory) {
@@ -154,19 +176,16 @@ static tn_kernel_result run_pass(const tn_kernel_call *call, conv_pass *pass, in
     int64_t items = plan->boxes * plan->panels, parts = smaller(conv_part_count(plan), items);
     if (!allocate(call, pass, parts, memory))
         return TN_KERNEL_FAILED;
-    /* The depth follows the weight's own order, where that lets packing transpose whole blocks. */
-    bool channels_last = plan->method != CONV_PATCHES || pass->input_stride == 1 || pass->tap_strides[CONV_X] != 1;
-    conv_patch_offsets(plan, pass->weight_offsets, pass->tap_strides, pass->input_stride, channels_last);
-    conv_staged_patch(plan, pass->patch_offsets, channels_last);
-    if (plan->method == CONV_THIN)
-        thin_select_steps(plan, pass->step_offsets, pass->patch_offsets);
-    pass->is_consecutive = true;
-    for (int64_t k = 0; k < pass->depth; k++)
-        pass->is_consecutive &= pass->weight_offsets[k] == k;
-    pass->shares = shares_of_panel(pass);
-    tn_parallel_for(plan->panels * pass->shares, grain_for(pass->panel_floats / pass->shares), pack_panels, pass);
+    if (!conv_streams_weights(plan))
+        pack_weights(pass);
+    else if (plan->method != CONV_WINOGRAD)
+        conv_staged_patch(plan, pass->patch_offsets, true);
     cpu_run_balanced(parts, items, items, run_items, pass);
     return TN_KERNEL_DONE;
+}
+
+tn_kernel_result conv_run_pass(const tn_kernel_call *call, conv_pass *pass, int64_t groups) {
+    return run_pass(call, pass, groups, &(pass_memory){0});
 }
 
 tn_kernel_result conv_forward(const tn_kernel_call *call, const conv_problem *problem) {
@@ -180,7 +199,7 @@ tn_kernel_result conv_forward(const tn_kernel_call *call, const conv_problem *pr
         .output_stride = weight->batch_stride,
         .group_stride = weight->batch / problem->groups * weight->batch_stride,
     };
-    return run_pass(call, &pass, problem->groups, &(pass_memory){0});
+    return conv_run_pass(call, &pass, problem->groups);
 }
 
 /* Narrows a pass to the input's positions phase, phase + stride and so on, along one axis. Tap t reaches those if

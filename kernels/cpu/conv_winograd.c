@@ -64,9 +64,13 @@ static cpu_squares target_squares(const conv_work *work) {
                          .channels = work->panel.columns};
 }
 
+static void transform(const conv_work *work, cpu_transform kind, const cpu_squares *squares) {
+    (work->plan->side == 2 ? cpu_active->transform_squares : packed_loops()->transform_wide_squares)(kind, squares);
+}
+
 void winograd_transform_source(const conv_work *work) {
     cpu_squares source = source_squares(work);
-    cpu_active->transform_squares(CPU_FROM_PATCHES, &source);
+    transform(work, CPU_FROM_PATCHES, &source);
 }
 
 void winograd_multiply(const conv_work *work, const float *weights, const float *bias) {
@@ -79,22 +83,22 @@ void winograd_multiply(const conv_work *work, const float *weights, const float 
     fill_steps(a_depth, block, 1);
     cpu_panel_product product = {.a_rows = a_rows,
                                  .a_depth = a_depth,
-                                 .panel_stride = width,
+                                 .panel_stride = conv_weight_stride(work),
                                  .c_rows = c_rows,
                                  .rows = work->squares,
                                  .columns = width};
-    for (int64_t point = 0; point < CONV_POINTS; point++) {
+    for (int64_t point = 0; point < conv_point_count(work->plan); point++) {
         for (int64_t k = 0; k < inputs; k += block) {
             product.a = source.points + point * source.point_stride + k;
-            product.panel = weights + (point * inputs + k) * width;
+            product.panel = weights + (point * inputs + k) * product.panel_stride;
             product.c = target.points + point * target.point_stride;
             product.depth = smaller(block, inputs - k);
             product.accumulate = k > 0;
-            cpu_active->product->multiply_panel(&product);
+            conv_multiply(work->plan, &product);
         }
     }
     target.bias = bias;
-    cpu_active->transform_squares(CPU_TO_OUTPUTS, &target);
+    transform(work, CPU_TO_OUTPUTS, &target);
 }
 
 void winograd_accumulate(const conv_work *work, float *sums) {
@@ -112,7 +116,7 @@ void winograd_accumulate(const conv_work *work, float *sums) {
                                  .columns = target.square_stride,
                                  .depth = work->squares,
                                  .accumulate = true};
-    for (int64_t point = 0; point < CONV_POINTS; point++) {
+    for (int64_t point = 0; point < conv_point_count(work->plan); point++) {
         for (int64_t row = 0; row < inputs; row += block) {
             product.a = source.points + point * source.point_stride + row;
             product.panel = target.points + point * target.point_stride;

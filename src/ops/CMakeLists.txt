@@ -1,6 +1,7 @@
 target_sources(tensor PRIVATE
   attention/attention.c attention/primitives.c
   fft/frequencies.c fft/primitives.c fft/stft.c fft/transforms.c fft/windows.c
+  fused/fused.c fused/packed.c fused/panels.c
   index/advanced.c index/embedding.c index/embedding_bag.c index/enumerations.c index/gather.c index/keys.c
   index/masks.c index/scatter.c index/scatter_gradients.c index/slices.c
   linalg/chains.c linalg/cholesky.c linalg/determinants.c linalg/exponential.c linalg/ldl.c linalg/lu.c linalg/solve.c

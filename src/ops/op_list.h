@@ -1,6 +1,7 @@
 /* The built-in ops, by the names of their descriptors. The includer defines OP. */
 #include "ops/attention/op_list.h"
 #include "ops/fft/op_list.h"
+#include "ops/fused/op_list.h"
 #include "ops/index/op_list.h"
 #include "ops/linalg/op_list.h"
 #include "ops/losses/op_list.h"

@@ -226,6 +226,8 @@ void dims_remove(tn_dims *dims, int64_t at);
 bool dims_contain(const tn_dims *dims, int64_t value);
 /* The product of the sizes from `first` up to and without `end`. */
 int64_t dims_product(const tn_dims *dims, int64_t first, int64_t end);
+/* Reads a shape for the elements of `self` from an argument, and works out its -1. */
+bool resolve_shape(const tn_op_call *call, const tn_array *self, int arg, tn_dims *shape);
 /* tn_arg_dim for a dimension of argument 0, which must have one. */
 int64_t arg_existing_dim(tn_op_call *call, int arg);
 /* The size along a dimension, where a 0-d array counts as having one of size 1. */

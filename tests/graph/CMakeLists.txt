@@ -1,2 +1,2 @@
-tn_add_test(graph SOURCES capture.c editing.c optimizing.c patterns.c)
+tn_add_test(graph SOURCES capture.c editing.c fusing.c optimizing.c patterns.c)
 target_sources(test-graph PRIVATE quantized.c)

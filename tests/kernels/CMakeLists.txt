@@ -1,7 +1,7 @@
 # The CPU kernels, once for each instruction set. A chip that lacks one runs its best instead.
 tn_add_test(kernels UNREGISTERED SOURCES
   attention.c convolutions.c fourier.c indexing.c norms.c order.c pointwise.c poolings.c products.c recurrent.c reductions.c
-  quantized.c resampling.c scans.c statistics.c threads.c)
+  packed.c quantized.c resampling.c scans.c statistics.c threads.c)
 
 # Under the sanitizers a run takes minutes, and the sets share their source, so the best one stands for all.
 set(instruction_sets baseline)

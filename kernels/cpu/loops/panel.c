@@ -32,7 +32,19 @@ static void pack_panel(float *panel, const float *b, const int64_t *offsets, int
             panel[k * width + j] = b[offsets[k] + j * column_stride];
 }
 
-/* `rows`, `vectors` and `diagonal` are constants in the next two. */
+/* Memory that is asked for a little at each step along the depth, so that no request holds up the arithmetic. */
+typedef struct trickle {
+    uintptr_t next, step;
+} trickle;
+
+#define FETCHES_IN_STEP (TILE_VECTORS / 2)
+
+static ALWAYS_INLINE void fetch_some(trickle *ahead) {
+    UNROLLED for (int i = 0; i < FETCHES_IN_STEP; i++, ahead->next += ahead->step)
+        __builtin_prefetch((const void *)ahead->next, 0, 2);
+}
+
+/* `rows`, `vectors`, `diagonal` and whether `ahead` is NULL are constants in the next two. */
 static ALWAYS_INLINE void add_terms(float_vector sums[][TILE_VECTORS], const float *const *a, int64_t offset,
                                     const float *panel, int64_t rows, int64_t vectors, bool diagonal) {
     float_vector b[TILE_VECTORS];
@@ -50,7 +62,7 @@ static ALWAYS_INLINE void add_terms(float_vector sums[][TILE_VECTORS], const flo
 }
 
 static ALWAYS_INLINE void multiply_tile(const cpu_panel_product *product, int64_t first, int64_t rows, int64_t vectors,
-                                        bool diagonal) {
+                                        bool diagonal, trickle *ahead) {
     const float *a[CPU_PANEL_ROWS], *panel = product->panel;
     float_vector sums[CPU_PANEL_ROWS][TILE_VECTORS];
     UNROLLED for (int64_t i = 0; i < rows; i++) {
@@ -63,8 +75,11 @@ static ALWAYS_INLINE void multiply_tile(const cpu_panel_product *product, int64_
         }
     }
 #pragma GCC unroll 2
-    for (int64_t k = 0; k < product->depth; k++, panel += product->panel_stride)
+    for (int64_t k = 0; k < product->depth; k++, panel += product->panel_stride) {
+        if (ahead)
+            fetch_some(ahead);
         add_terms(sums, a, product->a_depth[k], panel, rows, vectors, diagonal);
+    }
     UNROLLED for (int64_t i = 0; i < rows; i++) {
         float *c = product->c + product->c_rows[first + i];
         finish_row(c, product->accumulate ? c : product->bias, sums[i], vectors, product->columns);
@@ -72,27 +87,28 @@ static ALWAYS_INLINE void multiply_tile(const cpu_panel_product *product, int64_
 }
 
 /* The diagonal form is bound by its loads, and gains nothing from the other heights of tile. */
-static ALWAYS_INLINE void multiply_rows(const cpu_panel_product *shared, int64_t vectors, bool diagonal) {
+static ALWAYS_INLINE void multiply_rows(const cpu_panel_product *shared, int64_t vectors, bool diagonal,
+                                        trickle *ahead) {
     cpu_panel_product product = *shared; /* a copy that stores to C cannot alias */
     int64_t row = 0;
     /* Eight rows are better taken as two fours than as a six and a two. */
     for (; row + CPU_PANEL_ROWS <= product.rows && row + 8 != product.rows && !diagonal; row += CPU_PANEL_ROWS)
-        multiply_tile(&product, row, CPU_PANEL_ROWS, vectors, diagonal);
+        multiply_tile(&product, row, CPU_PANEL_ROWS, vectors, diagonal, ahead);
     for (; row + 4 <= product.rows; row += 4)
-        multiply_tile(&product, row, 4, vectors, diagonal);
+        multiply_tile(&product, row, 4, vectors, diagonal, ahead);
     if (row + 2 <= product.rows && !diagonal) {
-        multiply_tile(&product, row, 2, vectors, diagonal);
+        multiply_tile(&product, row, 2, vectors, diagonal, ahead);
         row += 2;
     }
     for (; row < product.rows; row++)
-        multiply_tile(&product, row, 1, vectors, diagonal);
+        multiply_tile(&product, row, 1, vectors, diagonal, ahead);
 }
 
 static ALWAYS_INLINE void multiply_vectors(const cpu_panel_product *product, int64_t vectors) {
     if (product->diagonal)
-        multiply_rows(product, vectors, true);
+        multiply_rows(product, vectors, true, NULL);
     else
-        multiply_rows(product, vectors, false);
+        multiply_rows(product, vectors, false, NULL);
 }
 
 static void multiply_panel(const cpu_panel_product *product) {
@@ -112,6 +128,21 @@ static void multiply_panel(const cpu_panel_product *product) {
         multiply_vectors(product, TILE_VECTORS);
     }
 }
+
+#ifndef CPU_PAIRS
+/* A single tile goes through the weights in order and without a pause, which the chip's own prefetcher follows. */
+void ISA(cpu_stream_panel)(const cpu_panel_product *product) {
+    int64_t tiles = divide_up(product->rows, CPU_PANEL_ROWS),
+            row_bytes = product->panel_stride * (int64_t)sizeof(float);
+    if (tiles < 2 || product->columns <= PANEL_COLUMNS - FLOAT_LANES) {
+        multiply_panel(product);
+        return;
+    }
+    trickle ahead = {(uintptr_t)product->panel + (uintptr_t)(product->depth * row_bytes),
+                     (uintptr_t)divide_up(row_bytes, tiles * FETCHES_IN_STEP)};
+    multiply_rows(product, TILE_VECTORS, false, &ahead);
+}
+#endif
 
 /* With so few rows, B is read once and packing it would not pay. Four of its rows at a time make four streams for the
    prefetcher, and enough independent sums. */

@@ -5,8 +5,7 @@ static void reshape_derivative(tn_backward_step *step) {
     tn_set_arg_grad(step, 0, tn_reshape(tn_result_grad(step, 0), tn_array_shape(tn_saved_array(step, 0))));
 }
 
-/* Reads a shape for the elements of `self` from an argument, and works out its -1. */
-static bool resolve_shape(const tn_op_call *call, const tn_array *self, int arg, tn_dims *shape) {
+bool resolve_shape(const tn_op_call *call, const tn_array *self, int arg, tn_dims *shape) {
     *shape = tn_arg_dims(call, arg);
     int64_t known = 1, unknown = -1;
     bool valid = true;

@@ -1,0 +1,86 @@
+/* The epilogue of packed products, and the table of cpu/packed.h. */
+#include "cpu/packed.h"
+#include "cpu/loops/float_functions.h"
+#include "cpu/loops/tile.h"
+#include "math/formula.h"
+
+#define SCALAR float
+#define NAME(formula) formula_##formula
+
+#include "math/ordered.inc"
+#include "math/real.inc"
+
+#include "math/pointwise/reals.inc"
+
+/* The residual was written a few layers ago, and has left the nearer caches. */
+#define ROWS_AHEAD 4
+
+FORMULA float unchanged(float x) {
+    return x;
+}
+
+FORMULA float relu6(float x) {
+    return NAME(clamp)(x, 0, 6);
+}
+
+typedef struct finishing {
+    float *part;
+    const float *residual;
+    int64_t rows, columns, row_stride;
+} finishing;
+
+/* `activate` is a constant. */
+static ALWAYS_INLINE void finish_rows(finishing job, float (*activate)(float)) {
+    for (int64_t row = 0; row < job.rows; row++) {
+        for (int64_t at = row * job.row_stride, left = job.columns; left > 0; at += FLOAT_LANES, left -= FLOAT_LANES) {
+            float_vector sums = load_some_floats(job.part + at, left);
+            if (job.residual) {
+                prefetch_ahead(job.residual + at, 1, ROWS_AHEAD * job.row_stride * (int64_t)sizeof(float));
+                sums += load_some_floats(job.residual + at, left);
+            }
+            float values[FLOAT_LANES];
+            store_floats(values, sums);
+            KEPT_ROLLED for (int64_t i = 0; i < FLOAT_LANES; i++) values[i] = activate(values[i]);
+            store_some_floats(job.part + at, load_floats(values), left);
+        }
+    }
+}
+
+static void finish(const cpu_epilogue *epilogue, float *part, int64_t rows, int64_t columns, int64_t row_stride) {
+    const float *residual = epilogue->residual ? epilogue->residual + (part - epilogue->result) : NULL;
+    finishing job = {part, residual, rows, columns, row_stride};
+    switch (epilogue->activation) {
+    case CPU_RELU:
+        finish_rows(job, NAME(relu));
+        break;
+    case CPU_RELU6:
+        finish_rows(job, relu6);
+        break;
+    case CPU_GELU:
+        finish_rows(job, NAME(gelu_erf));
+        break;
+    case CPU_GELU_TANH:
+        finish_rows(job, NAME(gelu_tanh));
+        break;
+    case CPU_SILU:
+        finish_rows(job, NAME(silu));
+        break;
+    case CPU_SIGMOID:
+        finish_rows(job, NAME(sigmoid));
+        break;
+    case CPU_TANH:
+        finish_rows(job, NAME(tanh));
+        break;
+    case CPU_HARDSIGMOID:
+        finish_rows(job, NAME(hardsigmoid));
+        break;
+    case CPU_HARDSWISH:
+        finish_rows(job, NAME(hardswish));
+        break;
+    default:
+        if (residual)
+            finish_rows(job, unchanged);
+    }
+}
+
+const cpu_packed_loops ISA(packed_loops) = {ISA(cpu_stream_panel), ISA(cpu_transform_wide_squares), finish};

@@ -1,0 +1,215 @@
+/* The passes that fold norms into products, fuse those with what follows, and pack their weights. */
+#include "graph/programs.h"
+
+#include <tensor/op.h>
+
+static tn_tensor *uniform(tn_dims shape) {
+    return test_uniform(TN_FLOAT32, shape, -1, 1);
+}
+
+static tn_program *optimised(tn_program *program, bool pack) {
+    tn_optimize_options options = tn_optimize_defaults();
+    options.pack = pack;
+    return tn_program_optimize(program, &options);
+}
+
+static void expect_same_result(tn_program *program, tn_list_function function, tn_list *data, tn_dims shape) {
+    tn_tensor *x = uniform(shape), *twin = tn_clone(x);
+    tn_tensor *actual = RUN(program, x), *expected = tn_list_get(function(TN_LIST(twin), data), 0);
+    EXPECT_WITHIN(actual, expected, 2e-5);
+    EXPECT(tn_is_contiguous(actual) == tn_is_contiguous(expected));
+    EXPECT_EQUAL(x, twin);
+}
+
+/* Checks the calls and the results after fusing, and after packing what was fused. Only the CPU packs. */
+static tn_program *check(tn_list_function function, tn_list *data, tn_dims shape, const char *fused_calls,
+                         const char *packed_calls) {
+    tn_program *fused = optimised(CAPTURE(function, data, uniform(shape)), false), *packed = optimised(fused, true);
+    EXPECT_CALLS(fused, fused_calls);
+    EXPECT_CALLS(packed, test_device().type == TN_DEVICE_CPU ? packed_calls : fused_calls);
+    expect_same_result(fused, function, data, shape);
+    expect_same_result(packed, function, data, shape);
+    return packed;
+}
+
+#define W(index) tn_list_get(data, index)
+
+/* Batch norm in eval mode, with statistics made from one vector. */
+static tn_tensor *normed(tn_tensor *x, tn_tensor *values) {
+    return tn_batch_norm(x, values, tn_exp(values), tn_cos(values), tn_sin(values), false);
+}
+
+/* ---- Folding ---- */
+
+FUNCTION(residual_block) {
+    tn_tensor *inner = normed(tn_conv2d(x, W(0), NULL, 1, 1), W(1));
+    tn_relu_(inner);
+    tn_tensor *outer = normed(tn_conv2d(inner, W(0), W(1), 1, 1), W(1));
+    tn_add_(outer, x);
+    return tn_relu(outer);
+}
+
+TEST(a_residual_block_becomes_two_calls) {
+    check(residual_block, TN_LIST(uniform(TN_DIMS(4, 4, 3, 3)), uniform(TN_DIMS(4))), TN_DIMS(2, 4, 5, 6),
+          "_fused_conv _fused_conv", "_packed_conv _packed_conv contiguous");
+}
+
+FUNCTION(normed_linear) {
+    return normed(tn_linear(x, W(0), NULL), W(1));
+}
+
+TEST(batch_norm_folds_only_along_the_outputs) {
+    tn_list *data = TN_LIST(uniform(TN_DIMS(3, 5)), uniform(TN_DIMS(3)));
+    check(normed_linear, data, TN_DIMS(2, 5), "linear", "_packed_linear");
+    check(normed_linear, data, TN_DIMS(2, 3, 5), "linear batch_norm", "_packed_linear batch_norm");
+}
+
+FUNCTION(normed_transpose) {
+    tn_conv_transpose_options options = tn_conv_transpose_defaults();
+    options.groups = 2;
+    return tn_relu(normed(tn_conv_transpose2d_with(x, W(0), NULL, &options), W(1)));
+}
+
+TEST(batch_norm_folds_into_a_transposed_convolution) {
+    check(normed_transpose, TN_LIST(uniform(TN_DIMS(4, 3, 2, 2)), uniform(TN_DIMS(6))), TN_DIMS(1, 4, 3, 3),
+          "conv_transpose2d relu", "conv_transpose2d relu");
+}
+
+FUNCTION(training_norm) {
+    return tn_batch_norm(tn_linear(x, W(0), NULL), NULL, NULL, W(1), W(1), true);
+}
+
+TEST(a_norm_by_the_batch_stays) {
+    check(training_norm, TN_LIST(uniform(TN_DIMS(3, 5)), uniform(TN_DIMS(3))), TN_DIMS(9, 5), "linear batch_norm",
+          "_packed_linear batch_norm");
+}
+
+FUNCTION(scaled_and_shifted) {
+    tn_tensor *scaled = tn_mul(W(1), tn_conv1d(x, W(0), NULL, 1, 0));
+    return tn_div(tn_sub(scaled, W(1)), tn_float(4));
+}
+
+TEST(constants_fold_if_they_vary_only_by_channel) {
+    tn_tensor *weight = uniform(TN_DIMS(3, 2, 2));
+    tn_dims shape = TN_DIMS(2, 2, 4);
+    check(scaled_and_shifted, TN_LIST(weight, uniform(TN_DIMS(1, 3, 1))), shape, "conv1d", "_packed_conv contiguous");
+    check(scaled_and_shifted, TN_LIST(weight, uniform(TN_DIMS(3))), shape, "conv1d mul sub div",
+          "_packed_conv mul sub div contiguous");
+    check(scaled_and_shifted, TN_LIST(weight, uniform(TN_DIMS(1, 1, 3, 1))), shape, "conv1d mul sub div",
+          "_packed_conv mul sub div contiguous");
+}
+
+FUNCTION(scaled) {
+    return tn_mul(tn_linear(x, W(0), NULL), W(1));
+}
+
+TEST(an_infinite_scale_stays) {
+    check(scaled, TN_LIST(MATRIX(1, 2, 1, 0), VECTOR(INFINITY)), TN_DIMS(3, 2), "linear mul", "_packed_linear mul");
+}
+
+/* ---- Fusing ---- */
+
+FUNCTION(decomposed_layer) {
+    tn_tensor *rows = tn_view(x, TN_DIMS(-1, 4));
+    tn_tensor *inner = tn_gelu(tn_view(tn_addmm(W(1), rows, tn_transpose(W(0), 0, 1)), TN_DIMS(2, 3, 4)));
+    tn_tensor *outer = tn_view(tn_mm(tn_view(inner, TN_DIMS(-1, 4)), W(0)), TN_DIMS(2, -1, 4));
+    return tn_add(x, tn_clone(tn_add(outer, W(1))));
+}
+
+TEST(fusion_passes_through_views_and_copies) {
+    check(decomposed_layer, TN_LIST(uniform(TN_DIMS(4, 4)), uniform(TN_DIMS(4))), TN_DIMS(2, 3, 4),
+          "view _fused_linear view _fused_linear", "view _packed_linear view _packed_linear");
+}
+
+FUNCTION(bias_of_another_axis) {
+    return tn_add(tn_view(tn_mm(x, W(0)), TN_DIMS(4, 1)), W(1));
+}
+
+TEST(a_vector_is_a_bias_only_along_the_outputs) {
+    check(bias_of_another_axis, TN_LIST(uniform(TN_DIMS(3, 2)), uniform(TN_DIMS(2))), TN_DIMS(2, 3), "mm view add",
+          "_packed_linear view add");
+}
+
+FUNCTION(reads_twice) {
+    tn_tensor *product = tn_linear(x, W(0), NULL);
+    return tn_mul(tn_relu(product), product);
+}
+
+FUNCTION(writes_in_between) {
+    tn_tensor *product = tn_linear(x, W(0), NULL);
+    tn_neg_(x);
+    return tn_relu(product);
+}
+
+FUNCTION(adds_a_multiple) {
+    return tn_call_tensor(tn_op_find("add.Tensor"),
+                          TN_ARGS(tn_value_tensor(tn_linear(x, W(0), NULL)), tn_value_tensor(x), tn_value_int(2)));
+}
+
+FUNCTION(adds_another_dtype) {
+    return tn_add(tn_linear(x, W(0), NULL), tn_to_dtype(x, TN_FLOAT64));
+}
+
+TEST(what_would_change_the_result_is_not_fused) {
+    tn_list *data = TN_LIST(uniform(TN_DIMS(3, 3)));
+    check(reads_twice, data, TN_DIMS(2, 3), "linear relu mul", "_packed_linear relu mul");
+    check(writes_in_between, data, TN_DIMS(2, 3), "linear neg_ relu", "_packed_linear neg_ relu");
+    check(adds_a_multiple, data, TN_DIMS(2, 3), "linear add", "_packed_linear add");
+    tn_program *program = optimised(CAPTURE(adds_another_dtype, data, uniform(TN_DIMS(2, 3))), false);
+    EXPECT(!strstr(calls_of(program), "fused"));
+}
+
+/* ---- Packing ---- */
+
+FUNCTION(views_an_image) {
+    return tn_sin(tn_view(tn_neg(tn_conv2d(x, W(0), NULL, 1, 0)), TN_DIMS(-1)));
+}
+
+FUNCTION(strides_over_an_image) {
+    return tn_as_strided(tn_conv2d(x, W(0), NULL, 1, 0), TN_DIMS(4), TN_DIMS(1), 0);
+}
+
+FUNCTION(writes_through_a_view_of_an_image) {
+    tn_tensor *image = tn_conv2d(x, W(0), NULL, 1, 0);
+    tn_neg_(tn_view(image, TN_DIMS(-1)));
+    return tn_sin(image);
+}
+
+TEST(images_turn_channels_last_only_if_nothing_can_tell) {
+    tn_list *data = TN_LIST(uniform(TN_DIMS(3, 2, 2, 2)));
+    tn_dims shape = TN_DIMS(1, 2, 4, 4);
+    check(views_an_image, data, shape, "conv2d neg view sin", "_packed_conv neg reshape sin contiguous");
+    check(strides_over_an_image, data, shape, "conv2d as_strided", "conv2d as_strided");
+    check(writes_through_a_view_of_an_image, data, shape, "conv2d view neg_ sin", "conv2d view neg_ sin");
+}
+
+FUNCTION(shares_a_weight) {
+    return tn_mm(tn_sin(tn_linear(x, W(0), NULL)), tn_transpose(W(0), 0, 1));
+}
+
+TEST(a_shared_weight_is_packed_once) {
+    tn_program *program = check(shares_a_weight, TN_LIST(uniform(TN_DIMS(3, 3))), TN_DIMS(2, 3), "linear sin mm",
+                                "_packed_linear sin _packed_linear");
+    int constants = 0;
+    for (const tn_node *node = tn_program_first(program); node; node = tn_program_node(program, node->next))
+        constants += node->kind == TN_NODE_CONSTANT;
+    EXPECT(constants == 1 || test_device().type != TN_DEVICE_CPU);
+}
+
+FUNCTION(wide_layer) {
+    return tn_relu(tn_conv2d(x, W(0), NULL, 1, 1));
+}
+
+TEST(a_packed_program_takes_other_sizes_than_its_example) {
+    tn_list *data = TN_LIST(tn_div(uniform(TN_DIMS(32, 32, 3, 3)), tn_int(16)));
+    tn_program *program = CAPTURE(wide_layer, data, uniform(TN_DIMS(1, 32, 24, 24)));
+    tn_input_spec spec = *tn_program_input(program, 0)->input;
+    spec.ranges = (const tn_size_range[]){{1, 9, 0}, {32, 32, 0}, {1, 99, 0}, {1, 99, 0}};
+    tn_program_set_input(program, 0, &spec);
+    program = optimised(program, true);
+    const tn_node *convolution = tn_program_node(program, tn_program_last(program)->previous);
+    if (test_device().type == TN_DEVICE_CPU)
+        EXPECT(tn_node_arg(convolution, "side")->value.as.integer == 4);
+    expect_same_result(program, wide_layer, data, TN_DIMS(3, 32, 5, 2));
+    expect_same_result(program, wide_layer, data, TN_DIMS(1, 32, 1, 1));
+}
