@@ -5,6 +5,10 @@ static tn_tensor *random_weight(tn_dims shape) {
     return tn_to_dtype(test_uniform(TN_FLOAT32, shape, -127, 127), TN_INT8);
 }
 
+static tn_list *random_weights(void) {
+    return TN_LIST(random_weight(TN_DIMS(4, 2, 3, 3)), random_weight(TN_DIMS(5, 36)), random_weight(TN_DIMS(3, 5)));
+}
+
 FUNCTION(small_network) {
     tn_list *weights = data;
     tn_tensor *scale = tn_float(0.01), *zero_point = tn_int(100);
@@ -23,8 +27,7 @@ FUNCTION(small_network) {
 }
 
 TEST_LOOP(packing_changes_no_result, 2) {
-    tn_list *weights =
-        TN_LIST(random_weight(TN_DIMS(4, 2, 3, 3)), random_weight(TN_DIMS(5, 36)), random_weight(TN_DIMS(3, 5)));
+    tn_list *weights = random_weights();
     tn_tensor *x = test_uniform(TN_FLOAT32, TN_DIMS(2, 4, 3, 3), -1, 1);
     tn_optimize_options options = tn_optimize_defaults();
     options.pack = _i;
@@ -40,4 +43,19 @@ TEST_LOOP(packing_changes_no_result, 2) {
         if (state && tn_tensor_dtype(state) == TN_INT8)
             EXPECT(tn_dims_equal(tn_shape(state), TN_DIMS(5, 3)) && tn_is_contiguous(state));
     }
+}
+
+/* Engines differ in the scratch memory that they take. */
+TEST(a_runner_outlasts_a_change_of_engine) {
+    tn_list *weights = random_weights();
+    tn_tensor *x = test_uniform(TN_FLOAT32, TN_DIMS(2, 4, 3, 3), -1, 1);
+    tn_runner *runner = tn_runner_new(tn_program_optimize(CAPTURE(small_network, weights, x), NULL), NULL);
+    const char *present = tn_quantized_engine();
+    for (int64_t i = 0; tn_quantized_engine_at(i); i++) {
+        tn_set_quantized_engine(tn_quantized_engine_at(i));
+        x = test_uniform(TN_FLOAT32, tn_shape(x), -1, 1);
+        EXPECT_CLOSE(tn_list_get(tn_runner_run(runner, TN_LIST(x)), 0),
+                     tn_list_get(small_network(TN_LIST(x), weights), 0));
+    }
+    EXPECT_OK(tn_set_quantized_engine(present));
 }

@@ -45,7 +45,7 @@ __attribute__((constructor)) static void find_engines(void) {
     offer(avx2, "avx2", &cpu_engine_avx2);
 #endif
     offer(true, "baseline", &cpu_engine_baseline);
-    offer(true, "reference", NULL);
+    offer(true, "reference", &cpu_engine_baseline);
     const struct choice *wanted = find_choice(getenv("TN_QUANTIZED_ENGINE"));
     const char *isa = getenv("TN_CPU_ISA");
     /* Asking for the widest vectors is no reason to do without VNNI. */

@@ -24,7 +24,7 @@ static void multiply_strips(int64_t part, int64_t begin, int64_t end, void *data
 static tn_kernel_result weight_only_linear(const tn_kernel_call *call) {
     const tn_array *weight = call->args[1].array, *result = &call->results[0];
     int64_t width = weight->shape[0], depth = weight->shape[1], rows = result->numel / width;
-    if (!current_engine() || rows >= MANY_ROWS || depth == 0)
+    if (rows >= MANY_ROWS || depth == 0)
         return TN_KERNEL_DECLINED;
     mixed_job job = {.product = {call->args[0].array->data, weight->data, result->data,
                                  affine_of(1, call->args[2].array, call->args[3].array), depth, width},

@@ -99,7 +99,7 @@ static void pool_rows(int64_t begin, int64_t end, void *data) {
 
 static tn_kernel_result pool(const tn_kernel_call *call) {
     const tn_array *input = call->args[0].array, *result = &call->results[0];
-    if (!current_engine() || (!call->args[MAXIMUM].integer && input->shape[2] * input->shape[3] > MOST_TAPS))
+    if (!call->args[MAXIMUM].integer && input->shape[2] * input->shape[3] > MOST_TAPS)
         return TN_KERNEL_DECLINED;
     byte_pooling job = {call->args, input, result, input->dtype == TN_INT8 ? 0x80 : 0, 0};
     if (!read_zero_point(call, ZERO_POINT, input->dtype, &job.zero_point))

@@ -213,8 +213,6 @@ static void multiply_tiles(int64_t part, int64_t begin, int64_t end, void *data)
 
 static tn_kernel_result product(const tn_kernel_call *call) {
     byte_product p = {.engine = current_engine()};
-    if (!p.engine)
-        return TN_KERNEL_DECLINED;
     describe(call, &p);
     if (!read_zero_point(call, INPUT_ZERO_POINT, call->args[CODED_INPUT].array->dtype, &p.tile.zero_point) ||
         !read_ending(call, &p.ending))

@@ -84,7 +84,7 @@ typedef struct cpu_engine {
 extern const cpu_engine cpu_engine_baseline, cpu_engine_avx2, cpu_engine_avx512, cpu_engine_vnni_avx2,
     cpu_engine_vnni_avx512;
 
-/* NULL under the reference engine, for which every quantized kernel declines. */
+/* Under the reference engine, ops skip their kernels. One that a runner has planned already gets the baseline. */
 const cpu_engine *current_engine(void);
 
 /* For the public functions. The names are of the engines that the chip can run, and end with NULL. */

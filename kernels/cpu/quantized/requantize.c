@@ -27,7 +27,7 @@ static bool is_per_channel(const tn_kernel_call *call, int arg) {
 }
 
 static tn_kernel_result requantize(const tn_kernel_call *call) {
-    if (!current_engine() || is_per_channel(call, ZERO_POINT) || is_per_channel(call, CODED_RESULT) ||
+    if (is_per_channel(call, ZERO_POINT) || is_per_channel(call, CODED_RESULT) ||
         is_per_channel(call, CODED_RESULT + 1))
         return TN_KERNEL_DECLINED;
     const tn_array *input = call->args[CODED_INPUT].array, *result = &call->results[0];

@@ -12,6 +12,10 @@ const char *tn_quantized_engine(void) {
     return cpu_current_engine_name();
 }
 
+bool is_reference_engine(void) {
+    return strcmp(tn_quantized_engine(), "reference") == 0;
+}
+
 const char *tn_quantized_engine_at(int64_t index) {
     return cpu_engine_name(index);
 }

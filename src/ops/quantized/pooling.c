@@ -48,6 +48,8 @@ static void pool_shape(tn_op_call *call) {
     if (!check_bytes(call, dtype, "the input") || !check_reduction(call, ZERO_POINT, tn_arg_int(call, DIVISOR)) ||
         !describe_primitive(call, &pooling))
         return;
+    if (is_reference_engine())
+        tn_skip_kernels(call);
     tn_require_arg(call, 0, dtype, TN_CHANNELS_LAST);
     tn_define_result(call, 0, dtype, pooling.result, TN_CHANNELS_LAST);
 }

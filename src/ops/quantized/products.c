@@ -4,8 +4,6 @@
 #include "ops/quantized/quantized.h"
 #include "ops/windows/window.h"
 
-#include <string.h>
-
 /* The last is `groups` in quantized_conv, and the weight's shape in the primitive. */
 enum { WEIGHT = 3, WEIGHT_SCALE, BIAS, OUTPUT, RESIDUAL = OUTPUT + 3, STRIDE = RESIDUAL + 3, PADDING, DILATION, LAST };
 
@@ -172,7 +170,7 @@ static void packed_shape_rule(tn_op_call *call) {
     tn_require_arg(call, WEIGHT, TN_INT32, TN_CONTIGUOUS_FORMAT);
     tn_require_arg(call, BIAS, TN_FLOAT32, TN_CONTIGUOUS_FORMAT);
     require_scales(call, WEIGHT_SCALE);
-    if (has_real_input(call))
+    if (has_real_input(call) || is_reference_engine())
         tn_skip_kernels(call);
     if (p.axes == 0)
         tn_require_arg(call, 0, bytes, TN_CONTIGUOUS_FORMAT);
@@ -219,7 +217,7 @@ static void product_compose(tn_op_call *call) {
         !describe(call, shape, shape.count > 2 ? tn_arg_int(call, LAST) : 1, &p))
         return;
     tn_tensor *weight = tn_arg_tensor(call, WEIGHT);
-    if (tn_call_device(call).type == TN_DEVICE_CPU && strcmp(tn_quantized_engine(), "reference") != 0)
+    if (tn_call_device(call).type == TN_DEVICE_CPU && !is_reference_engine())
         multiply_packed(call, &p, pack_bytes(weight, p.groups));
     else
         tn_set_result(call, 0, multiply_by_ops(call, &p, weight));

@@ -20,6 +20,9 @@ static inline int64_t least_byte(tn_dtype dtype) {
     return dtype == TN_INT8 ? INT8_MIN : 0;
 }
 
+/* Whether the engine is the one that runs composed forms. */
+bool is_reference_engine(void);
+
 /* ---- Checks ---- */
 
 bool check_bytes(const tn_op_call *call, tn_dtype dtype, const char *name);

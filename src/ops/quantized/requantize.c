@@ -84,7 +84,7 @@ static void requantize_shape(tn_op_call *call) {
         !check_quantized_residual(call, RESIDUAL) || (residual && !broadcast_with(call, &shape, residual)) ||
         !check_shape(call, 0, "an input", shape))
         return;
-    if (is_real && !arg_is_none(call, ZERO_POINT))
+    if ((is_real && !arg_is_none(call, ZERO_POINT)) || is_reference_engine())
         tn_skip_kernels(call);
     if (is_real)
         tn_require_arg(call, 0, TN_FLOAT32, TN_PRESERVE_FORMAT);

@@ -26,7 +26,7 @@ static void linear_shape(tn_op_call *call) {
         return;
     }
     shape.at[shape.count - 1] = weight->shape[0];
-    if (input->dtype != TN_FLOAT32)
+    if (input->dtype != TN_FLOAT32 || is_reference_engine())
         tn_skip_kernels(call);
     tn_require_arg(call, 0, TN_FLOAT32, TN_CONTIGUOUS_FORMAT);
     tn_require_arg(call, WEIGHT, TN_INT8, TN_CONTIGUOUS_FORMAT);
