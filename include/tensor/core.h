@@ -18,6 +18,8 @@ TN_API tn_tensor *tn_bool(bool value);
 TN_API tn_tensor *tn_int(int64_t value);
 TN_API tn_tensor *tn_float(double value);
 TN_API tn_tensor *tn_complex_number(double real, double imag);
+/* Whether it is a number, and not an ordinary tensor. */
+TN_API bool tn_is_number(tn_tensor *tensor);
 
 /* ---- Inspecting ---- */
 

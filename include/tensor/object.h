@@ -19,4 +19,14 @@ TN_API void *tn_object_new(const tn_object_type *type, void *data);
    works while an error is pending. */
 TN_API void *tn_object_data(const void *handle, const tn_object_type *type, const char *caller);
 
+/* Whether a handle of any kind is a live one of this kind. They record no error. */
+TN_API bool tn_handle_has_type(const void *handle, const tn_object_type *type);
+TN_API bool tn_handle_is_tensor(const void *handle);
+TN_API bool tn_handle_is_list(const void *handle);
+
+/* A mode that only holds a number, 0 at first: it ends with its scope, and is among the tn_modes. It says which larger
+   task the present work is part of. libtensor_rpc keeps the distributed autograd context there. */
+TN_API int64_t tn_get_mode_tag(void);
+TN_API void tn_set_mode_tag(int64_t tag);
+
 #endif

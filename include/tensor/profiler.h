@@ -25,7 +25,10 @@ typedef struct tn_profiler_options {
     bool profile_memory; /* true */
     bool time_gpu;       /* true; puts a CUDA event before and after each op that runs kernels, except under capture */
     bool emit_nvtx;      /* false; makes each event, even a dropped one, an NVTX range for Nsight. It needs a GPU. */
-    uint8_t reserved[4];
+    /* false. With true, it records only the context that starts it, and can run beside other profilers. It then gets
+       that context's events in their place. */
+    bool this_context_only;
+    uint8_t reserved[3];
 } tn_profiler_options;
 
 TN_API void tn_profiler_options_init(tn_profiler_options *options, size_t size);
@@ -35,7 +38,7 @@ static inline tn_profiler_options tn_profiler_defaults(void) {
     return options;
 }
 
-/* Starts to record. One profiler can run at a time; freeing it stops it. */
+/* Starts to record. One profiler of the whole process can run at a time; freeing it stops it. */
 TN_API tn_profiler *tn_profiler_start(const tn_profiler_options *options);
 /* Stops it, even if an error is pending, and waits for the GPU work that it timed. Events that are still open end here.
    Stopping it again does nothing. */
@@ -80,9 +83,10 @@ typedef struct tn_profiler_event {
     int64_t start;  /* in nanoseconds since the profiler started */
     tn_profiler_cost total;
     tn_profiler_cost self; /* without the events inside it */
+    const char *process;   /* NULL; or where an added event happened, such as the name of an RPC worker */
 } tn_profiler_event;
 
-/* Events are numbered in the order in which they began. */
+/* Events are numbered in the order in which they began, or were added. */
 TN_API int64_t tn_profiler_event_count(tn_profiler *profiler);
 TN_API tn_status tn_profiler_get_event(tn_profiler *profiler, int64_t index, tn_profiler_event *event);
 /* The events that found no room. Their cost counts as that of the event around them. */
@@ -119,5 +123,14 @@ static inline tn_profile_table_options tn_profile_table_defaults(void) {
 TN_API tn_status tn_fprint_profile(FILE *file, tn_profiler *profiler, const tn_profile_table_options *options);
 /* Writes a JSON file for Perfetto or chrome://tracing. Bytes of a name that are not UTF-8 appear there as U+FFFD. */
 TN_API tn_status tn_profiler_export_chrome_trace(tn_profiler *profiler, const char *path);
+
+/* ---- Adding the events of other processes ---- */
+
+/* A number for the profiler that is recording this context, or 0 if none is. */
+TN_API int64_t tn_profiler_recording(void);
+/* Copies finished events into that profiler, from any thread; if it has stopped, they are dropped. Each has a
+   `process`, a `start` counted from this call, and so negative, and a `parent` that is -1 or an earlier index of the
+   array. */
+TN_API tn_status tn_profiler_add_events(int64_t recording, const tn_profiler_event *const *events, int64_t count);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <tensor/object.h>
 
 _Static_assert(sizeof(struct modes) <= sizeof(tn_modes), "the public value holds the modes");
 
@@ -96,4 +97,12 @@ void tn_get_modes(tn_modes *modes) {
 void tn_set_modes(const tn_modes *modes) {
     if (modes)
         memcpy(&context_get()->modes, modes, sizeof(struct modes));
+}
+
+int64_t tn_get_mode_tag(void) {
+    return context_get()->modes.tag;
+}
+
+void tn_set_mode_tag(int64_t tag) {
+    context_get()->modes.tag = tag;
 }

@@ -21,6 +21,7 @@ struct modes {
     bool tape_paused; /* grad mode is off only because the tape is recording the running op as a whole */
     uint8_t autocast[TN_DEVICE_CUDA + 1]; /* each device type's dtype or 0, which counts while the interceptor is on */
     uint16_t thread_limit;
+    int64_t tag;
 };
 
 struct scope {

@@ -54,3 +54,21 @@ void *tn_object_data(const void *handle, const tn_object_type *type, const char 
     tn_error_set(TN_ERROR_HANDLE, "%s: expected %s, but got %s", caller, type->name, found);
     return NULL;
 }
+
+static const struct object *object_of_kind(const void *handle, enum object_kind kind) {
+    const struct slot *slot = slot_find((uintptr_t)handle);
+    return slot && slot->object->kind == kind ? slot->object : NULL;
+}
+
+bool tn_handle_has_type(const void *handle, const tn_object_type *type) {
+    const struct foreign_object *foreign = (const struct foreign_object *)object_of_kind(handle, KIND_FOREIGN);
+    return foreign && foreign->type == type;
+}
+
+bool tn_handle_is_tensor(const void *handle) {
+    return object_of_kind(handle, KIND_TENSOR);
+}
+
+bool tn_handle_is_list(const void *handle) {
+    return object_of_kind(handle, KIND_LIST);
+}

@@ -174,6 +174,11 @@ tn_tensor *tn_from_buffer_strided(void *data, tn_dims shape, tn_dims strides, tn
 
 /* ---- Inspecting ---- */
 
+bool tn_is_number(tn_tensor *handle) {
+    struct tensor *tensor = tensor_get(handle, "is_number");
+    return tensor && tensor->is_number;
+}
+
 int64_t tn_dim(tn_tensor *handle) {
     struct tensor *tensor = tensor_get(handle, "dim");
     return tensor ? tensor->array.ndim : -1;

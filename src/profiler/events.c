@@ -90,6 +90,32 @@ struct record *record_add(struct profiler *profiler, const struct description *d
     return record;
 }
 
+struct record *record_import(struct profiler *profiler, const tn_profiler_event *event) {
+    tn_array arrays[TN_PROFILER_MAX_INPUTS];
+    struct description description = {.name = event->name, .kind = event->kind, .input_count = event->input_count};
+    for (int i = 0; i < event->input_count; i++) {
+        const tn_profiler_input *input = &event->inputs[i];
+        arrays[i] = (tn_array){.dtype = input->dtype, .ndim = input->ndim, .shape = input->shape};
+        description.inputs[i] = &arrays[i];
+    }
+    char *process = profiler->dropped ? NULL : take(profiler, strlen(event->process) + 1);
+    if (!process) {
+        profiler->dropped++;
+        return NULL;
+    }
+    struct record *record = record_add(profiler, &description);
+    if (!record)
+        return NULL;
+    record->open = false;
+    record->event.process = memcpy(process, event->process, strlen(event->process) + 1);
+    record->event.parent = event->parent;
+    record->event.thread = event->thread;
+    record->event.start = event->start;
+    record->event.total = event->total;
+    record->event.self = event->self;
+    return record;
+}
+
 void records_free(struct profiler *profiler) {
     for (int64_t i = 0; i < profiler->count; i++)
         gpu_timer_release(&profiler->records[i]->timer);
@@ -109,6 +135,8 @@ void records_finish(struct profiler *profiler, int64_t time) {
         struct record *record = profiler->records[i];
         tn_profiler_event *event = &record->event;
         tn_profiler_cost *total = &event->total, *self = &event->self;
+        if (event->process)
+            continue;
         if (record->open)
             total->cpu_time = time - event->start;
         if (total->gpu_time < self->gpu_time)

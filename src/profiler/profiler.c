@@ -1,6 +1,8 @@
 /* Starting and stopping a profiler, and the spans that feed it. */
 #include "profiler/profiler.h"
+#include "core/error.h"
 #include "core/heap.h"
+#include "core/observer.h"
 #include "core/options.h"
 
 #include <inttypes.h>
@@ -8,7 +10,7 @@
 
 /* Guards `running` and all that it holds. Nothing that could call the user's code happens under it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct profiler *running;
+static struct profiler *running; /* a list, with the latest first */
 static _Thread_local int64_t thread_id;
 
 static void take_lock(void) {
@@ -29,19 +31,40 @@ void profiler_open(void) {
     tn_register_interceptor(TN_LEVEL_PROFILER, false, intercept_for_profiler, NULL, NULL);
 }
 
+/* ---- Finding a running profiler, with the lock held ---- */
+
+/* The context's own, or else that of the process. */
+static struct profiler *profiler_of_context(const struct context *context) {
+    struct profiler *of_process = NULL;
+    for (struct profiler *profiler = running; profiler; profiler = profiler->next) {
+        if (profiler->context == context)
+            return profiler;
+        if (!profiler->context)
+            of_process = profiler;
+    }
+    return of_process;
+}
+
+static struct profiler *profiler_of_run(uint64_t run) {
+    struct profiler *profiler = running;
+    while (profiler && profiler->run != run)
+        profiler = profiler->next;
+    return profiler;
+}
+
 /* ---- Spans ---- */
 
 /* Call it with the lock held. */
-static void open_record(struct span *span, const struct description *description) {
-    span->run = running->run;
-    span->nvtx = running->nvtx;
-    struct record *record = record_add(running, description);
+static void open_record(struct profiler *profiler, struct span *span, const struct description *description) {
+    span->run = profiler->run;
+    span->nvtx = profiler->nvtx;
+    struct record *record = record_add(profiler, description);
     if (!record)
         return;
-    span->index = running->count - 1;
+    span->index = profiler->count - 1;
     record->event.parent = span->parent && span->parent->run == span->run ? span->parent->index : -1;
     record->event.thread = thread_id;
-    record->event.start = clock_now() - running->origin;
+    record->event.start = clock_now() - profiler->origin;
 }
 
 void span_begin(struct span *span, const struct description *description) {
@@ -51,9 +74,10 @@ void span_begin(struct span *span, const struct description *description) {
     if (!thread_id)
         thread_id = gettid();
     take_lock();
-    if (running)
-        open_record(span, description);
-    bool time_gpu = running && span->index >= 0 && running->options.time_gpu;
+    struct profiler *profiler = profiler_of_context(context);
+    if (profiler)
+        open_record(profiler, span, description);
+    bool time_gpu = profiler && span->index >= 0 && profiler->options.time_gpu;
     drop_lock();
     if (span->nvtx)
         span->nvtx->range_push(description->name);
@@ -62,12 +86,15 @@ void span_begin(struct span *span, const struct description *description) {
     span->start = clock_now();
 }
 
-/* Call it with the lock held. It gives NULL if the span has no record, or no longer. */
-static struct record *record_of(const struct span *span) {
-    return running && running->run == span->run && span->index >= 0 ? running->records[span->index] : NULL;
+/* Call it with the lock held. It gives NULL if the span has no record in this profiler, which may be NULL. */
+static struct record *record_of(const struct profiler *profiler, const struct span *span) {
+    return profiler && profiler->run == span->run && span->index >= 0 ? profiler->records[span->index] : NULL;
 }
 
-static void note_memory(struct record *record, const struct span *span) {
+static void note_memory(const struct profiler *profiler, const struct span *span) {
+    struct record *record = record_of(profiler, span);
+    if (!record || !profiler->options.profile_memory)
+        return;
     record->event.self.cpu_memory = span->cpu_memory;
     record->event.self.gpu_memory = span->gpu_memory;
 }
@@ -92,13 +119,14 @@ void span_end(struct span *span) {
     if (span->nvtx)
         span->nvtx->range_pop();
     take_lock();
-    struct record *record = record_of(span);
+    const struct profiler *profiler = profiler_of_run(span->run);
+    struct record *record = record_of(profiler, span);
     if (record) {
         record->open = false;
-        record->event.start = span->start - running->origin;
+        record->event.start = span->start - profiler->origin;
         record->event.total.cpu_time = end - span->start;
         record->timer = span->timer;
-        note_memory(record, span);
+        note_memory(profiler, span);
     }
     drop_lock();
     if (!record)
@@ -120,16 +148,26 @@ void tn_profiler_options_init(tn_profiler_options *options, size_t size) {
     options_write(options, size, &defaults, sizeof defaults);
 }
 
+/* Call it with the lock held. */
+static void update_sources(void) {
+    bool with_memory = false;
+    for (const struct profiler *profiler = running; profiler; profiler = profiler->next)
+        with_memory |= profiler->options.profile_memory;
+    sources_enable(running != NULL, with_memory);
+}
+
 /* Afterwards no other thread touches the profiler. */
 static void withdraw(const struct profiler *profiler) {
     const struct span *innermost = context_get()->span;
     take_lock();
-    if (running == profiler) {
+    struct profiler **link = &running;
+    while (*link && *link != profiler)
+        link = &(*link)->next;
+    if (*link) {
         for (const struct span *span = innermost; span; span = span->parent)
-            if (record_of(span))
-                note_memory(record_of(span), span);
-        sources_enable(false, false);
-        running = NULL;
+            note_memory(profiler, span);
+        *link = profiler->next;
+        update_sources();
     }
     drop_lock();
 }
@@ -151,12 +189,13 @@ static const tn_backend *nvtx_backend(void) {
 static bool claim(struct profiler *profiler) {
     static uint64_t runs;
     take_lock();
-    bool vacant = !running;
+    bool vacant = profiler->context || !profiler_of_context(NULL);
     if (vacant) {
         profiler->run = ++runs;
         profiler->origin = clock_now();
+        profiler->next = running;
         running = profiler;
-        sources_enable(true, profiler->options.profile_memory);
+        update_sources();
     }
     drop_lock();
     return vacant;
@@ -170,7 +209,8 @@ tn_profiler *tn_profiler_start(const tn_profiler_options *given) {
     struct profiler *profiler = pending_error() ? NULL : heap_alloc(sizeof *profiler);
     if (!profiler)
         return NULL;
-    *profiler = (struct profiler){.options = options, .nvtx = nvtx};
+    *profiler = (struct profiler){
+        .options = options, .nvtx = nvtx, .context = options.this_context_only ? context_get() : NULL};
     object_init(&profiler->object, KIND_PROFILER, profiler_destroy);
     if (claim(profiler))
         return handle_new(profiler);
@@ -192,4 +232,62 @@ tn_status tn_profiler_stop(tn_profiler *handle) {
     records_finish(profiler, end);
     profiler->stopped = true;
     return pending_error();
+}
+
+/* ---- The events of other processes ---- */
+
+int64_t tn_profiler_recording(void) {
+    if (!present_observer)
+        return 0;
+    const struct context *context = context_get();
+    take_lock();
+    const struct profiler *profiler = profiler_of_context(context);
+    int64_t run = profiler ? (int64_t)profiler->run : 0;
+    drop_lock();
+    return run;
+}
+
+static bool inputs_are_sound(const tn_profiler_event *event) {
+    if (event->input_count < 0 || event->input_count > TN_PROFILER_MAX_INPUTS || (event->input_count && !event->inputs))
+        return false;
+    for (int i = 0; i < event->input_count; i++) {
+        const tn_profiler_input *input = &event->inputs[i];
+        if (input->ndim < 0 || input->ndim > TN_MAX_DIMS || (input->ndim && !input->shape))
+            return false;
+    }
+    return true;
+}
+
+static const char *event_fault(const tn_profiler_event *event, int64_t index) {
+    if (!event || event->size < sizeof *event || !event->name || !event->process)
+        return "lacks its size, its name or its process";
+    if ((unsigned)event->kind > TN_PROFILER_RANGE)
+        return "is of no known kind";
+    if (event->parent < -1 || event->parent >= index)
+        return "has a parent that does not come before it";
+    return inputs_are_sound(event) ? NULL : "has inputs that no op could have";
+}
+
+tn_status tn_profiler_add_events(int64_t recording, const tn_profiler_event *const *events, int64_t count) {
+    if (count > 0 && !require_pointer(events, "profiler_add_events", "events"))
+        return pending_error();
+    for (int64_t i = 0; i < count && !pending_error(); i++) {
+        const char *fault = event_fault(events[i], i);
+        if (fault)
+            tn_error_set(TN_ERROR_ARGUMENT, "profiler_add_events: event %" PRId64 " %s", i, fault);
+    }
+    if (pending_error())
+        return pending_error();
+    take_lock();
+    struct profiler *profiler = profiler_of_run((uint64_t)recording);
+    int64_t first = profiler ? profiler->count : 0, now = clock_now();
+    for (int64_t i = 0; profiler && i < count; i++) {
+        struct record *record = record_import(profiler, events[i]);
+        if (!record)
+            continue;
+        record->event.start += now - profiler->origin;
+        record->event.parent += record->event.parent < 0 ? 0 : first;
+    }
+    drop_lock();
+    return TN_OK;
 }

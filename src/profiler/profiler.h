@@ -33,6 +33,8 @@ struct profiler {
     const tn_backend *nvtx; /* or NULL */
     int64_t origin;         /* on clock_now */
     bool stopped;
+    const struct context *context; /* the only one that it records, or NULL */
+    struct profiler *next;         /* of those that are running */
 
     struct record **records;
     int64_t count, capacity, dropped;
@@ -81,6 +83,8 @@ void sources_enable(bool enabled, bool with_memory);
 
 /* Appends an open record; or gives NULL, with no error, if there is no room. */
 struct record *record_add(struct profiler *profiler, const struct description *description);
+/* The same for a copy of another process's event, which is finished. */
+struct record *record_import(struct profiler *profiler, const tn_profiler_event *event);
 /* Ends the open records at `time`, and works out every total and self cost. */
 void records_finish(struct profiler *profiler, int64_t time);
 void records_free(struct profiler *profiler);

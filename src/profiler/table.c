@@ -39,6 +39,8 @@ static int compare_inputs(const tn_profiler_input *a, const tn_profiler_input *b
 static int compare_groups(const tn_profiler_event *a, const tn_profiler_event *b, bool by_shape) {
     int order = strcmp(a->name, b->name);
     if (order == 0)
+        order = strcmp(a->process ? a->process : "", b->process ? b->process : "");
+    if (order == 0)
         order = (int)a->kind - (int)b->kind;
     if (order == 0 && by_shape)
         order = a->input_count - b->input_count;
@@ -135,10 +137,18 @@ static void print_value(FILE *file, int column, int64_t value) {
         print_quantity(file, value, 1024, sizes);
 }
 
+static void print_escaped(FILE *file, const char *text) {
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        fprintf(file, *at < ' ' || *at == 0x7f ? "\\x%02x" : "%c", *at);
+}
+
 static void print_name(FILE *file, const tn_profiler_event *event, bool with_shapes) {
     fputs("  ", file);
-    for (const unsigned char *at = (const unsigned char *)event->name; *at; at++)
-        fprintf(file, *at < ' ' || *at == 0x7f ? "\\x%02x" : "%c", *at);
+    if (event->process) {
+        print_escaped(file, event->process);
+        fputs(": ", file);
+    }
+    print_escaped(file, event->name);
     for (int i = 0; with_shapes && i < event->input_count; i++) {
         const tn_profiler_input *input = &event->inputs[i];
         fprintf(file, "%s%s%s", i ? ", " : "  ", tn_dtype_name(input->dtype),

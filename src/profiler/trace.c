@@ -1,6 +1,6 @@
 /* A profile in the Trace Event Format, which Perfetto and Chrome read. Events are made and written one at a time, so
    that a long trace takes no more memory than a short one. Process 0 is the CPU, and 1 + N the GPU N, whose threads are
-   its streams. */
+   its streams. The processes of added events follow. */
 #include "core/error.h"
 #include "core/heap.h"
 #include "profiler/profiler.h"
@@ -12,12 +12,13 @@
 
 #define CALLER "profiler_export_chrome_trace"
 
-enum { LONGEST_CHARACTER = 4 };
+enum { LONGEST_CHARACTER = 4, FIRST_ADDED_PROCESS = 1 + TN_MAX_DEVICES };
 
 struct trace {
     FILE *file;
     int64_t written;
     uint32_t named_processes; /* a bit for each */
+    json_t *added_processes;  /* their numbers, by name */
     int failure;              /* the first errno */
 };
 
@@ -59,14 +60,33 @@ static void write_event(struct trace *trace, json_t *event) {
     json_decref(event);
 }
 
-/* Takes over `args`. */
-static void write_slice(struct trace *trace, const char *name, const char *category, tn_device device, int64_t thread,
-                        int64_t start, int64_t duration, json_t *args) {
+static void name_process(struct trace *trace, int process, const char *name) {
+    write_event(trace, json_pack("{s:s, s:s, s:i, s:{s:o}}", "ph", "M", "name", "process_name", "pid", process, "args",
+                                 "name", name_string(name)));
+}
+
+static int device_process(struct trace *trace, tn_device device) {
     int process = device.type == TN_DEVICE_CPU ? 0 : 1 + device.index;
     if (!(trace->named_processes >> process & 1))
-        write_event(trace, json_pack("{s:s, s:s, s:i, s:{s:s}}", "ph", "M", "name", "process_name", "pid", process,
-                                     "args", "name", tn_device_text(device).text));
+        name_process(trace, process, tn_device_text(device).text);
     trace->named_processes |= UINT32_C(1) << process;
+    return process;
+}
+
+static int added_process(struct trace *trace, const char *name) {
+    const json_t *known = json_object_get(trace->added_processes, name);
+    if (known)
+        return (int)json_integer_value(known);
+    int process = FIRST_ADDED_PROCESS + (int)json_object_size(trace->added_processes);
+    if (json_object_set_new_nocheck(trace->added_processes, name, json_integer(process)) != 0 && !trace->failure)
+        trace->failure = ENOMEM;
+    name_process(trace, process, name);
+    return process;
+}
+
+/* Takes over `args`. */
+static void write_slice(struct trace *trace, const char *name, const char *category, int process, int64_t thread,
+                        int64_t start, int64_t duration, json_t *args) {
     write_event(trace, json_pack("{s:s, s:o, s:s, s:i, s:I, s:f, s:f, s:o}", "ph", "X", "name", name_string(name),
                                  "cat", category, "pid", process, "tid", (json_int_t)thread, "ts", (double)start / 1e3,
                                  "dur", (double)duration / 1e3, "args", args));
@@ -103,12 +123,13 @@ static void write_record(struct trace *trace, const struct record *record) {
         [TN_PROFILER_OP] = "cpu_op", [TN_PROFILER_BACKWARD] = "backward", [TN_PROFILER_RANGE] = "user_annotation"};
     const tn_profiler_event *event = &record->event;
     json_t *args = with_bytes(describe_inputs(event), "CPU bytes", event->total.cpu_memory);
-    write_slice(trace, event->name, categories[event->kind], tn_cpu(), event->thread, event->start,
+    int process = event->process ? added_process(trace, event->process) : device_process(trace, tn_cpu());
+    write_slice(trace, event->name, categories[event->kind], process, event->thread, event->start,
                 event->total.cpu_time, with_bytes(args, "GPU bytes", event->total.gpu_memory));
     const struct stream *stream = record->timer.stream;
     if (stream)
-        write_slice(trace, event->name, "gpu_op", stream->device->id, stream - stream->device->streams,
-                    record->gpu_start, event->total.gpu_time, describe_inputs(event));
+        write_slice(trace, event->name, "gpu_op", device_process(trace, stream->device->id),
+                    stream - stream->device->streams, record->gpu_start, event->total.gpu_time, describe_inputs(event));
 }
 
 /* Gives the errno of the first failure, or 0. */
@@ -116,9 +137,11 @@ static int write_trace(const struct profiler *profiler, const char *path) {
     struct trace trace = {.file = fopen(path, "we")};
     if (!trace.file)
         return errno;
+    trace.added_processes = json_object();
     fprintf(trace.file, "{\"schemaVersion\":1,\"droppedEvents\":%" PRId64 ",\"traceEvents\":[", profiler->dropped);
     for (int64_t i = 0; i < profiler->count && !trace.failure; i++)
         write_record(&trace, profiler->records[i]);
+    json_decref(trace.added_processes);
     if (fputs("\n]}\n", trace.file) < 0 && !trace.failure)
         trace.failure = errno;
     if (fclose(trace.file) != 0 && !trace.failure)

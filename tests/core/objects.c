@@ -32,3 +32,16 @@ TEST(a_pending_error_destroys_the_data_at_once) {
     EXPECT(!tn_object_new(&counter, &destroyed) && destroyed == 1);
     EXPECT_NO_PROBLEM(test_take_error(TN_ERROR_USER, "earlier"));
 }
+
+TEST(a_handle_tells_its_kind) {
+    static const tn_object_type one = {sizeof one, "one", NULL}, other = {sizeof other, "another", NULL};
+    static int data;
+    void *object = tn_object_new(&one, &data), *list = tn_list_new();
+    tn_tensor *number = tn_int(1);
+    EXPECT(tn_handle_has_type(object, &one) && !tn_handle_has_type(object, &other) && !tn_handle_has_type(list, &one));
+    EXPECT(tn_handle_is_list(list) && !tn_handle_is_list(number) && !tn_handle_is_list(NULL));
+    EXPECT(tn_handle_is_tensor(number) && !tn_handle_is_tensor(object));
+    EXPECT(tn_is_number(number) && !tn_is_number(SCALAR(1)));
+    tn_free(number);
+    EXPECT(!tn_handle_is_tensor(number));
+}

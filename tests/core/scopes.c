@@ -1,6 +1,8 @@
 /* Scopes, contexts and modes. */
 #include "support/test.h"
 
+#include <tensor/object.h>
+
 #define EXPECT_STALE(tensor) EXPECT_ERROR(tn_dim(tensor), TN_ERROR_HANDLE, "stale")
 
 TEST(a_scope_frees_its_own_handles) {
@@ -130,4 +132,15 @@ TEST(with_no_scope_open_a_handle_is_the_callers) {
     tn_context_swap(NULL);
     tn_free(context);
     EXPECT(tn_free(x) == TN_OK && tn_free(passed) == TN_OK);
+}
+
+TEST(the_tag_is_a_mode) {
+    tn_modes tagged;
+    tn_scope scope = tn_scope_begin();
+    tn_set_mode_tag(-7);
+    tn_get_modes(&tagged);
+    tn_scope_end(scope);
+    EXPECT(tn_get_mode_tag() == 0);
+    tn_set_modes(&tagged);
+    EXPECT(tn_get_mode_tag() == -7);
 }

@@ -208,3 +208,42 @@ TEST(misuse_is_an_error) {
     EXPECT_ERROR(tn_profiler_get_event(profiler, 0, NULL), TN_ERROR_ARGUMENT, "`event` is NULL");
     EXPECT_ERROR(tn_profiler_stop(NULL), TN_ERROR_HANDLE, "profiler_stop");
 }
+
+TEST(a_profiler_of_one_context_runs_beside_another) {
+    tn_tensor *x = VECTOR(1, 2);
+    EXPECT(tn_profiler_recording() == 0);
+    tn_profiler *whole = tn_profiler_start(NULL);
+    int64_t recording = tn_profiler_recording();
+    tn_profiler_options options = tn_profiler_defaults();
+    options.this_context_only = true;
+    tn_profiler *own = tn_profiler_start(&options);
+    EXPECT(recording != 0 && tn_profiler_recording() != recording);
+    tn_sin(x);
+    tn_context *before = tn_context_swap(tn_context_new());
+    tn_free(tn_cos(x));
+    tn_context_swap(before);
+    tn_profiler_stop(own);
+    tn_exp(x);
+    tn_profiler_stop(whole);
+    EXPECT(count_named(own, "sin") == 1 && count_named(own, "cos") == 0 && count_named(own, "exp") == 0);
+    EXPECT(count_named(whole, "sin") == 0 && count_named(whole, "cos") == 1 && count_named(whole, "exp") == 1);
+}
+
+TEST(events_of_another_process_are_added) {
+    tn_profiler_event outer = {.size = sizeof outer, .name = "outer", .parent = -1, .process = "far"}, inner = outer;
+    outer.total.cpu_time = 30;
+    outer.self.cpu_time = 20;
+    inner.name = "inner";
+    inner.parent = 0;
+    tn_profiler *profiler = tn_profiler_start(NULL);
+    int64_t recording = tn_profiler_recording();
+    tn_sin(VECTOR(1));
+    EXPECT_ERROR(tn_profiler_add_events(recording, (const tn_profiler_event *[]){&inner}, 1), TN_ERROR_ARGUMENT,
+                 "event 0 has a parent");
+    tn_profiler_add_events(recording, (const tn_profiler_event *[]){&outer, &inner}, 2);
+    tn_profiler_stop(profiler);
+    EXPECT_OK(tn_profiler_add_events(recording, (const tn_profiler_event *[]){&outer}, 1));
+    tn_profiler_event parent = event_at(profiler, event_named(profiler, "inner").parent);
+    EXPECT(strcmp(parent.name, "outer") == 0 && strcmp(parent.process, "far") == 0 && parent.self.cpu_time == 20);
+    EXPECT(count_named(profiler, "outer") == 1 && !event_named(profiler, "sin").process);
+}
