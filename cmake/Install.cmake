@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 # The run path keeps the build of OpenBLAS that was linked, whichever one the system prefers.
 set_target_properties(tensor PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS tensor EXPORT tensor LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
-install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} REGEX "/tensor/distributed(\\.h)?$" EXCLUDE)
+install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} REGEX "/tensor/(distributed|rpc)(\\.h)?$" EXCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 # Every dependency is private, so the exported targets are the whole package.
@@ -49,4 +49,12 @@ if(TARGET tensor_distributed)
   install(DIRECTORY include/tensor/distributed DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tensor)
   install(FILES include/tensor/distributed.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tensor)
   install_pkg_config(tensor_distributed "Distributed training for libtensor" "tensor = ${PROJECT_VERSION}")
+endif()
+
+if(TARGET tensor_rpc)
+  set_target_properties(tensor_rpc PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS tensor_rpc EXPORT tensor LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(DIRECTORY include/tensor/rpc DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tensor)
+  install(FILES include/tensor/rpc.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tensor)
+  install_pkg_config(tensor_rpc "Remote calls for libtensor" "tensor_distributed = ${PROJECT_VERSION}")
 endif()
