@@ -37,7 +37,7 @@ list(APPEND kernels linalg/factor.c linalg/ldl.c linalg/substitute.c linalg/syst
 list(APPEND kernels linalg/lapack.c)
 list(APPEND kernels linalg/eigen.c linalg/householder.c linalg/svd.c)
 list(APPEND kernels quantized/ending.c quantized/engine.c quantized/mixed_product.c quantized/pool.c quantized/product.c
-  quantized/requantize.c)
+  quantized/requantize.c quantized/winograd.c)
 list(APPEND kernels packed.c)
 cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
@@ -50,7 +50,8 @@ set(loops
   loops/small_doubles.c loops/small_floats.c loops/winograd.c)
 list(APPEND loops loops/byte_product.c loops/mixed_product.c loops/requantize.c)
 # Quantized results are the same on every chip, and not all have fused multiply-adds.
-set_source_files_properties(loops/byte_product.c loops/requantize.c PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(loops/byte_product.c loops/byte_winograd.c loops/requantize.c
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 list(APPEND loops loops/packed.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_package(Sleef REQUIRED)
@@ -60,6 +61,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   cpu_add_objects(avx2 SOURCES ${loops} OPTIONS -DCPU_ISA_AVX2 ${avx2} LIBRARIES Sleef::sleef)
   cpu_add_objects(avx512 SOURCES ${loops} loops/block.c OPTIONS -DCPU_ISA_AVX512 ${avx512} LIBRARIES Sleef::sleef)
   cpu_add_objects(pairs SOURCES loops/block.c loops/panel.c OPTIONS -DCPU_ISA_AVX512 -DCPU_PAIRS ${avx512} -mavx512bf16)
+  target_sources(cpu-avx2 PRIVATE loops/byte_winograd.c)
+  target_sources(cpu-avx512 PRIVATE loops/byte_winograd.c)
   cpu_add_objects(avx2-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX2 -DCPU_VNNI ${avx2} -mavxvnni)
   cpu_add_objects(avx512-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX512 -DCPU_VNNI ${avx512} -mavx512vnni)
 else()

@@ -124,6 +124,30 @@ TEST_LOOP(convolutions_without_padding, 16) {
     check_product(TN_DIMS(2, 8, 5, 6), TN_DIMS(20, 8, draw(1, 2), draw(1, 3)), conv);
 }
 
+/* Some engines take these by squares of 2 x 2 pixels. */
+TEST_LOOP(three_by_three_convolutions, 16) {
+    tn_seed(_i);
+    tn_set_num_threads(1 + _i % 3);
+    int64_t channels = 4 * draw(4, 11);
+    tn_conv_options conv = tn_conv_defaults();
+    conv.padding = TN_DIMS(draw(0, 2), draw(0, 2));
+    tn_dims input = _i == 0 ? TN_DIMS(2, 16, 66, 67) : TN_DIMS(draw(1, 2), channels, draw(7, 11), draw(7, 11));
+    check_product(input, TN_DIMS(_i == 0 ? 17 : draw(16, 70), input.at[1], 3, 3), conv);
+}
+
+/* The squares' sums are four times too large, and must fit up to the last number of channels that uses them. */
+TEST_LOOP(the_largest_sums_of_squares_are_exact, 2) {
+    int64_t channels = _i ? 1832 : 1820;
+    struct product p = {
+        .input = {tn_full(TN_DIMS(1, channels, 6, 6), tn_int(255), TN_UINT8, tn_cpu()), tn_float(1), NULL},
+        .weight = tn_full(TN_DIMS(16, channels, 3, 3), tn_int(-128), TN_INT8, tn_cpu()),
+        .scale = tn_float(1),
+        .conv = tn_conv_defaults(),
+        .options = tn_quantized_defaults()};
+    EXPECT_EQUAL(expect_agreement(multiply, &p, true),
+                 TENSOR(TN_FLOAT32, TN_DIMS(1, 16, 4, 4), -9.0 * 255 * 128 * (double)channels));
+}
+
 TEST(large_products_are_cut_into_chunks_and_shared) {
     tn_set_num_threads(3);
     tn_conv_options conv = tn_conv_defaults();

@@ -39,12 +39,6 @@ static void stage(void *data, const cpu_byte_patch *given) {
 
 /* ---- Tiles ---- */
 
-/* A column's word in the first line of its panel. */
-static ALWAYS_INLINE const int32_t *column_start(const cpu_byte_tile *tile, int64_t column) {
-    int64_t lines = 1 + tile->run_count * tile->steps;
-    return tile->panels + (column & -PANEL_COLUMNS) * lines + (column & (PANEL_COLUMNS - 1));
-}
-
 /* The sums were of staged values, so the zero point times the column's sum comes off here. */
 static NOT_INLINED void end_tile(const cpu_byte_tile *tile, tile_sums sums) {
     const ending_lanes ending = spread_ending(tile->ending);
@@ -147,8 +141,11 @@ static void multiply_depthwise(const cpu_byte_tile *tile) {
     end_tile(tile, sums);
 }
 
-#ifdef CPU_VNNI
-const cpu_engine ISA(cpu_engine_vnni) = {sizeof(staged), fill, stage, multiply, multiply_depthwise};
+#if defined(CPU_VNNI)
+const cpu_engine ISA(cpu_engine_vnni) = {sizeof(staged), fill, stage, multiply, multiply_depthwise, NULL};
+#elif VECTOR_BYTES > 16
+extern const cpu_square_loops ISA(cpu_square_loops);
+const cpu_engine ISA(cpu_engine) = {sizeof(staged), fill, stage, multiply, multiply_depthwise, &ISA(cpu_square_loops)};
 #else
-const cpu_engine ISA(cpu_engine) = {sizeof(staged), fill, stage, multiply, multiply_depthwise};
+const cpu_engine ISA(cpu_engine) = {sizeof(staged), fill, stage, multiply, multiply_depthwise, NULL};
 #endif

@@ -3,36 +3,14 @@
    The input is first staged: each group apart, channels last, as unsigned values, and padded with the zero point. The
    columns of a dilated layer are sorted by their remainder. So the taps of one row of a window always lie together, as
    one run, and a tile needs no test for edges and no matrix of patches. Input that is so already is read in place. */
-#include "cpu/quantized/quantized.h"
+#include "cpu/quantized/product.h"
 
 enum { INPUT_SCALE = 1, INPUT_ZERO_POINT, WEIGHT, WEIGHT_SCALE, BIAS, STRIDE = 12, PADDING, DILATION, WEIGHT_SHAPE };
-enum { DEPTH, HEIGHT, WIDTH, AXES };
 
 /* So many bytes of staged input stay in the L2 cache while all the columns pass over them. */
 #define CHUNK_BYTES (256 << 10)
-/* The last step of a run, and a depthwise layer's last vector, read on past the end. They multiply that by 0. */
+/* The last step of a run, and the last vector along the channels, read on past the end. That reaches no result. */
 #define SLACK 64
-
-typedef struct axis {
-    int64_t size, input_stride, places, taps, stride, before, dilation;
-    int64_t staged; /* the size with padding */
-} axis;
-
-typedef struct byte_product {
-    const cpu_engine *engine;
-    bool depthwise;            /* which is staged and packed as one group */
-    int64_t batch, groups;     /* of the input */
-    int64_t channels, columns; /* of a group */
-    axis axes[AXES];
-    cpu_byte_patch input; /* its first pixel */
-    int64_t image_stride; /* of the input */
-    char *staged;
-    int64_t line_bytes, group_bytes;   /* staged */
-    int64_t rows, chunk_tiles, blocks; /* pixels of the result; and how tiles are ordered */
-    int64_t panel_words, group_words;  /* of the weight */
-    cpu_ending ending;
-    cpu_byte_tile tile; /* the first */
-} byte_product;
 
 /* ---- Geometry ---- */
 
@@ -41,14 +19,14 @@ static void describe_axes(const tn_kernel_call *call, byte_product *p) {
     const tn_dims *weight = call->args[WEIGHT_SHAPE].dims, *padding = call->args[PADDING].dims;
     int64_t count = weight->count - 2;
     for (int64_t i = 0; i < count; i++) {
-        axis *a = &p->axes[AXES - count + i];
-        *a = (axis){.size = input->shape[2 + i],
-                    .input_stride = input->strides[2 + i],
-                    .places = call->results[0].shape[2 + i],
-                    .taps = weight->at[2 + i],
-                    .stride = call->args[STRIDE].dims->at[i],
-                    .before = padding->at[i],
-                    .dilation = weight->at[2 + i] > 1 ? call->args[DILATION].dims->at[i] : 1};
+        byte_axis *a = &p->axes[AXES - count + i];
+        *a = (byte_axis){.size = input->shape[2 + i],
+                         .input_stride = input->strides[2 + i],
+                         .places = call->results[0].shape[2 + i],
+                         .taps = weight->at[2 + i],
+                         .stride = call->args[STRIDE].dims->at[i],
+                         .before = padding->at[i],
+                         .dilation = weight->at[2 + i] > 1 ? call->args[DILATION].dims->at[i] : 1};
         a->staged = a->size + a->before + padding->at[count + i];
     }
     p->axes[WIDTH].staged = round_up(p->axes[WIDTH].staged, p->axes[WIDTH].dilation);
@@ -67,7 +45,7 @@ static void describe(const tn_kernel_call *call, byte_product *p) {
     p->batch = is_linear ? p->rows : input->shape[0];
     p->image_stride = is_linear ? channels : input->strides[0];
     for (int i = 0; i < AXES; i++)
-        p->axes[i] = (axis){.size = 1, .places = 1, .taps = 1, .stride = 1, .dilation = 1, .staged = 1};
+        p->axes[i] = (byte_axis){.size = 1, .places = 1, .taps = 1, .stride = 1, .dilation = 1, .staged = 1};
     describe_axes(call, p);
     p->input = (cpu_byte_patch){.data = input->data,
                                 .channels = p->channels,
@@ -88,7 +66,7 @@ static bool find_offsets(const tn_kernel_call *call, byte_product *p) {
     int64_t *pixels = tn_kernel_scratch(call, (size_t)(p->rows + p->tile.run_count) * sizeof *pixels);
     if (!pixels)
         return false;
-    const axis *d = &p->axes[DEPTH], *h = &p->axes[HEIGHT], *w = &p->axes[WIDTH];
+    const byte_axis *d = &p->axes[DEPTH], *h = &p->axes[HEIGHT], *w = &p->axes[WIDTH];
     int64_t *runs = pixels + p->rows, *next = pixels;
     for (int64_t i = 0; i < p->tile.run_count; i++)
         runs[i] = (i / h->taps * d->dilation * h->staged + i % h->taps * h->dilation) * p->line_bytes;
@@ -113,7 +91,7 @@ static bool find_offsets(const tn_kernel_call *call, byte_product *p) {
 /* ---- Staging ---- */
 
 static void stage_line(const byte_product *p, char *to, const uint8_t *from) {
-    const axis *w = &p->axes[WIDTH];
+    const byte_axis *w = &p->axes[WIDTH];
     cpu_byte_patch patch = p->input;
     patch.pixel_stride = w->dilation * w->input_stride;
     for (int64_t x = 0; x < smaller(w->dilation, w->size); x++) {
@@ -127,7 +105,7 @@ static void stage_line(const byte_product *p, char *to, const uint8_t *from) {
 
 static void stage_lines(int64_t begin, int64_t end, void *data) {
     const byte_product *p = data;
-    const axis *d = &p->axes[DEPTH], *h = &p->axes[HEIGHT], *w = &p->axes[WIDTH];
+    const byte_axis *d = &p->axes[DEPTH], *h = &p->axes[HEIGHT], *w = &p->axes[WIDTH];
     for (int64_t line = begin; line < end; line++) {
         int64_t plane = line / h->staged, image = plane / d->staged;
         int64_t y = line % h->staged - h->before, z = plane % d->staged - d->before;
@@ -211,6 +189,17 @@ static void multiply_tiles(int64_t part, int64_t begin, int64_t end, void *data)
     }
 }
 
+static bool multiply_directly(const tn_kernel_call *call, byte_product *p) {
+    if (!find_offsets(call, p))
+        return false;
+    int64_t tiles = divide_up(p->rows, TILE_ROWS);
+    p->chunk_tiles = even_piece(tiles, larger(CHUNK_BYTES / divide_up(p->group_bytes, tiles), 8));
+    p->blocks = divide_up(p->columns, TILE_COLUMNS);
+    int64_t count = tiles * p->groups * p->blocks;
+    cpu_run_balanced(cpu_part_count(count, grain_for(2 * p->panel_words)), count, count, multiply_tiles, p);
+    return true;
+}
+
 static tn_kernel_result product(const tn_kernel_call *call) {
     byte_product p = {.engine = current_engine()};
     describe(call, &p);
@@ -220,14 +209,9 @@ static tn_kernel_result product(const tn_kernel_call *call) {
     p.tile.zero_point += p.input.flip;
     p.tile.affine = affine_of((float)tn_array_float(call->args[INPUT_SCALE].array), call->args[WEIGHT_SCALE].array,
                               call->args[BIAS].array);
-    if (!stage_input(call, &p) || !find_offsets(call, &p))
-        return TN_KERNEL_FAILED;
-    int64_t tiles = divide_up(p.rows, TILE_ROWS);
-    p.chunk_tiles = even_piece(tiles, larger(CHUNK_BYTES / divide_up(p.group_bytes, tiles), 8));
-    p.blocks = divide_up(p.columns, TILE_COLUMNS);
-    int64_t count = tiles * p.groups * p.blocks;
-    cpu_run_balanced(cpu_part_count(count, grain_for(2 * p.panel_words)), count, count, multiply_tiles, &p);
-    return TN_KERNEL_DONE;
+    bool by_squares = prepare_squares(&p);
+    bool done = stage_input(call, &p) && (by_squares ? multiply_squares(call, &p) : multiply_directly(call, &p));
+    return done ? TN_KERNEL_DONE : TN_KERNEL_FAILED;
 }
 
 const cpu_kernel cpu_quantized_product_kernels[] = {{"_packed_quantized_product", product, NULL}, {0}};

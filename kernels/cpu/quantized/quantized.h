@@ -66,6 +66,37 @@ typedef struct cpu_byte_tile {
     int64_t first, row_stride; /* in the result */
 } cpu_byte_tile;
 
+/* A column's word in the first line of its panel. */
+static ALWAYS_INLINE const int32_t *column_start(const cpu_byte_tile *tile, int64_t column) {
+    int64_t lines = 1 + tile->run_count * tile->steps;
+    return tile->panels + (column & -PANEL_COLUMNS) * lines + (column & (PANEL_COLUMNS - 1));
+}
+
+/* A square is 2 x 2 pixels of the result, or fewer at an edge. Its input and each weight are transformed to 16 points.
+ */
+enum { SQUARE_POINTS = 16 };
+
+typedef struct cpu_byte_square {
+    int64_t source; /* bytes into the staged input */
+    int64_t pixel;  /* its first, in the result */
+    int32_t height, width;
+} cpu_byte_square;
+
+typedef struct cpu_byte_squares {
+    cpu_byte_tile tile; /* with all the columns */
+    int64_t channels, line_bytes, width;
+    int64_t point_stride, square_stride; /* of the transformed input; whole vectors */
+} cpu_byte_squares;
+
+typedef struct cpu_square_loops {
+    int64_t columns; /* of a strip */
+    void (*transform_square)(const cpu_byte_squares *job, int16_t *to, const char *from);
+    void (*transform_weights)(const cpu_byte_squares *job, void *to, int64_t column);
+    /* Up to TILE_ROWS squares by one strip. */
+    void (*multiply)(const cpu_byte_squares *job, const int16_t *inputs, const cpu_byte_square *squares, int64_t count,
+                     const void *weights, int64_t column);
+} cpu_square_loops;
+
 /* Bytes to stage: `pixels` x `channels`, which are written with no gaps. */
 typedef struct cpu_byte_patch {
     const uint8_t *data;
@@ -79,6 +110,7 @@ typedef struct cpu_engine {
     void (*stage)(void *to, const cpu_byte_patch *from);
     void (*multiply)(const cpu_byte_tile *tile);
     void (*multiply_depthwise)(const cpu_byte_tile *tile);
+    const cpu_square_loops *squares; /* or NULL */
 } cpu_engine;
 
 extern const cpu_engine cpu_engine_baseline, cpu_engine_avx2, cpu_engine_avx512, cpu_engine_vnni_avx2,
