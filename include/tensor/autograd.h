@@ -48,6 +48,15 @@ TN_API tn_status tn_set_grad(tn_tensor *tensor, tn_tensor *grad);
 /* False from a failed backward pass that was to reach this leaf, until tn_set_grad. Optimizers refuse such a leaf. */
 TN_API bool tn_grad_is_complete(tn_tensor *tensor);
 
+/* A second place for the gradients of leaves, so that threads can train one model without mixing them. */
+typedef struct tn_grad_table tn_grad_table;
+
+/* It starts empty. Threads may share one. */
+TN_API tn_grad_table *tn_grad_table_new(void);
+/* A mode: until the innermost scope ends, the gradient of every leaf is the one in this table, for backward passes,
+   tn_grad, tn_set_grad, optimizers and all else. With NULL it is the leaf's own again. A scope must be open. */
+TN_API tn_status tn_set_grad_table(tn_grad_table *table);
+
 /* ---- Backward passes ---- */
 
 typedef struct tn_backward_options {
@@ -75,6 +84,21 @@ TN_API tn_status tn_backward_with(tn_list *outputs, tn_list *grad_outputs, const
 /* Returns the gradients of `inputs`, which need not be leaves, and accumulates nothing. */
 TN_API tn_list *tn_autograd_grad(tn_list *outputs, tn_list *inputs, tn_list *grad_outputs,
                                  const tn_backward_options *options);
+
+/* tn_backward_with for gradients that come one by one, as from other processes. Add all the outputs, and then supply a
+   gradient for each, in any order. Each step runs once, as soon as all that it waits for has come.
+
+   The pass runs in the modes that it was made in. Any thread may use it, one at a time. If it is freed between its
+   first gradient and its last, it counts as failed. */
+typedef struct tn_backward_pass tn_backward_pass;
+
+TN_API tn_backward_pass *tn_backward_pass_new(const tn_backward_options *options);
+/* Returns the output's number, counting from 0; or -1. */
+TN_API int64_t tn_backward_pass_add_output(tn_backward_pass *pass, tn_tensor *output);
+/* Whether the outputs so far depend on this leaf. It is for use before the first gradient. */
+TN_API bool tn_backward_pass_reaches(tn_backward_pass *pass, tn_tensor *leaf);
+/* Runs the steps that waited only for this gradient, and after the last ends the pass. NULL stands for zeros. */
+TN_API tn_status tn_backward_pass_supply(tn_backward_pass *pass, int64_t output, tn_tensor *grad);
 
 /* Writes the part of the tape that leads to these tensors, in Graphviz's DOT language. */
 TN_API tn_status tn_fprint_graph(FILE *file, tn_list *outputs);

@@ -3,6 +3,7 @@ target_sources(tensor PRIVATE
   checkpoint.c
   engine.c
   function.c
+  grad_table.c
   gradcheck.c
   hooks.c
   inspect.c
@@ -11,5 +12,6 @@ target_sources(tensor PRIVATE
   rewrite.c
   saved.c
   step.c
+  stepwise.c
   tape.c
   wrapped.c)

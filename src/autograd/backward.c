@@ -38,7 +38,7 @@ static struct flow *flows_from(const struct list *list, const char *role, const 
     return flows;
 }
 
-static struct tensor *root_gradient(const tn_array *output, struct tensor *given, int64_t index, const char *caller) {
+struct tensor *root_gradient(const tn_array *output, struct tensor *given, int64_t index, const char *caller) {
     if (!given && (output->numel != 1 || dtype_category(output->dtype) != CATEGORY_REAL))
         tn_error_set(TN_ERROR_AUTOGRAD, "%s: output %lld is %s %s; only a real tensor of one element needs no gradient",
                      caller, (long long)index, tn_dtype_name(output->dtype), array_shape_text(output).text);

@@ -132,10 +132,26 @@ static bool search_from(struct engine *engine, int64_t at) {
     return true;
 }
 
+static bool start_search(struct engine *engine) {
+    engine->tasks = heap_reserve(NULL, &engine->task_capacity, 1, sizeof *engine->tasks);
+    return engine->tasks && grow_table(engine);
+}
+
+bool engine_add_root(struct engine *engine, struct node *node) {
+    int64_t at = task_for(engine, node);
+    return at != NO_TASK && (engine->tasks[at].waiting++ > 0 || search_from(engine, at));
+}
+
+static bool finish_search(struct engine *engine) {
+    engine->grads = heap_zeroed((size_t)engine->grad_count, sizeof *engine->grads);
+    engine->ready = heap_alloc((size_t)engine->task_count * sizeof *engine->ready);
+    engine->input_grads = heap_alloc((size_t)engine->most_inputs * sizeof *engine->input_grads);
+    return !pending_error();
+}
+
 static bool plan(struct engine *engine) {
     const struct pass *pass = engine->pass;
-    engine->tasks = heap_reserve(NULL, &engine->task_capacity, pass->root_count, sizeof *engine->tasks);
-    if (!engine->tasks || !grow_table(engine))
+    if (!start_search(engine))
         return false;
     for (int64_t i = 0; i < pass->target_count; i++) {
         int64_t at = task_for(engine, pass->targets[i].edge.node);
@@ -143,21 +159,16 @@ static bool plan(struct engine *engine) {
             return false;
         engine->tasks[at].is_target = true;
     }
-    for (int64_t i = 0; i < pass->root_count; i++) {
-        int64_t at = task_for(engine, pass->roots[i].edge.node);
-        if (at == NO_TASK || (engine->tasks[at].waiting++ == 0 && !search_from(engine, at)))
+    for (int64_t i = 0; i < pass->root_count; i++)
+        if (!engine_add_root(engine, pass->roots[i].edge.node))
             return false;
-    }
     for (int64_t i = 0; i < pass->target_count; i++) {
         pass->targets[i].reached = engine->tasks[task_find(engine, pass->targets[i].edge.node)].waiting > 0;
         if (!pass->targets[i].reached && !pass->allow_unused)
             tn_error_set(TN_ERROR_AUTOGRAD, "autograd_grad: the outputs do not depend on input %lld; see allow_unused",
                          (long long)i);
     }
-    engine->grads = heap_zeroed((size_t)engine->grad_count, sizeof *engine->grads);
-    engine->ready = heap_alloc((size_t)engine->task_count * sizeof *engine->ready);
-    engine->input_grads = heap_alloc((size_t)engine->most_inputs * sizeof *engine->input_grads);
-    return !pending_error();
+    return finish_search(engine);
 }
 
 /* ---- The tasks that are ready ---- */
@@ -265,12 +276,14 @@ static void run_task(struct engine *engine, const struct task *task) {
     restore_streams(engine);
 }
 
-static void run_tasks(struct engine *engine) {
+/* Goes as far as the gradients of these roots allow, and takes those. */
+static void run_tasks(struct engine *engine, struct flow *roots, int64_t count) {
     const struct pass *pass = engine->pass;
-    for (int64_t i = 0; i < pass->root_count; i++) {
-        deliver(engine, task_find(engine, pass->roots[i].edge.node), pass->roots[i].edge.result, pass->roots[i].grad);
-        pass->roots[i].grad = NULL;
+    for (int64_t i = 0; i < count; i++) {
+        deliver(engine, task_find(engine, roots[i].edge.node), roots[i].edge.result, roots[i].grad);
+        roots[i].grad = NULL;
     }
+    restore_streams(engine);
     while (engine->ready_count > 0 && !pending_error()) {
         const struct task *task = &engine->tasks[pop_ready(engine)];
         if (is_wanted(task) || !pass->targets)
@@ -321,7 +334,7 @@ bool tn_backward_accumulates_into(tn_tensor *leaf) {
         return false;
     const struct engine *engine = context_get()->engine;
     const struct node *node = tensor_edge(tensor).node;
-    return node && !node->entry && engine->table && task_find(engine, node) != NO_TASK;
+    return node && !node->entry && engine_reaches(engine, node);
 }
 
 /* A callback may queue more. */
@@ -337,31 +350,79 @@ static void finish_callbacks(struct engine *engine) {
     free(engine->callbacks);
 }
 
+/* Makes it the context's innermost pass, and returns the one that was. */
+static struct engine *enter(struct engine *engine) {
+    engine->context = context_get();
+    struct engine *outer = engine->context->engine;
+    engine->context->engine = engine;
+    tn_set_grad_enabled(engine->pass->create_graph);
+    set_interceptor(&engine->context->modes, TN_LEVEL_AUTOCAST, false);
+    set_interceptor(&engine->context->modes, TN_LEVEL_NAMES, false);
+    return outer;
+}
+
+static void finish(struct engine *engine, struct engine *outer) {
+    finish_callbacks(engine);
+    engine->context->engine = outer;
+    for (int64_t i = 0; pending_error() && !engine->pass->targets && i < engine->task_count; i++)
+        if (engine->tasks[i].is_target)
+            leaf_mark_incomplete(engine->tasks[i].node);
+}
+
+static void free_arrays(struct engine *engine) {
+    if (engine->grads)
+        drop_grads(engine->grads, engine->grad_count);
+    free(engine->tasks);
+    free(engine->links);
+    free(engine->table);
+    free(engine->grads);
+    free(engine->ready);
+    free(engine->input_grads);
+}
+
 tn_status engine_run(const struct pass *pass) {
-    struct engine engine = {.pass = pass, .context = context_get(), .modes = context_get()->modes};
-    struct engine *outer = engine.context->engine;
-    engine.context->engine = &engine;
-    tn_set_grad_enabled(pass->create_graph);
-    set_interceptor(&engine.context->modes, TN_LEVEL_AUTOCAST, false);
-    set_interceptor(&engine.context->modes, TN_LEVEL_NAMES, false);
+    struct engine engine = {.pass = pass, .modes = context_get()->modes};
+    struct engine *outer = enter(&engine);
     OBSERVE(range, "backward");
     if (plan(&engine))
-        run_tasks(&engine);
+        run_tasks(&engine, pass->roots, pass->root_count);
     if (!pending_error())
         collect_targets(&engine);
-    finish_callbacks(&engine);
-    engine.context->engine = outer;
-    for (int64_t i = 0; pending_error() && !pass->targets && i < engine.task_count; i++)
-        if (engine.tasks[i].is_target)
-            leaf_mark_incomplete(engine.tasks[i].node);
-    if (engine.grads)
-        drop_grads(engine.grads, engine.grad_count);
+    finish(&engine, outer);
+    free_arrays(&engine);
     engine.context->modes = engine.modes;
-    free(engine.tasks);
-    free(engine.links);
-    free(engine.table);
-    free(engine.grads);
-    free(engine.ready);
-    free(engine.input_grads);
     return pending_error();
+}
+
+/* ---- A pass whose roots come one by one ---- */
+
+struct engine *engine_new(const struct pass *pass) {
+    struct engine *engine = heap_alloc(sizeof *engine);
+    if (!engine)
+        return NULL;
+    *engine = (struct engine){.pass = pass, .modes = context_get()->modes};
+    if (start_search(engine))
+        return engine;
+    engine_free(engine);
+    return NULL;
+}
+
+void engine_free(struct engine *engine) {
+    if (engine)
+        free_arrays(engine);
+    free(engine);
+}
+
+bool engine_reaches(const struct engine *engine, const struct node *node) {
+    return engine->table && task_find(engine, node) != NO_TASK;
+}
+
+void engine_resume(struct engine *engine, struct flow *root, bool is_last) {
+    struct engine *outer = enter(engine);
+    OBSERVE(range, "backward");
+    if (!pending_error() && (engine->ready || finish_search(engine)))
+        run_tasks(engine, root, 1);
+    if (is_last || pending_error())
+        finish(engine, outer);
+    engine->context->engine = outer;
 }

@@ -21,4 +21,18 @@ struct pass {
 
 tn_status engine_run(const struct pass *pass);
 
+/* The gradient with which a pass starts from its output of that number: `given`, converted, or else ones. */
+struct tensor *root_gradient(const tn_array *output, struct tensor *given, int64_t index, const char *caller);
+
+/* ---- A pass whose roots come one by one. Its `pass` has only options. The caller keeps that and the roots alive. ----
+ */
+
+struct engine *engine_new(const struct pass *pass);
+void engine_free(struct engine *engine);
+bool engine_add_root(struct engine *engine, struct node *node);
+bool engine_reaches(const struct engine *engine, const struct node *node);
+/* Takes the gradient of a root that was added, and runs what is then ready. The last root ends the pass, as does an
+   error, even one that was pending. The caller's scope must restore the modes. */
+void engine_resume(struct engine *engine, struct flow *root, bool is_last);
+
 #endif

@@ -1,4 +1,5 @@
 /* Leaves: the nodes where the tape ends, which hold the accumulated gradients. */
+#include "autograd/grad_table.h"
 #include "autograd/hooks.h"
 #include "core/heap.h"
 
@@ -10,17 +11,21 @@
 struct leaf {
     struct node node;
     pthread_mutex_t lock; /* backward passes on several threads may reach one leaf */
-    struct tensor *grad;
-    atomic_bool incomplete;
+    struct leaf_gradient own;
     struct layout layout; /* the gradient's: as the tensor lies in memory, so that optimizers can treat both as flat */
 };
 
 static void leaf_destroy(struct object *object) {
     struct leaf *leaf = (struct leaf *)object;
     hooks_free(&leaf->node);
-    object_release(leaf->grad);
+    object_release(leaf->own.grad);
     pthread_mutex_destroy(&leaf->lock);
     free(leaf);
+}
+
+/* NULL gives NULL. */
+static struct leaf_gradient *gradient_of(struct leaf *leaf) {
+    return leaf ? grad_table_entry(&leaf->node, &leaf->own) : NULL;
 }
 
 static void follow_layout(struct leaf *leaf, const tn_array *array) {
@@ -116,13 +121,15 @@ static struct tensor *first_gradient(const struct leaf *leaf, struct tensor *gra
 
 void leaf_accumulate(struct node *node, struct tensor *grad) {
     struct leaf *leaf = (struct leaf *)node;
-    if (grad && !array_same_kind(&grad->array, &leaf->layout.array)) {
+    struct leaf_gradient *kept = gradient_of(leaf);
+    if (grad && !array_same_kind(&grad->array, &leaf->layout.array))
         tn_error_set(TN_ERROR_AUTOGRAD, "backward: a leaf changed its dtype or device after the forward pass");
+    if (!kept || pending_error()) {
         object_release(grad);
         return;
     }
     pthread_mutex_lock(&leaf->lock);
-    struct tensor *before = leaf->grad, *after = NULL;
+    struct tensor *before = kept->grad, *after = NULL;
     if (!before)
         after = first_gradient(leaf, grad);
     else if (grad && (tn_is_grad_enabled() || array_is_expanded(&before->array)))
@@ -130,8 +137,8 @@ void leaf_accumulate(struct node *node, struct tensor *grad) {
     else if (grad)
         after = add_in_place(object_retain(before), grad);
     if (after)
-        leaf->grad = after;
-    struct tensor *for_hooks = node->hooks ? object_retain(leaf->grad) : NULL;
+        kept->grad = after;
+    struct tensor *for_hooks = node->hooks ? object_retain(kept->grad) : NULL;
     pthread_mutex_unlock(&leaf->lock);
     if (after)
         object_release(before);
@@ -141,7 +148,9 @@ void leaf_accumulate(struct node *node, struct tensor *grad) {
 }
 
 void leaf_mark_incomplete(struct node *node) {
-    ((struct leaf *)node)->incomplete = true;
+    struct leaf_gradient *kept = gradient_of((struct leaf *)node);
+    if (kept)
+        kept->incomplete = true;
 }
 
 /* ---- The public functions ---- */
@@ -187,16 +196,17 @@ tn_tensor *tn_grad(tn_tensor *handle) {
     struct leaf *leaf = leaf_of(tensor);
     if (!leaf)
         return tensor ? handle_share(retained_grad(tensor->edge)) : NULL;
+    const struct leaf_gradient *kept = gradient_of(leaf);
     pthread_mutex_lock(&leaf->lock);
-    struct tensor *grad = object_retain(leaf->grad);
+    struct tensor *grad = kept ? object_retain(kept->grad) : NULL;
     pthread_mutex_unlock(&leaf->lock);
     return handle_new(grad);
 }
 
-static void replace_grad(struct leaf *leaf, struct tensor *grad) {
+static void replace_grad(struct leaf *leaf, struct leaf_gradient *kept, struct tensor *grad) {
     pthread_mutex_lock(&leaf->lock);
-    struct tensor *before = leaf->grad;
-    leaf->grad = object_retain(grad);
+    struct tensor *before = kept->grad;
+    kept->grad = object_retain(grad);
     pthread_mutex_unlock(&leaf->lock);
     object_release(before);
 }
@@ -212,17 +222,18 @@ tn_status tn_set_grad(tn_tensor *handle, tn_tensor *grad_handle) {
         return tn_error_set(TN_ERROR_ARGUMENT, "set_grad: the gradient is %s, but the tensor is %s",
                             array_kind_text(&grad->array).text, array_kind_text(&tensor->array).text);
     struct leaf *leaf = grad ? require_leaf(tensor, "set_grad") : leaf_of(tensor);
-    if (leaf) {
-        replace_grad(leaf, grad);
-        leaf->incomplete = false;
+    struct leaf_gradient *kept = gradient_of(leaf);
+    if (kept) {
+        replace_grad(leaf, kept, grad);
+        kept->incomplete = false;
     }
     return pending_error();
 }
 
 bool tn_grad_is_complete(tn_tensor *handle) {
     struct tensor *tensor = tensor_get(handle, "grad_is_complete");
-    struct leaf *leaf = leaf_of(tensor);
-    return tensor && !(leaf && leaf->incomplete);
+    const struct leaf_gradient *kept = gradient_of(leaf_of(tensor));
+    return tensor && !(kept && kept->incomplete);
 }
 
 /* Gives the leaf's gradient the dtype, device and strides that go with new data. */
@@ -230,8 +241,8 @@ static tn_status convert_grad(struct leaf *leaf, tn_tensor *data) {
     tn_scope scope = tn_scope_begin();
     tn_no_grad();
     tn_tensor *converted = tn_empty_like(data);
-    if (tn_copy_(converted, handle_share(leaf->grad)) == TN_OK)
-        replace_grad(leaf, tensor_get(converted, "set_data"));
+    if (tn_copy_(converted, handle_share(leaf->own.grad)) == TN_OK)
+        replace_grad(leaf, &leaf->own, tensor_get(converted, "set_data"));
     tn_scope_end(scope);
     return pending_error();
 }
@@ -248,7 +259,7 @@ tn_status tn_set_data(tn_tensor *handle, tn_tensor *data_handle) {
     if (tensor->edge.node && !same_kind && !(leaf && dtype_is_inexact(data->array.dtype)))
         return tn_error_set(TN_ERROR_AUTOGRAD, "set_data: cannot give data of %s to a tensor with a gradient of %s",
                             array_kind_text(&data->array).text, array_kind_text(&tensor->array).text);
-    if (leaf && leaf->grad && !(same_kind && array_same_layout(&data->array, &tensor->array)) &&
+    if (leaf && leaf->own.grad && !(same_kind && array_same_layout(&data->array, &tensor->array)) &&
         convert_grad(leaf, data_handle) != TN_OK)
         return pending_error();
     tensor_replace_data(tensor, data);

@@ -16,6 +16,7 @@ struct modes {
     void *saver, *random_log;         /* handles, for mode_object */
     void *generator;                  /* the same: what stands in for the default generator */
     void *stand_ins;                  /* and for the tensors of modules */
+    void *grad_table;                 /* and for the gradients of leaves */
     const struct op_entry *enclosing; /* the outermost composed op that the tape is recording the inside of */
     bool inference, detect_anomaly;
     bool tape_paused; /* grad mode is off only because the tape is recording the running op as a whole */
