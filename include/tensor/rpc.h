@@ -14,8 +14,12 @@
 #define TENSOR_RPC_H
 
 #include <tensor.h>
+#include <tensor/rpc/autograd.h>
 #include <tensor/rpc/calls.h>
 #include <tensor/rpc/future.h>
+#include <tensor/rpc/optimizer.h>
+#include <tensor/rpc/pipeline.h>
+#include <tensor/rpc/remote_module.h>
 #include <tensor/rpc/rref.h>
 #include <tensor/rpc/values.h>
 #include <tensor/rpc/worker.h>
