@@ -52,8 +52,7 @@ static tn_module *network(double dropout, tn_device device) {
     return model;
 }
 
-/* The logits. It leaves autocast on until the caller's scope ends. */
-static tn_tensor *predict(tn_module *model, tn_list *batch, const struct fashion_settings *settings) {
+tn_tensor *fashion_predict(tn_module *model, tn_list *batch, const struct fashion_settings *settings) {
     /* To a mean of 0 and a deviation of 1 over the training set. */
     tn_tensor *inputs = tn_div(tn_sub(tn_list_find(batch, "images"), tn_float(72.9)), tn_float(90.0));
     tn_autocast(settings->device.type, settings->autocast);
@@ -77,7 +76,7 @@ tn_training_state fashion_new_run(tn_loader *loader, struct fashion_hyperparamet
 tn_tensor *fashion_step(tn_training_state *run, tn_module *model, tn_list *batch,
                         const struct fashion_settings *settings) {
     tn_scope forward = tn_scope_begin();
-    tn_tensor *logits = predict(model, batch, settings);
+    tn_tensor *logits = fashion_predict(model, batch, settings);
     tn_tensor *loss = tn_cross_entropy(logits, tn_list_find(batch, "labels"), TN_REDUCE_MEAN);
     loss = tn_scope_end_with(forward, loss);
     tn_optimizer_zero_grad(run->optimizer);
@@ -95,7 +94,7 @@ int64_t fashion_count_correct(tn_module *model, tn_dataset *dataset, const struc
     for (tn_list *batch; (batch = tn_loader_next(loader)); tn_free(batch)) {
         tn_scope step = tn_scope_begin();
         tn_no_grad();
-        tn_tensor *guesses = tn_argmax(predict(model, batch, settings), 1, false);
+        tn_tensor *guesses = tn_argmax(fashion_predict(model, batch, settings), 1, false);
         correct += tn_item_int(tn_sum(tn_eq(guesses, tn_list_find(batch, "labels"))));
         tn_scope_end(step);
     }

@@ -43,6 +43,8 @@ tn_loader *fashion_batches(tn_dataset *dataset, bool shuffle);
 /* A new network, with AdamW and a schedule that lasts for all the epochs of `loader`. */
 tn_training_state fashion_new_run(tn_loader *loader, struct fashion_hyperparameters hyperparameters,
                                   const struct fashion_settings *settings);
+/* The logits. It leaves autocast on until the caller's scope ends. */
+tn_tensor *fashion_predict(tn_module *model, tn_list *batch, const struct fashion_settings *settings);
 /* Learns from the batch, counts the step, and returns the loss. `model` is the run's, or a wrapper around it. */
 tn_tensor *fashion_step(tn_training_state *run, tn_module *model, tn_list *batch,
                         const struct fashion_settings *settings);

@@ -1,0 +1,10 @@
+tn_add_test(rpc-training LIBRARIES test-workers ENVIRONMENT OMP_NUM_THREADS=1
+            SOURCES autograd.c models.c optimizers.c pipelines.c)
+
+if(TN_BUILD_PROGRAMS)
+  foreach(example parameter_server remote_embedding cartpole resnet_pipeline)
+    add_test(NAME example-${example} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh $<TARGET_FILE:tensor-run>
+                                             $<TARGET_FILE:${example}>)
+    set_tests_properties(example-${example} PROPERTIES TIMEOUT 600)
+  endforeach()
+endif()
