@@ -38,7 +38,7 @@ def resnet(layer_type: str, depths: list[int], width: int) -> Example:
     return image_classifier(config)
 
 
-def image_classifier(config: Any) -> Example:
+def image_classifier(config: transformers.PreTrainedConfig) -> Example:
     model = transformers.AutoModelForImageClassification.from_config(config)
     # One batch gives the norms real statistics. Without them, activations vanish or explode.
     for norm in model.modules():
@@ -48,7 +48,7 @@ def image_classifier(config: Any) -> Example:
     return model, (torch.randn(1, 3, 224, 224),)
 
 
-def text_encoder(config: Any, length: int) -> Example:
+def text_encoder(config: transformers.PreTrainedConfig, length: int) -> Example:
     tokens = torch.randint(config.vocab_size, (1, length))
     return transformers.AutoModel.from_config(config), (tokens, torch.ones_like(tokens))
 
@@ -62,12 +62,12 @@ MODELS: dict[str, Callable[[], Example]] = {
 }
 
 
-class FirstOutput(nn.Module):
+class FirstOutput(nn.Module):  # type: ignore[misc]
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, *inputs: Tensor) -> Any:
+    def forward(self, *inputs: Tensor) -> Tensor:
         return self.model(*inputs)[0]
 
 
@@ -83,14 +83,13 @@ class Exported:
     def expected(self) -> Path:
         return self.folder / "expected.npy"
 
-    def check(self, runtime: str, output: Any) -> None:
+    def check(self, runtime: str, output: np.ndarray) -> None:
         expected = np.load(self.expected)
         error = np.abs(output - expected).max() / np.abs(expected).max()
         if output.shape != expected.shape or not error <= TOLERANCE:
             sys.exit(f"{self.folder.name}: {runtime} is off by {error:.2g} of the output's scale")
 
 
-@torch.no_grad()
 def export(name: str, folder: Path) -> Exported:
     exported = Exported(folder)
     if exported.expected.exists():
@@ -190,6 +189,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
+    torch.set_grad_enabled(False)
     if not arguments.json:
         print_heading(arguments.threads)
     for name in arguments.names or list(MODELS)[:2]:

@@ -168,8 +168,11 @@ static tn_array with_channels_last(tn_array array, int64_t axes, int64_t *stride
 
 /* Whether each pixel of the target reads the same one of the source, and no other. */
 static bool is_pointwise(const conv_plan *plan) {
-    return conv_tap_count(plan) == 1 && plan->axes[CONV_Y].origin == 0 && plan->axes[CONV_X].origin == 0 &&
-           plan->axes[CONV_Y].step == 1 && plan->axes[CONV_X].step == 1;
+    bool is_same = conv_tap_count(plan) == 1;
+    for (int axis = CONV_Y; axis <= CONV_X; axis++)
+        is_same &= plan->axes[axis].origin == 0 && plan->axes[axis].step == 1 &&
+                   plan->source.size[axis] == plan->target.size[axis];
+    return is_same;
 }
 
 /* With one tap along an axis, the pixels that a stride steps over need not be staged. */
@@ -178,7 +181,7 @@ static void skip_unread_pixels(conv_plan *plan) {
         conv_axis *along = &plan->axes[axis];
         if (along->taps == 1 && along->origin == 0 && plan->target.size[axis] > 1) {
             plan->source.stride[axis] *= along->step;
-            plan->source.size[axis] = plan->target.size[axis];
+            plan->source.size[axis] = divide_up(plan->source.size[axis], along->step);
             along->step = 1;
         }
     }

@@ -1,4 +1,5 @@
-/* Joins each product with what follows it: a view, a bias, a sum and an activation, in that order.
+/* Joins each product with what follows it: a view, a bias, a sum and an activation, in that order. A convolution
+   also takes in the zeros that its input was padded with.
 
    The fused call takes the place of the last of them. The program is walked backwards, so the operands of a product
    are still the variables that `writes` and `examples` know. */
@@ -19,6 +20,36 @@ struct fusion {
     const tn_node *last;
 };
 
+static bool pads_with_zeros(tn_program *program, const tn_node *node) {
+    if (is_call_of(node, "constant_pad_nd"))
+        return arg_equals(program, node, 2, 0);
+    return is_call_of(node, "pad") && strcmp(node->args[2].value.as.string, "constant") == 0 &&
+           (node->args[3].value.kind == TN_VALUE_NONE || arg_equals(program, node, 3, 0));
+}
+
+/* A convolution is laid out as its input is, so the padding must not have changed that. */
+static bool take_padding(const struct fusing *fusing, struct product *product) {
+    const tn_node *node = tn_program_node(fusing->program, product->input.node);
+    if (product->axes == 0 || !pads_with_zeros(fusing->program, node) || node->args[1].count > 0 ||
+        node->args[1].value.kind != TN_VALUE_DIMS)
+        return false;
+    const tn_dims *pad = node->args[1].value.as.dims;
+    tn_variable source = arg_var(node, 0);
+    tn_tensor *bare = example_of(&fusing->examples, source), *padded = example_of(&fusing->examples, product->input);
+    if (!bare || !padded || tn_numel(bare) == 0 || is_written(fusing->writes, source) ||
+        tn_is_contiguous(bare) != tn_is_contiguous(padded) || pad->count > 2 * (int64_t)product->axes)
+        return false;
+    int64_t before[3] = {0}, after[3] = {0};
+    for (int64_t pair = 0; pair < pad->count / 2; pair++) {
+        before[product->axes - 1 - pair] = pad->at[2 * pair];
+        after[product->axes - 1 - pair] = pad->at[2 * pair + 1];
+    }
+    if (!add_padding(product, before, after))
+        return false;
+    product->input = source;
+    return true;
+}
+
 /* A copy of a new tensor that nothing else reads, as dropout leaves behind outside training. */
 static bool take_copy(const struct fusion *fusion, const tn_node *node) {
     if (!is_call_of(node, "clone"))
@@ -32,8 +63,8 @@ static bool take_copy(const struct fusion *fusion, const tn_node *node) {
 /* A residual broadcasts against the size that it met, so no view can follow one. */
 static bool take_view(struct fusion *fusion, const tn_node *node) {
     struct product *product = &fusion->product;
-    if (!(is_call_of(node, "view") || is_call_of(node, "_unsafe_view") || is_call_of(node, "reshape")) ||
-        product->axes > 0 || product->residual.node || product->activation || node->args[1].value.kind != TN_VALUE_DIMS)
+    if (!is_reshape(node) || product->axes > 0 || product->residual.node || product->activation ||
+        node->args[1].value.kind != TN_VALUE_DIMS)
         return false;
     product->size = node->args[1];
     return true;
@@ -121,8 +152,9 @@ static void fuse_product(const struct fusing *fusing, const tn_node *node) {
     if (!read_product(program, node, &product) || (product.axes > 0 && product.is_transposed) ||
         is_written(fusing->writes, product.input) || is_written(fusing->writes, product.residual))
         return;
+    bool was_padded = take_padding(fusing, &product);
     struct fusion fusion = longest_fusion(fusing, &product);
-    if (fusion.last == node)
+    if (fusion.last == node && !was_padded)
         return;
     tn_variable parameters[] = {parameter_var(program, &product, product.weight_arg, product.weight),
                                 parameter_var(program, &product, product.bias_arg, fusion.product.bias)};
@@ -135,11 +167,12 @@ bool fuse_products(tn_program *program) {
     tn_scope outer = tn_scope_begin();
     struct fusing fusing = {.program = program, .writes = find_writes(program)};
     find_examples(program, &fusing.examples);
-    for (const tn_node *node = tn_program_last(program); node && !tn_error();
-         node = tn_program_node(program, node->previous)) {
+    for (const tn_node *node = tn_program_last(program); node && !tn_error();) {
+        int32_t previous = node->previous;
         tn_scope scope = tn_scope_begin();
         fuse_product(&fusing, node);
         tn_scope_end(scope);
+        node = tn_program_node(program, previous);
     }
     frame_end(&fusing.examples);
     writes_free(fusing.writes);

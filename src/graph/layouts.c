@@ -7,6 +7,7 @@
 
 struct reach {
     const struct program *program;
+    const struct frame *examples;
     bool *reached; /* by id */
     bool is_fed;
 };
@@ -41,9 +42,18 @@ static bool may_copy(const struct program_node *node) {
            name_has(node, (const char *const[]){"reshape", "flatten", "ravel", "contiguous", NULL});
 }
 
-static bool has_own_layout(const struct program_node *node) {
-    return node->entry->schema.result_count == 0 || is_call_of(&node->public, "sym_size.int") ||
-           is_call_of(&node->public, "linear") || is_call_of(&node->public, "addmm") ||
+/* Whether its result is a whole storage, and so the same whether or not it is a copy. */
+static bool restores_layout(const struct reach *reach, const struct program_node *node) {
+    tn_tensor *example = example_of(reach->examples, first_result(&node->public));
+    const struct tensor *result = example ? tensor_use(example, "program_optimize") : NULL;
+    return result && is_call_of(&node->public, "contiguous") &&
+           result->storage->bytes == result->array.numel * dtype_size(result->array.dtype);
+}
+
+static bool has_own_layout(const struct reach *reach, const struct program_node *node) {
+    return node->entry->schema.result_count == 0 || restores_layout(reach, node) ||
+           is_call_of(&node->public, "sym_size.int") || is_call_of(&node->public, "linear") ||
+           is_call_of(&node->public, "addmm") ||
            (is_call_of(&node->public, "_fused_linear") && !tn_node_arg(&node->public, "residual")->count);
 }
 
@@ -61,7 +71,7 @@ static bool find_reach(tn_program *handle, struct reach *reach, bool (*may_chang
                   !(reads_strides(node) || (may_copy(node) && is_written(writes, first_result(&node->public))));
         reach->reached[id] = node->public.into
                                  ? reach->reached[node->into[0].node]
-                                 : (reach->is_fed && !has_own_layout(node)) || may_change(handle, &node->public);
+                                 : (reach->is_fed && !has_own_layout(reach, node)) || may_change(handle, &node->public);
     }
     writes_free(writes);
     return is_safe && !tn_error();
@@ -95,7 +105,7 @@ bool allow_any_layout(tn_program *handle, const struct frame *examples,
                       bool (*may_change)(tn_program *program, const tn_node *node)) {
     const struct program *program = program_use(handle, "program_optimize");
     int64_t id_count = program ? program->id_count : 0;
-    struct reach reach = {program, program ? heap_zeroed((size_t)id_count, sizeof(bool)) : NULL, false};
+    struct reach reach = {program, examples, program ? heap_zeroed((size_t)id_count, sizeof(bool)) : NULL, false};
     bool allowed = reach.reached && find_reach(handle, &reach, may_change);
     if (allowed) {
         restore_outputs(handle, examples, reach.reached, id_count);

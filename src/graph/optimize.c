@@ -234,7 +234,7 @@ tn_program *tn_program_optimize(tn_program *given, const tn_optimize_options *gi
     if (options.freeze && options.pack)
         pack_quantized_weights(program);
     tn_program_prune(program);
-    if (options.freeze && options.fuse && fold_batch_norms(program))
+    if (options.freeze && options.fuse && fold_batch_norms(program) && fuse_attention(program))
         fuse_products(program);
     if (options.freeze && options.pack)
         pack_products(program);

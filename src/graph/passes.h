@@ -13,8 +13,9 @@ bool merge_repeated_nodes(tn_program *program);
 bool freeze_state(tn_program *program);
 bool fold_constants(tn_program *program);
 bool pack_quantized_weights(tn_program *program);
-/* In fold_norms.c, fuse.c and pack.c. Every weight that they take is a constant. */
+/* Each in a file of its own. Every weight that they take is a constant. */
 bool fold_batch_norms(tn_program *program);
+bool fuse_attention(tn_program *program);
 bool fuse_products(tn_program *program);
 bool pack_products(tn_program *program);
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { ABSENT = -1 };
+enum { ABSENT = -1, MOST_PADDING = 1 << 20 };
 
 /* Where an op has its arguments. A convolution's stride, padding and dilation follow one another. */
 static const struct form {
@@ -44,16 +44,36 @@ bool arg_equals(tn_program *program, const tn_node *node, int arg, double value)
 
 /* ---- Reading ---- */
 
+/* Whether a call's list of sizes ends with a matrix's own. */
+static bool keeps_matrix(const tn_node *node, tn_tensor *matrix) {
+    const tn_operand *size = &node->args[1];
+    if (size->value.kind != TN_VALUE_DIMS || size->value.as.dims->count < 2)
+        return false;
+    for (int64_t dim = 0, at = size->value.as.dims->count - 2; dim < 2; dim++, at++)
+        if ((size->count > 0 && size->vars[at].node) || size->value.as.dims->at[at] != tn_size(matrix, dim))
+            return false;
+    return true;
+}
+
+/* The one matrix that bmm's second operand repeats; or NULL. If the batch varies, that is expanded at each run. */
+static tn_tensor *repeated_matrix(tn_program *program, const tn_node *bmm) {
+    tn_tensor *batch = constant_arg(program, bmm, 1);
+    if (batch) {
+        bool repeats =
+            tn_dim(batch) == 3 && tn_size(batch, 0) > 0 && (tn_size(batch, 0) == 1 || tn_strides(batch).at[0] == 0);
+        return repeats ? tn_select(batch, 0, 0) : NULL;
+    }
+    const tn_node *merging = tn_program_node(program, arg_var(bmm, 1).node);
+    const tn_node *expanding = is_reshape(merging) ? tn_program_node(program, arg_var(merging, 0).node) : merging;
+    tn_tensor *matrix = is_call_of(expanding, "expand") ? constant_arg(program, expanding, 0) : NULL;
+    return matrix && tn_dim(matrix) == 2 && keeps_matrix(expanding, matrix) && keeps_matrix(merging, matrix) ? matrix
+                                                                                                             : NULL;
+}
+
 static bool read_linear(tn_program *program, struct product *product) {
     const tn_node *node = product->node;
     if (is_call_of(node, "addmm") && !(arg_equals(program, node, 3, 1) && arg_equals(program, node, 4, 1)))
         return false;
-    if (is_call_of(node, "bmm")) { /* by one matrix, expanded */
-        const tn_array *batch = &tensor_use(product->weight, "program_optimize")->array;
-        if (batch->ndim != 3 || (batch->shape[0] > 1 && batch->strides[0] != 0))
-            return false;
-        product->weight = tn_select(product->weight, 0, 0);
-    }
     if (tn_dim(product->weight) != 2)
         return false;
     if (product->is_transposed)
@@ -67,23 +87,45 @@ static bool read_axes(const tn_operand *operand, int axes, tn_dims *values) {
     if (operand->count > 0 || (kind != TN_VALUE_INT && kind != TN_VALUE_DIMS))
         return false;
     *values = kind == TN_VALUE_INT ? TN_DIMS(operand->value.as.integer) : *operand->value.as.dims;
-    if (values->count == 1)
+    if (values->count == 1 && axes <= 3)
         *values = tn_dims_from((const int64_t[]){values->at[0], values->at[0], values->at[0]}, axes);
     return values->count == axes;
 }
 
-/* "valid"; or "same", where that pads both ends alike. */
-static bool read_named_padding(const char *name, struct product *product) {
-    product->padding = (tn_dims){product->axes, {0}};
+bool add_padding(struct product *product, const int64_t *before, const int64_t *after) {
+    const tn_dims *old = &product->padding;
+    tn_dims padding = {product->axes, {0}};
+    for (int64_t axes = product->axes, axis = 0; axis < axes; axis++) {
+        int64_t parts[] = {old->at[axis], before[axis], old->at[old->count - axes + axis], after[axis]};
+        for (int i = 0; i < 4; i++)
+            if (parts[i] < 0 || parts[i] > MOST_PADDING)
+                return false;
+        padding.at[axis] = parts[0] + parts[1];
+        padding.at[axes + axis] = parts[2] + parts[3];
+        if (padding.at[axis] != padding.at[axes + axis])
+            padding.count = 2 * axes;
+    }
+    product->padding = padding;
+    return true;
+}
+
+static bool read_padding(const tn_operand *operand, struct product *product) {
+    if (product->is_fused && operand->value.kind == TN_VALUE_DIMS && operand->value.as.dims->count > product->axes)
+        return read_axes(operand, 2 * product->axes, &product->padding);
+    if (operand->value.kind != TN_VALUE_STRING)
+        return read_axes(operand, product->axes, &product->padding);
+    const char *name = operand->value.as.string;
+    int64_t before[3] = {0}, after[3] = {0};
     for (int axis = 0; axis < product->axes && strcmp(name, "valid") != 0; axis++) {
         int64_t total;
         if (strcmp(name, "same") != 0 || product->stride.at[axis] != 1 ||
-            __builtin_mul_overflow(product->dilation.at[axis], tn_size(product->weight, 2 + axis) - 1, &total) ||
-            total % 2 != 0)
+            __builtin_mul_overflow(product->dilation.at[axis], tn_size(product->weight, 2 + axis) - 1, &total))
             return false;
-        product->padding.at[axis] = total / 2;
+        before[axis] = total / 2;
+        after[axis] = total - total / 2;
     }
-    return true;
+    product->padding = (tn_dims){product->axes, {0}};
+    return add_padding(product, before, after);
 }
 
 static bool read_convolution(const struct form *form, struct product *product) {
@@ -105,8 +147,7 @@ static bool read_convolution(const struct form *form, struct product *product) {
     if (product->is_transposed)
         return true;
     return read_axes(&window[0], axes, &product->stride) && read_axes(&window[2], axes, &product->dilation) &&
-           (window[1].value.kind == TN_VALUE_STRING ? read_named_padding(window[1].value.as.string, product)
-                                                    : read_axes(&window[1], axes, &product->padding));
+           read_padding(&window[1], product);
 }
 
 static bool read_bias(tn_program *program, struct product *product) {
@@ -140,7 +181,8 @@ bool read_product(tn_program *program, const tn_node *node, struct product *prod
                                 .is_transposed = form->is_transposed,
                                 .is_fused = form->op[0] == '_',
                                 .input = arg_var(node, form->input),
-                                .weight = constant_arg(program, node, form->weight),
+                                .weight = is_call_of(node, "bmm") ? repeated_matrix(program, node)
+                                                                  : constant_arg(program, node, form->weight),
                                 .groups = 1,
                                 .size.value.kind = TN_VALUE_NONE};
     if (!product->input.node || !product->weight || tn_numel(product->weight) <= 0 ||

@@ -16,7 +16,8 @@ struct product {
     int64_t outputs;
 
     int axes; /* of a convolution; 0 for a linear layer */
-    tn_dims stride, padding, dilation;
+    tn_dims stride, dilation;
+    tn_dims padding; /* before each axis; and then after each, if any differs */
     int64_t groups;
 
     tn_operand size;
@@ -26,6 +27,8 @@ struct product {
 
 /* Whether a node is a linear layer or a convolution, with constant parameters and literal settings. */
 bool read_product(tn_program *program, const tn_node *node, struct product *product);
+/* Adds zeros, from 0 to 2^20 of them, at each end of each axis of a convolution's input. Otherwise it gives false. */
+bool add_padding(struct product *product, const int64_t *before, const int64_t *after);
 /* Fills in the arguments of its fused op, which point into `product` and `parameters`, and returns their number. It
    must not be a transposed convolution. */
 int fused_operands(const struct product *product, const tn_variable parameters[2], tn_operand *args);
@@ -41,6 +44,10 @@ bool arg_equals(tn_program *program, const tn_node *node, int arg, double value)
 /* For a call with two operands that `var` is one of: the other's place. */
 static inline int other_operand(const tn_node *node, tn_variable var) {
     return same_var(arg_var(node, 0), var) ? 1 : 0;
+}
+
+static inline bool is_reshape(const tn_node *node) {
+    return is_call_of(node, "view") || is_call_of(node, "_unsafe_view") || is_call_of(node, "reshape");
 }
 
 static inline tn_variable first_result(const tn_node *node) {

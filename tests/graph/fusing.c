@@ -159,6 +159,65 @@ TEST(what_would_change_the_result_is_not_fused) {
     EXPECT(!strstr(calls_of(program), "fused"));
 }
 
+FUNCTION(pads_first) {
+    tn_conv_options options = tn_conv_defaults();
+    options.same_padding = true;
+    options.groups = tn_size(x, 1) / tn_size(W(0), 1);
+    return tn_conv2d_with(tn_pad(x, TN_DIMS(0, 1, 2, 0), TN_PAD_CONSTANT, 0), W(0), NULL, &options);
+}
+
+FUNCTION(pads_otherwise) {
+    tn_tensor *ones = tn_pad(x, TN_DIMS(1, 1), TN_PAD_CONSTANT, 1),
+              *cut = tn_pad(x, TN_DIMS(-1, 3), TN_PAD_CONSTANT, 0);
+    tn_tensor *first = tn_conv1d(ones, W(0), NULL, 1, 0);
+    return tn_mul(first, tn_conv1d(cut, W(0), NULL, 1, 0));
+}
+
+TEST(a_convolution_takes_in_added_zeros) {
+    tn_dims weights[] = {TN_DIMS(3, 16, 2, 3), TN_DIMS(16, 1, 3, 4), TN_DIMS(32, 16, 3, 3)};
+    for (int i = 0; i < COUNT_OF(weights); i++)
+        check(pads_first, TN_LIST(tn_div(uniform(weights[i]), tn_int(8))), TN_DIMS(1, 16, 9, 10), "_fused_conv",
+              "_packed_conv contiguous");
+    tn_program *other =
+        optimised(CAPTURE(pads_otherwise, TN_LIST(uniform(TN_DIMS(1, 1, 2))), uniform(TN_DIMS(1, 4))), false);
+    EXPECT(!strstr(calls_of(other), "fused"));
+}
+
+/* ---- Attention ---- */
+
+#define BY_NAME(op, ...) tn_call_tensor(tn_op_find(op), TN_ARGS(__VA_ARGS__))
+
+static tn_tensor *merged(tn_tensor *heads) {
+    return tn_reshape(tn_expand(heads, tn_shape(heads)), TN_DIMS(-1, tn_size(heads, 2), tn_size(heads, 3)));
+}
+
+static tn_tensor *halved(tn_tensor *x) {
+    return BY_NAME("mul.Scalar", tn_value_tensor(x), tn_value_float(0.5));
+}
+
+/* As torch.export writes it, for [2, 3, 4, 4]. The mask is the first of the data, and the second has the softmax's axis
+ * as its size. */
+FUNCTION(decomposed_attention) {
+    tn_dims shape = tn_shape(x);
+    tn_tensor *query = merged(halved(x)), *key = merged(halved(tn_transpose(tn_sin(x), 2, 3)));
+    tn_tensor *scores = tn_add(tn_view(tn_bmm(query, key), shape), W(0));
+    tn_value axis = tn_value_int(-tn_numel(W(1)));
+    tn_tensor *weights = BY_NAME("_softmax", tn_value_tensor(scores), axis, tn_value_bool(false));
+    tn_tensor *open = tn_logical_not(BY_NAME("eq.Scalar", tn_value_tensor(scores), tn_value_float(-INFINITY)));
+    tn_tensor *closed = tn_logical_not(BY_NAME("any.dim", tn_value_tensor(open), axis, tn_value_bool(true)));
+    weights = merged(tn_where(closed, BY_NAME("full_like", tn_value_tensor(weights), tn_value_int(0)), weights));
+    return tn_view(tn_bmm(weights, merged(tn_cos(x))), shape);
+}
+
+TEST(decomposed_attention_becomes_one_call) {
+    tn_tensor *mask = MATRIX(4, 1, 0, -INFINITY, 1, 2);
+    mask = tn_add(mask, VECTOR(0, -INFINITY, 0, 1));
+    const char *calls = "sin transpose cos transpose scaled_dot_product_attention contiguous";
+    check(decomposed_attention, TN_LIST(mask, VECTOR(0)), TN_DIMS(2, 3, 4, 4), calls, calls);
+    tn_program *other = CAPTURE(decomposed_attention, TN_LIST(mask, VECTOR(0, 0)), uniform(TN_DIMS(2, 3, 4, 4)));
+    EXPECT(strstr(calls_of(optimised(other, true)), "_softmax"));
+}
+
 /* ---- Packing ---- */
 
 FUNCTION(views_an_image) {
@@ -167,6 +226,11 @@ FUNCTION(views_an_image) {
 
 FUNCTION(strides_over_an_image) {
     return tn_as_strided(tn_conv2d(x, W(0), NULL, 1, 0), TN_DIMS(4), TN_DIMS(1), 0);
+}
+
+FUNCTION(strides_over_a_contiguous_image) {
+    tn_tensor *image = BY_NAME("contiguous", tn_value_tensor(tn_conv2d(x, W(0), NULL, 1, 0)));
+    return tn_as_strided(image, TN_DIMS(4), TN_DIMS(1), 0);
 }
 
 FUNCTION(writes_through_a_view_of_an_image) {
@@ -180,7 +244,29 @@ TEST(images_turn_channels_last_only_if_nothing_can_tell) {
     tn_dims shape = TN_DIMS(1, 2, 4, 4);
     check(views_an_image, data, shape, "conv2d neg view sin", "_packed_conv neg reshape sin contiguous");
     check(strides_over_an_image, data, shape, "conv2d as_strided", "conv2d as_strided");
+    check(strides_over_a_contiguous_image, data, shape, "conv2d contiguous as_strided",
+          "_packed_conv contiguous as_strided");
     check(writes_through_a_view_of_an_image, data, shape, "conv2d view neg_ sin", "conv2d view neg_ sin");
+}
+
+/* The batch comes from the input, as it does in a program that was exported for any. */
+TEST_LOOP(a_batched_product_is_packed_if_it_repeats_one_matrix, 2) {
+    tn_tensor *x = uniform(TN_DIMS(2, 3, 4)), *weight = uniform(_i == 0 ? TN_DIMS(4, 5) : TN_DIMS(2, 4, 5));
+    tn_program *program = tn_program_new();
+    tn_input_spec spec = {.size = sizeof spec, .shape = tn_shape(x), .device = test_device(), .dtype = TN_FLOAT32};
+    spec.ranges = (const tn_size_range[]){{1, 9, 0}, {3, 3, 0}, {4, 4, 0}};
+    tn_variable input = tn_program_add_input(program, "x", &spec), sizes[3] = {0};
+    tn_variable matrix = tn_program_add_state(program, TN_NODE_PARAMETER, "weight", weight);
+    tn_operand args[] = {tn_operand_variable(&input), tn_operand_value(tn_value_int(0))};
+    sizes[0] = tn_program_add_call(program, tn_op_find("sym_size.int"), args, 2, NULL);
+    tn_dims shape = TN_DIMS(0, 4, 5);
+    tn_operand expanding[] = {tn_operand_variable(&matrix), {tn_value_dims(&shape), sizes, 3}};
+    tn_variable batch = tn_program_add_call(program, tn_op_find("expand"), expanding, 2, NULL);
+    args[1] = tn_operand_variable(&batch);
+    tn_program_add_output(program, NULL, tn_program_add_call(program, tn_op_find("bmm"), args, 2, NULL));
+    program = optimised(program, true);
+    EXPECT_CALLS(program, _i == 0 && test_device().type == TN_DEVICE_CPU ? "_packed_linear" : "sym_size expand bmm");
+    EXPECT_CLOSE(RUN(program, x), tn_matmul(x, weight));
 }
 
 FUNCTION(shares_a_weight) {

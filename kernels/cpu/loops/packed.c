@@ -27,28 +27,40 @@ typedef struct finishing {
     float *part;
     const float *residual;
     int64_t rows, columns, row_stride;
+    int64_t ahead; /* in bytes */
 } finishing;
+
+static ALWAYS_INLINE void finish_vector(float *part, const float *residual, int64_t at, int64_t count, int64_t ahead,
+                                        float (*activate)(float)) {
+    float_vector sums = load_some_floats(part + at, count);
+    if (residual) {
+        prefetch_ahead(residual + at, 1, ahead);
+        sums += load_some_floats(residual + at, count);
+    }
+    float values[FLOAT_LANES];
+    store_floats(values, sums);
+    KEPT_ROLLED for (int64_t i = 0; i < FLOAT_LANES; i++) values[i] = activate(values[i]);
+    store_some_floats(part + at, load_floats(values), count);
+}
 
 /* `activate` is a constant. */
 static ALWAYS_INLINE void finish_rows(finishing job, float (*activate)(float)) {
-    for (int64_t row = 0; row < job.rows; row++) {
-        for (int64_t at = row * job.row_stride, left = job.columns; left > 0; at += FLOAT_LANES, left -= FLOAT_LANES) {
-            float_vector sums = load_some_floats(job.part + at, left);
-            if (job.residual) {
-                prefetch_ahead(job.residual + at, 1, ROWS_AHEAD * job.row_stride * (int64_t)sizeof(float));
-                sums += load_some_floats(job.residual + at, left);
-            }
-            float values[FLOAT_LANES];
-            store_floats(values, sums);
-            KEPT_ROLLED for (int64_t i = 0; i < FLOAT_LANES; i++) values[i] = activate(values[i]);
-            store_some_floats(job.part + at, load_floats(values), left);
-        }
+    int64_t whole = job.columns & -FLOAT_LANES, rest = job.columns & (FLOAT_LANES - 1);
+    for (int64_t row = 0, first = 0; row < job.rows; row++, first += job.row_stride) {
+        for (int64_t at = first; at < first + whole; at += FLOAT_LANES)
+            finish_vector(job.part, job.residual, at, FLOAT_LANES, job.ahead, activate);
+        if (rest > 0)
+            finish_vector(job.part, job.residual, first + whole, rest, job.ahead, activate);
     }
 }
 
 static void finish(const cpu_epilogue *epilogue, float *part, int64_t rows, int64_t columns, int64_t row_stride) {
     const float *residual = epilogue->residual ? epilogue->residual + (part - epilogue->result) : NULL;
-    finishing job = {part, residual, rows, columns, row_stride};
+    finishing job = {part, residual, rows, columns, row_stride, ROWS_AHEAD * row_stride * (int64_t)sizeof(float)};
+    if (columns == row_stride) {
+        job.columns *= rows;
+        job.rows = 1;
+    }
     switch (epilogue->activation) {
     case CPU_RELU:
         finish_rows(job, NAME(relu));

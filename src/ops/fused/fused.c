@@ -57,10 +57,18 @@ tn_tensor *compose_conv(tn_op_call *call, tn_tensor *weight) {
                      tn_dims_text(tn_shape(weight)).text);
         return NULL;
     }
-    return finish(call,
-                  CALL(*ops[axes - 1], tn_arg_value(call, FUSED_INPUT), TENSOR(weight), tn_arg_value(call, FUSED_BIAS),
-                       tn_arg_value(call, FUSED_STRIDE), tn_arg_value(call, FUSED_PADDING),
-                       tn_arg_value(call, FUSED_DILATION), tn_arg_value(call, FUSED_GROUPS)));
+    tn_tensor *input = tn_arg_tensor(call, FUSED_INPUT);
+    tn_dims padding = tn_arg_dims(call, FUSED_PADDING);
+    if (pads_unevenly(call, axes)) {
+        tn_dims pad = {padding.count, {0}};
+        for (int64_t i = 0; i < padding.count; i++)
+            pad.at[2 * (axes - 1 - i % axes) + i / axes] = padding.at[i];
+        input = tn_pad(input, pad, TN_PAD_CONSTANT, 0);
+        padding = TN_DIMS(0);
+    }
+    return finish(call, CALL(*ops[axes - 1], TENSOR(input), TENSOR(weight), tn_arg_value(call, FUSED_BIAS),
+                             tn_arg_value(call, FUSED_STRIDE), DIMS(&padding), tn_arg_value(call, FUSED_DILATION),
+                             tn_arg_value(call, FUSED_GROUPS)));
 }
 
 static void linear_compose(tn_op_call *call) {

@@ -22,6 +22,11 @@ enum {
 
 /* Checks the arguments that say what follows the product. */
 bool check_epilogue(const tn_op_call *call);
+/* Whether a convolution's padding has two values for each axis: those before, and then those after. */
+static inline bool pads_unevenly(const tn_op_call *call, int64_t axes) {
+    return tn_arg_dims(call, FUSED_PADDING).count == 2 * axes;
+}
+
 /* The result of a fused or packed call, from plain ops and a plain weight. */
 tn_tensor *compose_linear(tn_op_call *call, tn_tensor *weight);
 tn_tensor *compose_conv(tn_op_call *call, tn_tensor *weight);

@@ -121,6 +121,23 @@ static void define_channels_last(tn_op_call *call, tn_dims shape, int64_t axes) 
     tn_define_result_strided(call, 0, tn_arg_array(call, FUSED_INPUT)->dtype, shape, strides);
 }
 
+/* Counts uneven padding as a part of the input. An empty axis must stay so, to be refused. */
+static bool include_padding(const tn_op_call *call, struct sliding_window *window, tn_dims *input) {
+    int64_t axes = input->count - 2;
+    if (!pads_unevenly(call, axes))
+        return true;
+    for (int64_t end = 0; end < 2; end++) {
+        tn_dims zeros = tn_dims_from(window->padding.at + end * axes, axes);
+        if (!check_axis_values(call, "each half of `padding`", &zeros, axes, 0))
+            return false;
+        for (int64_t axis = 0, *size = input->at + 2; axis < axes; axis++, size++)
+            if (*size > 0 && __builtin_add_overflow(*size, zeros.at[axis], size))
+                *size = INT64_MAX;
+    }
+    window->padding = dims_repeated(0, axes);
+    return true;
+}
+
 static void conv_shape(tn_op_call *call) {
     struct packing packing = conv_packing(call);
     struct sliding_window window = {.stride = tn_arg_dims(call, FUSED_STRIDE),
@@ -134,6 +151,7 @@ static void conv_shape(tn_op_call *call) {
     }
     struct batch batch;
     if (!check_weight_size(call, packing.weight) || !batch_of(call, axes, &batch) ||
+        !include_padding(call, &window, &batch.shape) ||
         !convolved_shape(call, &window, packing.groups, packing.weight, &batch.shape) ||
         !check_side(call, &packing, &window) || !check_operands(call, &packing))
         return;
