@@ -299,3 +299,16 @@ TEST(a_packed_program_takes_other_sizes_than_its_example) {
     expect_same_result(program, wide_layer, data, TN_DIMS(3, 32, 5, 2));
     expect_same_result(program, wide_layer, data, TN_DIMS(1, 32, 1, 1));
 }
+
+TEST_LOOP(a_lack_of_memory_is_an_error_that_leaves_the_program_whole, 2) {
+    tn_list *data = TN_LIST(tn_full(TN_DIMS(2048, 2048), tn_float(0.25), TN_FLOAT32, tn_cpu()),
+                            tn_ones(TN_DIMS(2048), TN_FLOAT32, tn_cpu()));
+    tn_tensor *x = tn_ones(TN_DIMS(1, 2048), TN_FLOAT32, tn_cpu());
+    tn_program *program = CAPTURE(scaled, data, x);
+    tn_optimize_options options = tn_optimize_defaults();
+    options.fuse = _i == 0;
+    tn_memory_trim(tn_cpu());
+    EXPECT_OK(tn_memory_set_limit(tn_cpu(), tn_memory_reserved(tn_cpu()) + (4 << 20)));
+    EXPECT_FAILURE(tn_program_optimize(program, &options), NULL, TN_ERROR_MEMORY, "memory");
+    EXPECT(tn_item(tn_max(RUN(program, x))) == 512);
+}
