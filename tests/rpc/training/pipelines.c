@@ -49,6 +49,15 @@ static tn_tensor *refuse_one_row(tn_module *self, tn_tensor *x, void *how) {
     return x;
 }
 
+static _Atomic bool released;
+
+static tn_tensor *stall(tn_module *self, tn_tensor *x, void *unused) {
+    (void)self, (void)unused;
+    for (int turns = 0; !released && test_keep_waiting(&turns);)
+        continue;
+    return x;
+}
+
 static tn_list *squared_error(tn_module *self, tn_list *inputs, void *sums) {
     (void)self;
     return TN_LIST(tn_mse_loss(tn_list_get(inputs, 0), tn_list_get(inputs, 1), sums ? TN_REDUCE_SUM : TN_REDUCE_MEAN));
@@ -61,6 +70,8 @@ static tn_module *stage_named(const char *kind, int64_t index, void *how) {
         return TN_SEQUENTIAL(block(index), tn_module_new("Note", note_forward, journal.passes[index], NULL));
     if (strcmp(kind, "normalising") == 0)
         return TN_SEQUENTIAL(block(index), tn_nn_batch_norm1d(WIDTH));
+    if (strcmp(kind, "stalling") == 0 && index == 1)
+        return tn_module_new("Stall", stall, NULL, NULL);
     if (strcmp(kind, "refusing") == 0 && index == 1)
         return TN_SEQUENTIAL(block(index), tn_module_new("Refuse", refuse_one_row, how, NULL));
     return TN_SEQUENTIAL(tn_module_new("Double", double_in_place, NULL, NULL), block(index), tn_nn_silu());
@@ -218,6 +229,22 @@ TEST_LOOP(a_stage_that_fails_or_dies_stops_the_others, 4) {
     struct trial trial = {.options = tn_pipeline_defaults(), .signal = _i & 2 ? SIGKILL : 0};
     trial.options.schedule = _i & 1 ? TN_PIPELINE_GPIPE : TN_PIPELINE_1F1B;
     EXPECT_NO_PROBLEM(run(fails_midway, trial, 0));
+}
+
+static const char *runs_late(tn_rpc *rpc, void *trial) {
+    struct rig rig = rig_new(rpc, "stalling", trial);
+    tn_rpc_autograd_begin(rpc);
+    step(&rig, 8);
+    released = true;
+    REQUIRE_NO_PROBLEM(test_take_error(TN_ERROR_TIMEOUT, "within 0.2 s"));
+    return NULL;
+}
+
+TEST(a_batch_fails_at_its_deadline) {
+    released = false;
+    struct trial trial = {.options = tn_pipeline_defaults()};
+    trial.options.timeout = 0.2;
+    EXPECT_NO_PROBLEM(run(runs_late, trial, 0));
 }
 
 static const char *refuses(tn_rpc *rpc, void *data) {
