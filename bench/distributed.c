@@ -1,23 +1,18 @@
 /* tensor-bench-distributed, which times an all-reduce, and tensor-bench's training steps under DDP, on Gloo. */
-#include "report.h"
+#include "jobs.h"
 
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tensor/distributed.h>
 
-enum { FLOATS_IN_MIB = (1 << 20) / sizeof(float), MOST_STEPS = 1000000 };
+enum { FLOATS_IN_MIB = (1 << 20) / sizeof(float) };
 
 static const char usage[] =
     "usage: tensor-run -n RANKS tensor-bench-distributed [--steps N] [--json] [NAME...]\n"
     "Times all_reduce, a sum of 25 MiB, or a training workload of tensor-bench under DDP, with its whole batch on "
     "each\n"
     "rank. The default is all_reduce, mlp and cnn, for 50 steps each. The times are the first rank's.";
-
-struct settings {
-    struct method method;
-    bool json;
-};
 
 /* ---- Workloads ---- */
 
@@ -56,61 +51,27 @@ static const struct workload *find_workload(const char *name) {
 
 /* ---- The program ---- */
 
-static int64_t parse_steps(const char *text) {
-    char *end;
-    int64_t steps = strtoll(text, &end, 10);
-    if (*end || steps < 1 || steps > MOST_STEPS)
-        tn_error_set(TN_ERROR_USER, "--steps takes a whole number from 1 to %d, not \"%s\"", MOST_STEPS, text);
-    return steps;
-}
-
-static struct settings parse_options(int argc, char **argv) {
-    static const struct option options[] = {{"steps", required_argument, NULL, 's'},
-                                            {"json", no_argument, NULL, 'j'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
-    struct settings settings = {.method = {.warm_up = 3, .steps = 50}};
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        if (option == 'h') {
-            puts(usage);
-            exit(EXIT_SUCCESS);
-        }
-        if (option == 's')
-            settings.method.steps = parse_steps(optarg);
-        else if (option == 'j')
-            settings.json = true;
-        else
-            tn_error_set(TN_ERROR_USER, "--help lists the options");
-    }
-    return settings;
-}
-
 static void run_workloads(const char *const *names, const struct settings *settings) {
     for (const char *const *name = names; *name; name++)
         find_workload(*name);
     world = tn_init_process_group(NULL);
     bool reports = !tn_error() && tn_get_rank(world) == 0;
-    struct report report = {.device = tn_cpu()};
-    if (reports && !settings->json)
-        print_heading(&report);
+    if (reports)
+        begin_report(settings);
     for (; *names && !tn_error(); names++) {
         chosen = find_workload(*names);
         struct workload on_ranks = *chosen;
         on_ranks.prepare = prepare_on_ranks;
         struct result result =
             measure(&on_ranks, (struct variant){tn_cpu(), TN_FLOAT32, chosen->batch}, settings->method);
-        if (!reports || tn_error())
-            continue;
-        if (settings->json)
-            print_json(&report, &result, (struct rates){0});
-        else
-            print_row(&report, &result);
+        if (reports)
+            report_result(settings, &result);
     }
 }
 
 int main(int argc, char **argv) {
     static const char *const usual[] = {"all_reduce", "mlp", "cnn", NULL};
-    struct settings settings = parse_options(argc, argv);
+    struct settings settings = parse_settings(argc, argv, usage, 50);
     tn_scope scope = tn_scope_begin();
     run_workloads(optind < argc ? (const char *const *)argv + optind : usual, &settings);
     if (tn_error())

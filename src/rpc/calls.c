@@ -131,7 +131,7 @@ static struct call *call_new(struct worker *worker, const struct request *reques
     }
     if (options_read(&options, sizeof options, request->options, request->caller) && !(options.timeout >= 0))
         tn_error_set(TN_ERROR_ARGUMENT, "%s: the timeout cannot be %g", request->caller, options.timeout);
-    if (unsent >= worker->options.max_queued_bytes)
+    if (unsent >= worker->options.max_queued_bytes && worker_reaches(worker, request->to))
         tn_error_set(TN_ERROR_STATE, "%s: %" PRId64 " bytes are still to be sent to %s (max_queued_bytes)",
                      request->caller, unsent, peer_name(worker, request->to));
     struct call *call = tn_error() ? NULL : heap_alloc(sizeof *call);

@@ -59,8 +59,8 @@ static bool is_from_its_sender(const struct message *message) {
     return rank && strtol(rank, NULL, 10) == message->reader.header.sender;
 }
 
-static void take_signal(struct worker *worker, const struct wire_header *header) {
-    struct peer *peer = &worker->peers[header->sender];
+/* What a start or a shutdown may be waiting for. */
+static void take_news(struct worker *worker, struct peer *peer, const struct wire_header *header) {
     worker_lock(worker);
     if (header->kind == WIRE_REPORT)
         peer->reports[header->id % 2] = (struct report){header->id, header->flags & WIRE_STIRRED};
@@ -72,7 +72,10 @@ static void take_signal(struct worker *worker, const struct wire_header *header)
 /* Takes over the message. */
 static void dispatch(struct worker *worker, struct message *message) {
     const struct wire_header *header = &message->reader.header;
-    worker->peers[header->sender].silent_beats = 0;
+    struct peer *peer = &worker->peers[header->sender];
+    peer->silent_beats = 0;
+    if (!peer->greeted || header->kind == WIRE_REPORT)
+        take_news(worker, peer, header);
     if (header->kind == WIRE_REQUEST) {
         serve_request(worker, message);
         return;
@@ -81,8 +84,6 @@ static void dispatch(struct worker *worker, struct message *message) {
         calls_take_answer(worker, message);
     else if (header->kind == WIRE_RELEASE)
         rrefs_take_release(worker, header);
-    else
-        take_signal(worker, header);
     message_free(message);
 }
 

@@ -109,7 +109,7 @@ static struct debt debt_of(struct message *message) {
 }
 
 static void say_where_it_failed(const struct debt *debt) {
-    if (!tn_error() || begins_with(debt->function, RREF_FUNCTIONS))
+    if (!tn_error())
         return;
     tn_saved_error error, placed = {.code = tn_error_code()};
     tn_error_take(&error);
@@ -136,7 +136,8 @@ static void send_answer(const struct debt *debt, tn_rpc_values *results) {
 static void debt_pay(struct debt *debt, tn_rpc_values *results) {
     if (worker_enter(debt->worker)) {
         values_of(results, "the function's result");
-        say_where_it_failed(debt);
+        if (!begins_with(debt->function, RREF_FUNCTIONS))
+            say_where_it_failed(debt);
         if (debt->keep)
             rref_fulfil(rref_of(debt->keep, "rpc"), results);
         send_answer(debt, debt->keep ? NULL : results);

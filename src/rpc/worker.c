@@ -129,6 +129,13 @@ uint64_t worker_new_id(struct worker *worker) {
     return ++worker->last_id * TN_RPC_MAX_WORKERS + (uint64_t)worker->options.rank;
 }
 
+bool worker_reaches(struct worker *worker, int rank) {
+    worker_lock(worker);
+    bool connected = worker->phase == PHASE_RUNNING && !worker->peers[rank].lost;
+    worker_unlock(worker);
+    return connected;
+}
+
 void worker_refuse_phase(const struct worker *worker, const char *caller) {
     tn_error_set(TN_ERROR_STATE, "%s: this worker %s", caller,
                  worker->phase == PHASE_STOPPED ? "has shut down" : "has not started");
@@ -232,12 +239,7 @@ int tn_rpc_worker_rank(tn_rpc *rpc, const char *name) {
 bool tn_rpc_is_connected(tn_rpc *rpc, const char *name) {
     struct worker *worker = worker_of(rpc, "rpc_is_connected");
     int rank = worker ? worker_find_peer(worker, name, "rpc_is_connected") : -1;
-    if (rank < 0)
-        return false;
-    worker_lock(worker);
-    bool connected = worker->phase == PHASE_RUNNING && !worker->peers[rank].lost;
-    worker_unlock(worker);
-    return connected;
+    return rank >= 0 && worker_reaches(worker, rank);
 }
 
 tn_status tn_rpc_get_stats(tn_rpc *rpc, tn_rpc_stats *theirs) {

@@ -44,7 +44,7 @@ struct peer {
     atomic_int silent_beats;
 
     /* Under the worker's lock. */
-    bool greeted;
+    bool greeted;     /* only the receiver writes it */
     const char *lost; /* why; or NULL */
     struct report {
         uint64_t round;
@@ -139,6 +139,8 @@ tn_rpc *worker_handle(struct worker *worker);
 uint64_t worker_new_id(struct worker *worker);
 /* The rank with this name; or -1, with an error. */
 int worker_find_peer(const struct worker *worker, const char *name, const char *caller);
+/* Whether it is running, and that peer is not lost. */
+bool worker_reaches(struct worker *worker, int rank);
 /* Records that the worker has not started, or has shut down. */
 void worker_refuse_phase(const struct worker *worker, const char *caller);
 

@@ -88,3 +88,10 @@ def test_a_torchrun_on_each_of_two_hosts_ends_on_the_same_bits(short_run, unbrok
     job = [*TORCHRUN, "--nnodes", "2", *short_run, "--checkpoint", tmp_path / "run"]
     assert "world size 2\n" in output_of(ROOT / "tests/distributed/jobs/two-hosts", *on_host, *job)
     assert (tmp_path / "run").read_bytes() == unbroken
+
+
+@pytest.mark.skipif(not (PROGRAMS / "tensor-bench-rpc").exists(), reason="libtensor_rpc was not built")
+@pytest.mark.parametrize("options", [[], ["--standalone"]], ids=["static", "standalone"])
+def test_rpc_workers_meet_under_torchrun(options):
+    job = [*LAUNCHERS["torchrun"], *options, PROGRAMS / "tensor-bench-rpc", "--steps", "3", "call"]
+    assert re.search(r"^call +float32 ", output_of(*ISOLATED, *job), re.MULTILINE)
