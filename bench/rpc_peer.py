@@ -28,7 +28,9 @@ def isolate() -> None:
     if [name for _, name in socket.if_nameindex()] != ["lo"] and "TN_BENCH_ISOLATED" not in os.environ:
         unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
         loopback = ["sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"', "sh"]
-        os.execvpe(unshare[0], [*unshare, *loopback, sys.executable, *sys.argv], os.environ | {"TN_BENCH_ISOLATED": "1"})
+        os.execvpe(
+            unshare[0], [*unshare, *loopback, sys.executable, *sys.argv], os.environ | {"TN_BENCH_ISOLATED": "1"}
+        )
 
 
 def echo(tensor: torch.Tensor) -> torch.Tensor:
@@ -65,7 +67,14 @@ def pytorch_worker(rank: int, rows: list[Row], folder: Path) -> None:
 
 
 def one_round(programs: Path, steps: int) -> list[Row]:
-    command = [str(programs / "tensor-run"), "-n", "2", str(programs / "tensor-bench-rpc"), "--json", f"--steps={steps}"]
+    command = [
+        str(programs / "tensor-run"),
+        "-n",
+        "2",
+        str(programs / "tensor-bench-rpc"),
+        "--json",
+        f"--steps={steps}",
+    ]
     ours = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if ours.returncode:
         sys.exit(ours.returncode)

@@ -183,7 +183,8 @@ static const char *require_life_goes_on(tn_rpc *rpc) {
     tn_future *future = tn_rpc_async(rpc, "worker2", "echo", NULL);
     REQUIRE(tn_future_done(future));
     REQUIRE_ERROR(tn_future_wait(future), TN_ERROR_PEER, "worker2 is lost");
-    REQUIRE_ERROR(call_through_worker1(rpc), TN_ERROR_PEER, "failed on worker1: rpc: \"echo\" failed, as worker2 is lost");
+    REQUIRE_ERROR(call_through_worker1(rpc), TN_ERROR_PEER,
+                  "failed on worker1: rpc: \"echo\" failed, as worker2 is lost");
     REQUIRE(tn_rpc_get_int(tn_rpc_sync(rpc, "worker1", "add", TN_RPC_VALUES(tn_int(1), tn_int(2))), 0) == 3);
     return NULL;
 }

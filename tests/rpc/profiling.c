@@ -59,7 +59,8 @@ BODY(profile_calls) {
     tn_profiler *profiler = tn_profiler_start(NULL);
     tn_rpc_sync(rpc, "worker1", "forward", TN_RPC_VALUES(tn_rpc_string("worker2"), tn_rpc_string("add"), x, x));
     REQUIRE_ERROR(tn_rpc_sync(rpc, "worker1", "fail", NULL), TN_ERROR_USER, "it went wrong");
-    tn_future *late = tn_rpc_async(rpc, "worker2", "pass", TN_RPC_VALUES(tn_rpc_string("worker0"), tn_rpc_string("block")));
+    tn_future *late =
+        tn_rpc_async(rpc, "worker2", "pass", TN_RPC_VALUES(tn_rpc_string("worker0"), tn_rpc_string("block")));
     tn_profiler_stop(profiler);
     test_gate_is_open = true;
     REQUIRE_OK(tn_future_wait(late));
@@ -77,6 +78,6 @@ BODY(profile_calls) {
 
 TEST_LOOP(remote_work_appears_under_its_workers_name, 2) {
     test_close_gate();
-    EXPECT_NO_PROBLEM(
-        test_on_workers((test_workers){.count = 3, .prepare = register_usual, .first = profile_calls, .processes = _i}));
+    EXPECT_NO_PROBLEM(test_on_workers(
+        (test_workers){.count = 3, .prepare = register_usual, .first = profile_calls, .processes = _i}));
 }

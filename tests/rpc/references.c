@@ -120,7 +120,8 @@ BODY(scatter_references) {
 TEST_LOOP(no_order_of_messages_frees_a_value_early_or_leaks_it, 6) {
     uint64_t seed = (uint64_t)_i + 1;
     int64_t overtakings = relay_overtakings();
-    EXPECT_NO_PROBLEM(run((test_workers){.count = WORKERS, .every = scatter_references, .data = &seed, .disorder = seed}));
+    EXPECT_NO_PROBLEM(
+        run((test_workers){.count = WORKERS, .every = scatter_references, .data = &seed, .disorder = seed}));
     EXPECT(freed_early == 0 && wrong_values == 0 && relay_overtakings() > overtakings + VALUES);
     for (int i = 0; i < VALUES; i++)
         EXPECT(watched[i].made == 1 && watched[i].freed == 1 && watched[i].holders == 0);
@@ -131,7 +132,8 @@ TEST_LOOP(no_order_of_messages_frees_a_value_early_or_leaks_it, 6) {
 BODY(use_references) {
     tn_rref *layer = tn_rpc_remote(rpc, "worker1", "make_layer", NULL);
     REQUIRE(!tn_rref_is_owner(layer) && strcmp(tn_rref_owner(layer), "worker1") == 0);
-    tn_rref *output = tn_rpc_remote(tn_rref_rpc(layer), tn_rref_owner(layer), "run_layer", TN_RPC_VALUES(layer, VECTOR(1, 2)));
+    tn_rref *output =
+        tn_rpc_remote(tn_rref_rpc(layer), tn_rref_owner(layer), "run_layer", TN_RPC_VALUES(layer, VECTOR(1, 2)));
     REQUIRE_EQUAL(first_tensor(tn_rpc_sync(rpc, "worker2", "fetch", TN_RPC_VALUES(output))), VECTOR(11));
     REQUIRE(tn_rpc_values_size(tn_future_wait(tn_rref_ready(layer, NULL))) == 0);
     REQUIRE_ERROR(tn_rref_to_here(layer), TN_ERROR_ARGUMENT, "failed on worker1: cannot send the results");
