@@ -34,7 +34,7 @@ include(sources.cmake)
 add_library(tensor_cuda MODULE ${TN_CUDA_SOURCES})
 target_include_directories(tensor_cuda PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 target_link_libraries(tensor_cuda PRIVATE tensor CUDA::cudart CUDA::cublasLt CUDNN::cudnn)
-target_link_libraries(tensor_cuda PRIVATE CUDA::cublas CUDA::cufft CUDA::cusolver)
+target_link_libraries(tensor_cuda PRIVATE CUDA::cublas CUDA::cufft CUDA::cusolver ${CMAKE_DL_LIBS})
 
 # Calling a host function from device code is otherwise a warning, and gives an empty kernel.
 target_compile_options(tensor_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--Werror=cross-execution-space-call>

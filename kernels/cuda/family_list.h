@@ -1,5 +1,6 @@
 /* The functions that register kernels. The includer defines FAMILY. */
 FAMILY(register_attention)
+FAMILY(register_chain)
 FAMILY(register_conv)
 FAMILY(register_copy)
 FAMILY(register_cross_entropy)

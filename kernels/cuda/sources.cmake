@@ -9,4 +9,13 @@ set(TN_CUDA_SOURCES
 list(APPEND TN_CUDA_SOURCES fft.cu fft_cufft.cpp)
 list(APPEND TN_CUDA_SOURCES solver.cpp systems.cu systems_cusolver.cpp)
 list(APPEND TN_CUDA_SOURCES householder.cu spectral.cu)
+list(APPEND TN_CUDA_SOURCES chain.cu runtime_compiler.cpp)
 list(TRANSFORM TN_CUDA_SOURCES PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
+
+# The assembler embeds these for NVRTC, unseen by the compiler's list of dependencies.
+set(embedded cuda/chain_loop.h cuda/chain_source.inc math/ordered.inc math/real.inc math/pointwise/activation.inc
+  math/pointwise/elementary.inc math/pointwise/ordered.inc math/pointwise/reals.inc math/pointwise/representation.inc
+  math/pointwise/special.inc)
+list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/kernels/)
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/runtime_compiler.cpp PROPERTIES
+  OBJECT_DEPENDS "${embedded}" COMPILE_DEFINITIONS KERNELS_FOLDER="${PROJECT_SOURCE_DIR}/kernels")

@@ -59,6 +59,7 @@ endfunction()
 foreach(part kernels large runtime vendors)
   add_gpu_test(cuda-${part} test-cuda-${part})
 endforeach()
+add_gpu_test(cuda-runner test-runner)
 add_gpu_test(cuda-checkpoints test-autograd CK_RUN_SUITE=checkpoints)
 
 # Whatever can reach a vendor's library runs again with the plain kernels.
@@ -88,6 +89,11 @@ endif()
 
 # A missing barrier may show in only one of the two orders of threads.
 add_emulator_test(cuda-kernels-reversed test-cuda-kernels TN_EMULATOR_ORDER=reverse TN_TEST_PLAIN=1)
+
+# The real NVRTC compiles each chain, and the emulator runs the same source.
+if(TARGET CUDA::nvrtc)
+  add_emulator_test(cuda-nvrtc test-runner TN_NVRTC=$<TARGET_FILE:CUDA::nvrtc> CK_RUN_SUITE=chains)
+endif()
 
 # The real cuDNN lists engines without a GPU, if the toolkit's stub stands in for the driver.
 find_library(CUDA_DRIVER_STUB cuda HINTS ${CUDAToolkit_LIBRARY_DIR}/stubs NO_DEFAULT_PATH)

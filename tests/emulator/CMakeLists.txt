@@ -50,6 +50,10 @@ find_package(OpenBLAS REQUIRED)
 target_link_libraries(tensor_cuda_emulator PRIVATE OpenBLAS::OpenBLAS)
 target_sources(tensor_cuda_emulator PRIVATE cusolver.cpp cusolver_systems.cpp)
 target_sources(tensor_cuda_emulator PRIVATE cusolver_spectral.cpp)
+# What NVRTC compiles is built again for the host, while the tests run.
+target_sources(tensor_cuda_emulator PRIVATE modules.cpp)
+set_source_files_properties(modules.cpp PROPERTIES
+  COMPILE_DEFINITIONS "HOST_COMPILER=\"${CMAKE_CXX_COMPILER}\";PROJECT_FOLDER=\"${PROJECT_SOURCE_DIR}\"")
 if(NCCL_INCLUDE_DIR)
   target_sources(tensor_cuda_emulator PRIVATE nccl.cpp)
   target_include_directories(tensor_cuda_emulator SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})

@@ -1,6 +1,7 @@
 /* Comparing a runner with the interpreter. */
 #include "runner/twins.h"
 
+#include <stdlib.h>
 #include <tensor/call.h>
 
 struct twins twins_of(tn_list_function function, tn_list *inputs, void *data) {
@@ -64,6 +65,7 @@ tn_runner_stats stats_of(tn_runner *runner) {
 }
 
 bool joins_chains(void) {
+    const char *named = getenv("TN_NVRTC");
     tn_tensor *x = RANDOM(1);
     tn_tensor *copy_link = tn_to_device(TENSOR(TN_INT32, TN_DIMS(1, 7), 0, TN_FLOAT32, 0, 0, 0, 0, 0), tn_cpu());
     tn_status status =
@@ -72,7 +74,7 @@ bool joins_chains(void) {
                                 tn_value_tensor(tn_zeros(TN_DIMS(0), TN_FLOAT64, tn_cpu())), tn_value_int(TN_FLOAT32),
                                 tn_value_bool(true)),
                         NULL, 0);
-    EXPECT(status == TN_OK || (status == TN_ERROR_UNSUPPORTED && test_device().type != TN_DEVICE_CPU));
+    EXPECT(status == TN_OK || (status == TN_ERROR_UNSUPPORTED && test_device().type != TN_DEVICE_CPU && !(named && *named)));
     tn_error_clear();
     return status == TN_OK;
 }
