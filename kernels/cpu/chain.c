@@ -2,17 +2,25 @@
    cache, so memory is crossed once, and each link gives the very bits that its own kernel would.
 
    A value that is not in its array's own memory needs a slot of the pool. The more slots, the shorter the tiles. While
-   a tile is worked on the next is fetched, a share before each link, which keeps the memory as busy as the arithmetic.
+   a tile is worked on a later one is fetched, a share before each link, which keeps the memory as busy as the arithmetic.
  */
 #include <string.h>
 
 #include "cpu/walk.h"
 #include "math/chain.h"
 
-/* This leaves room in a 32 KB cache for the arrays' own tiles. */
-#define POOL_BYTES (24 << 10)
-#define LONGEST_TILE_BYTES 2048
-#define CLAIMED_TILES 1024
+#define POOL_BYTES (32 << 10) /* an L1 cache; shorter tiles cost more in calls than they save in misses */
+#define FETCH_AHEAD (2 * (int64_t)CPU_TILE_BYTES)
+#define CLAIMED_TILES 512 /* a huge page */
+
+/* A link, with all that does not change from tile to tile worked out. */
+typedef struct chain_stage {
+    cpu_span span;                  /* NULL for a copy */
+    uint8_t inputs[CPU_MAX_INPUTS]; /* the first stands in for those that the formula lacks */
+    uint8_t input_count;
+    bool rounds;   /* a later link reads it, and its dtype is narrower than the chain's */
+    bool is_plain; /* a span whose values go to their slot and no further */
+} chain_stage;
 
 typedef struct chain_job {
     cpu_walk walk; /* over the results, and then the operands */
@@ -20,11 +28,16 @@ typedef struct chain_job {
     const chain_link *links;
     const double *numbers;
     int link_count, number_count, result_count, operand_count;
-    uint8_t inputs[CHAIN_MOST_LINKS];  /* how many each link has */
+    chain_stage stages[CHAIN_MOST_LINKS];
     int8_t last_readers[CHAIN_VALUES]; /* a link, or -1 */
     uint8_t slots[CHAIN_VALUES];       /* slot 0 is spare */
     int64_t slot_bytes;
-    bool is_far;
+    /* The arrays that are fetched ahead, and the bytes of each before each link. */
+    struct {
+        int array;
+        int64_t share;
+    } fetched[CHAIN_MOST_ARRAYS];
+    int fetched_count;
 } chain_job;
 
 /* One thread's tile. */
@@ -36,12 +49,21 @@ typedef struct chain_tile {
 
 /* ---- Planning ---- */
 
-static void find_readers(chain_job *job) {
+static void plan_stages(chain_job *job) {
     memset(job->last_readers, -1, sizeof job->last_readers);
-    for (int i = 0; i < job->link_count; i++) {
-        job->inputs[i] = (uint8_t)chain_formula(job->links[i].formula)->inputs;
-        for (int k = 0; k < job->inputs[i]; k++)
-            job->last_readers[job->links[i].inputs[k]] = (int8_t)i;
+    for (int i = job->link_count - 1; i >= 0; i--) {
+        const chain_link *link = &job->links[i];
+        chain_stage *stage = &job->stages[i];
+        stage->span = link->formula == CHAIN_COPY ? NULL : job->loops->spans[link->formula - 1];
+        stage->input_count = (uint8_t)chain_formula(link->formula)->inputs;
+        for (int k = 0; k < CPU_MAX_INPUTS; k++) {
+            stage->inputs[k] = (uint8_t)link->inputs[k < stage->input_count ? k : 0];
+            if (job->last_readers[stage->inputs[k]] < 0)
+                job->last_readers[stage->inputs[k]] = (int8_t)i;
+        }
+        stage->rounds = job->last_readers[CHAIN_FIRST_LINK + i] >= 0 && link->dtype != TN_BOOL &&
+                        element_size((tn_dtype)link->dtype) < job->loops->size;
+        stage->is_plain = stage->span && !stage->rounds && link->result == CHAIN_NOT_STORED;
     }
 }
 
@@ -61,8 +83,23 @@ static void assign_slots(chain_job *job) {
         busy_until[slot] = job->last_readers[CHAIN_FIRST_LINK + i];
         job->slots[CHAIN_FIRST_LINK + i] = (uint8_t)(fixed + slot);
     }
-    for (job->slot_bytes = LONGEST_TILE_BYTES; job->slot_bytes * (fixed + count) > POOL_BYTES;)
+    for (job->slot_bytes = CPU_TILE_BYTES; job->slot_bytes * (fixed + count) > POOL_BYTES;)
         job->slot_bytes /= 2;
+}
+
+/* Only long runs are fetched: what lies past such a tile is a later one. */
+static void plan_fetches(chain_job *job) {
+    const tn_loop *loop = &job->walk.loop;
+    job->fetched_count = 0;
+    if (loop->numel * job->loops->size < CPU_FAR_BYTES)
+        return;
+    for (int i = job->walk.streams ? job->result_count : 0; i < loop->operand_count; i++) {
+        int64_t size = element_size(job->walk.dtypes[i]), bytes = job->walk.columns * job->walk.rows * size;
+        if (loop->strides[0][i] != size || (loop->shape[1] > 1 && loop->strides[1][i] != loop->shape[0] * size))
+            continue;
+        job->fetched[job->fetched_count].array = i;
+        job->fetched[job->fetched_count++].share = round_up(divide_up(bytes, job->link_count), CACHE_LINE);
+    }
 }
 
 /* ---- One tile ---- */
@@ -71,46 +108,47 @@ static void *slot_of(const chain_job *job, chain_tile *tile, int value) {
     return tile->pool + job->slots[value] * job->slot_bytes;
 }
 
-/* Leaves the values as they would be after a trip through memory of the link's dtype. */
-static void round_values(const chain_job *job, chain_tile *tile, const chain_link *link, void *values, int64_t count) {
-    if (link->dtype == TN_BOOL || element_size((tn_dtype)link->dtype) >= job->loops->size)
-        return;
-    cpu_patch narrow = patch_run(tile->pool, (tn_dtype)link->dtype, 0, count);
-    job->loops->store(&narrow, values);
-    job->loops->load(values, &narrow);
-}
-
-static void run_link(const chain_job *job, chain_tile *tile, int index, int64_t count) {
+/* Gives where the link's values lie. Those that it rounds are as they would be after a trip through memory. */
+static void *run_link(const chain_job *job, chain_tile *tile, int index, const void *const *inputs, int64_t count) {
     const cpu_loops *loops = job->loops;
     const chain_link *link = &job->links[index];
-    const void *inputs[CPU_MAX_INPUTS] = {0};
-    for (int k = 0; k < job->inputs[index]; k++)
-        inputs[k] = tile->values[link->inputs[k]];
-    int own = CHAIN_FIRST_LINK + index;
-    bool is_read = job->last_readers[own] >= 0;
+    const chain_stage *stage = &job->stages[index];
     const cpu_patch *out = link->result == CHAIN_NOT_STORED ? NULL : &tile->cursor.patches[link->result];
-    void *values = out ? patch_target(loops, out, slot_of(job, tile, own)) : slot_of(job, tile, own);
-    bool streams = job->walk.streams && out && values == out->data && !is_read && (uintptr_t)values % CACHE_LINE == 0;
-    if (link->formula == CHAIN_COPY)
-        memmove(values, inputs[0], (size_t)(count * loops->size));
+    void *slot = slot_of(job, tile, CHAIN_FIRST_LINK + index), *values = out ? patch_target(loops, out, slot) : slot;
+    bool streams = job->walk.streams && values != slot && job->last_readers[CHAIN_FIRST_LINK + index] < 0 &&
+                   (uintptr_t)values % CACHE_LINE == 0;
+    if (stage->span)
+        loops->apply(stage->span, values, inputs, stage->input_count, count, streams ? CPU_STREAMED : CPU_NEAR);
     else
-        loops->apply(loops->spans[link->formula - 1], values, inputs, job->inputs[index], count,
-                     streams ? CPU_STREAMED : CPU_NEAR);
+        memmove(values, inputs[0], (size_t)(count * loops->size));
     if (out)
         patch_commit(loops, out, values);
-    if (is_read)
-        round_values(job, tile, link, values, count);
-    tile->values[own] = values;
+    if (stage->rounds) {
+        cpu_patch narrow = patch_run(tile->pool, (tn_dtype)link->dtype, 0, count);
+        loops->store(&narrow, values);
+        loops->load(values, &narrow);
+    }
+    return values;
 }
 
-/* What lies just past a run is most likely the next tile. */
-static void fetch_share(const chain_job *job, const chain_tile *tile, int index) {
-    for (int i = job->walk.streams ? job->result_count : 0; i < job->result_count + job->operand_count; i++) {
-        const cpu_patch *patch = &tile->cursor.patches[i];
-        int64_t bytes = patch->columns * patch->rows * patch->column_stride;
-        int64_t share = round_up(divide_up(bytes, job->link_count), CACHE_LINE), start = index * share;
-        if (patch_is_run_of(patch, patch->dtype))
-            prefetch_ahead(patch->data, smaller(share, bytes - start), CPU_TILE_BYTES + start);
+static void run_links(const chain_job *job, chain_tile *tile) {
+    const cpu_patch *patches = tile->cursor.patches;
+    int64_t count = patches[0].columns * patches[0].rows;
+    bool is_whole = (count & (job->loops->lanes - 1)) == 0;
+    for (int i = 0; i < job->link_count; i++) {
+        for (int k = 0; k < job->fetched_count; k++) {
+            int64_t share = job->fetched[k].share;
+            prefetch_ahead(patches[job->fetched[k].array].data, share, FETCH_AHEAD + i * share);
+        }
+        const chain_stage *stage = &job->stages[i];
+        const void *inputs[CPU_MAX_INPUTS];
+        UNROLLED for (int k = 0; k < CPU_MAX_INPUTS; k++) inputs[k] = tile->values[stage->inputs[k]];
+        void *values = slot_of(job, tile, CHAIN_FIRST_LINK + i);
+        if (stage->is_plain && is_whole)
+            stage->span(values, inputs, count, CPU_NEAR);
+        else
+            values = run_link(job, tile, i, inputs, count);
+        tile->values[CHAIN_FIRST_LINK + i] = values;
     }
 }
 
@@ -133,11 +171,7 @@ static void run_tiles(int64_t part, int64_t begin, int64_t end, void *data) {
                 held[i] = *patch;
             }
         }
-        for (int i = 0; i < job->link_count; i++) {
-            if (job->is_far)
-                fetch_share(job, &tile, i);
-            run_link(job, &tile, i, tile.cursor.patches[0].columns * tile.cursor.patches[0].rows);
-        }
+        run_links(job, &tile);
     }
     if (job->walk.streams)
         cpu_active->fence();
@@ -155,13 +189,13 @@ static tn_kernel_result pointwise_chain(const tn_kernel_call *call) {
     job.number_count = (int)call->args[CHAIN_NUMBERS].array->numel;
     job.result_count = (int)results->count;
     job.operand_count = (int)operands->count;
-    job.is_far = results->at[0].numel * job.loops->size >= CPU_FAR_BYTES;
-    find_readers(&job);
+    plan_stages(&job);
     assign_slots(&job);
     const tn_array *arrays[CHAIN_MOST_ARRAYS];
     for (int i = 0; i < job.result_count + job.operand_count; i++)
         arrays[i] = i < job.result_count ? &results->at[i] : &operands->at[i - job.result_count];
     walk_plan(&job.walk, arrays, job.result_count + job.operand_count, job.slot_bytes / job.loops->size);
+    plan_fetches(&job);
     int64_t parts = cpu_part_count(job.walk.tiles, grain_for(job.walk.columns * job.walk.rows * job.link_count));
     if (job.walk.streams)
         cpu_run_balanced(parts, job.walk.tiles, CLAIMED_TILES, run_tiles, &job);

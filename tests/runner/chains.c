@@ -96,6 +96,8 @@ FUNCTION(many_numbers) {
 }
 
 TEST(a_chain_ends_at_its_limits) {
+    if (is_gpu()) /* the limits are the same, and each chain would be compiled */
+        return;
     tn_list *inputs = TN_LIST(RANDOM(700));
     struct twins twins = twins_of(many_results, inputs, NULL);
     EXPECT_REPLAYS(twins, inputs);
