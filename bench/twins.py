@@ -175,6 +175,11 @@ def operation(function: Function, columns: int, others: list[tuple[int, ...]], v
     return partial(variant.wrap(function), *(variant.randn(*(other or shape)) for other in [shape, *others]))
 
 
+def gated_sum(x: Tensor, y: Tensor) -> Tensor:
+    gate = torch.sigmoid(x * 1.5 + y)
+    return torch.relu(((gate * x - 0.25).abs() + 2) * y) + x
+
+
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return functional.layer_norm(x, weight.shape, weight, bias)
 
@@ -236,6 +241,8 @@ WORKLOADS: dict[str, Callable[[Variant], Step]] = {
     "layer_norm": partial(operation, layer_norm, 4096, [(4096,), (4096,)]),
     "sum_dim0": partial(operation, lambda x: x.sum(0), 4096, []),
     "transpose": partial(operation, lambda x: x.t().contiguous(), 4096, []),
+    "ten_ops": partial(operation, gated_sum, 4096, [()]),
+    "ten_ops_eager": partial(operation, gated_sum, 4096, [()]),
     "chol": partial(linear_system, torch.linalg.cholesky_ex, False),
     "chol_batch": partial(linear_system, torch.linalg.cholesky_ex, True),
     "lu": partial(linear_system, torch.linalg.lu_factor_ex, False),

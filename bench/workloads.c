@@ -359,6 +359,8 @@ const struct workload workloads[WORKLOAD_COUNT] = {
     {"layer_norm", "layer norm of rows of 4096", layer_norm, SIDE, false},
     {"sum_dim0", "sum of each of 4096 columns", sum_dim0, SIDE, false},
     {"transpose", "transposed copy of a matrix of 4096 columns", transpose, SIDE, false},
+    {"ten_ops", "ten pointwise ops on matrices of 4096 columns, captured and replayed", ten_ops, SIDE, false},
+    {"ten_ops_eager", "the same, one op after another", ten_ops_eager, SIDE, false},
     {"chol", "Cholesky factor of one 1024 x 1024 matrix", chol, 1024, false},
     {"chol_batch", "Cholesky factor of 8 x 8 matrices", chol_batch, 10000, false},
     {"lu", "LU factors of one 1024 x 1024 matrix", lu, 1024, false},

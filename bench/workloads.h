@@ -19,6 +19,7 @@ struct job {
     tn_tensor *other; /* a second operand, the targets, or the caches */
     tn_module *model;
     tn_optimizer *optimizer;
+    tn_runner *runner;
     double bytes; /* the least that a step must read and write, if memory is what bounds it; or 0 */
 };
 
@@ -30,7 +31,7 @@ struct workload {
     bool for_gpus; /* it is in bfloat16 unless told otherwise, and a CPU runs it only if it is named */
 };
 
-enum { WORKLOAD_COUNT = 39 };
+enum { WORKLOAD_COUNT = 41 };
 extern const struct workload workloads[WORKLOAD_COUNT];
 
 /* AdamW steps that teach a model random classes: one for each sample of a real `input`, or for each token. */
@@ -38,6 +39,9 @@ struct job training(tn_module *model, tn_tensor *input, int64_t classes, struct 
 /* In per_sample.c. */
 struct job per_sample(struct variant variant);
 struct job per_sample_loop(struct variant variant);
+/* In ten_ops.c. */
+struct job ten_ops(struct variant variant);
+struct job ten_ops_eager(struct variant variant);
 /* False for those that may wait for the device. With --graph, they run only if they are named. */
 bool can_be_captured(const struct workload *workload);
 /* One step, in a scope of its own. */

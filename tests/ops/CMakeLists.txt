@@ -18,7 +18,8 @@ tn_add_test(ops SOURCES
   rows/exported.c
   functions/quantized_functions.c rows/quantized.c
   rows/fused.c
-  table/derivatives.c table/model.c table/sample.c table/table.c table/transforms.c table/trial.c table/values.c)
+  table/derivatives.c table/model.c table/sample.c table/table.c table/transforms.c table/trial.c table/values.c
+  table/replay.c)
 tn_add_test(traps SOURCES
   traps/attention_traps.c traps/basics.c traps/index_traps.c traps/norm_traps.c traps/order_traps.c
   traps/special_traps.c

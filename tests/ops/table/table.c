@@ -31,6 +31,8 @@ static void check_sample(struct trial *trial, int turn) {
         check_derivatives(trial);
     if (dtype == trial_wide_dtype(trial) || (dtype == TN_BOOL && trial->row->dtypes == BOOL))
         check_transforms(trial);
+    if (dtype == TN_FLOAT32 || (dtype == trial_wide_dtype(trial) && !dtype_in(TN_FLOAT32, trial->row->dtypes)))
+        check_replay(trial);
     for (; trial->layout < LAYOUTS; trial->layout++) {
         if (!takes_layout(trial, turn))
             continue;

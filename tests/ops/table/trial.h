@@ -56,6 +56,8 @@ tn_tensor *call_in_place(const struct trial *trial, tn_list *inputs);
 /* In derivatives.c. */
 void check_derivatives(struct trial *trial);
 void check_gradients(struct trial *trial);
+/* In replay.c. */
+void check_replay(struct trial *trial);
 /* In transforms.c. */
 void check_transforms(struct trial *trial);
 

@@ -1,5 +1,5 @@
 /* Which calls share a plan, what a plan leaves out, and how outputs are handed over. */
-#include "runner/twins.h"
+#include "graph/runner/twins.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* Pointwise ops that are joined into one pass. */
-#include "runner/twins.h"
+#include "graph/runner/twins.h"
 
 static bool is_gpu(void) {
     return test_device().type != TN_DEVICE_CPU;

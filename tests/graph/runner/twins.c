@@ -1,5 +1,5 @@
 /* Comparing a runner with the interpreter. */
-#include "runner/twins.h"
+#include "graph/runner/twins.h"
 
 #include <stdlib.h>
 #include <tensor/call.h>

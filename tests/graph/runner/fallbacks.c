@@ -1,5 +1,5 @@
 /* What a runner leaves to the interpreter, and what it does with a user's ops. */
-#include "runner/twins.h"
+#include "graph/runner/twins.h"
 
 #include <tensor/op.h>
 

@@ -1,5 +1,5 @@
 /* What a runner takes from the allocator. */
-#include "runner/twins.h"
+#include "graph/runner/twins.h"
 
 /* Trimming also empties this thread's cache of small blocks, which the peak would not show being used. */
 static void watch_memory(void) {

@@ -1,5 +1,5 @@
 /* Programs that write their state or their inputs, or draw random numbers, and state that changes under a runner. */
-#include "runner/twins.h"
+#include "graph/runner/twins.h"
 
 FUNCTION(accumulate) {
     tn_add_(data, tn_cumsum(INPUT(0), 0));

@@ -1,6 +1,6 @@
 /* A program and its runner, which the tests give the same inputs. */
-#ifndef TESTS_RUNNER_TWINS_H
-#define TESTS_RUNNER_TWINS_H
+#ifndef TESTS_GRAPH_RUNNER_TWINS_H
+#define TESTS_GRAPH_RUNNER_TWINS_H
 
 #include "support/test.h"
 
