@@ -2,7 +2,8 @@
    cache, so memory is crossed once, and each link gives the very bits that its own kernel would.
 
    A value that is not in its array's own memory needs a slot of the pool. The more slots, the shorter the tiles. While
-   a tile is worked on a later one is fetched, a share before each link, which keeps the memory as busy as the arithmetic.
+   a tile is worked on a later one is fetched, a share before each link, which keeps the memory as busy as the
+   arithmetic.
  */
 #include <string.h>
 
@@ -114,13 +115,14 @@ static void *run_link(const chain_job *job, chain_tile *tile, int index, const v
     const chain_link *link = &job->links[index];
     const chain_stage *stage = &job->stages[index];
     const cpu_patch *out = link->result == CHAIN_NOT_STORED ? NULL : &tile->cursor.patches[link->result];
-    void *slot = slot_of(job, tile, CHAIN_FIRST_LINK + index), *values = out ? patch_target(loops, out, slot) : slot;
+    void *slot = slot_of(job, tile, CHAIN_FIRST_LINK + index);
+    void *values = out && stage->span ? patch_target(loops, out, slot) : slot;
     bool streams = job->walk.streams && values != slot && job->last_readers[CHAIN_FIRST_LINK + index] < 0 &&
                    (uintptr_t)values % CACHE_LINE == 0;
     if (stage->span)
         loops->apply(stage->span, values, inputs, stage->input_count, count, streams ? CPU_STREAMED : CPU_NEAR);
     else
-        memmove(values, inputs[0], (size_t)(count * loops->size));
+        memmove(slot, inputs[0], (size_t)(count * loops->size));
     if (out)
         patch_commit(loops, out, values);
     if (stage->rounds) {

@@ -61,7 +61,8 @@ std::string link_source(const chain_link &link, int index) {
     std::string text = link.formula == CHAIN_COPY ? "(" : std::string("formula_") + formula->name + "(";
     for (int k = 0; k < formula->inputs; k++)
         text += value_name(link.inputs[k]) + (k + 1 < formula->inputs ? ", " : ")");
-    return "        " + value_name(CHAIN_FIRST_LINK + index) + " = rounded<" + type_name(link.dtype) + ">(" + text + ");\n";
+    return "        " + value_name(CHAIN_FIRST_LINK + index) + " = rounded<" + type_name(link.dtype) + ">(" + text +
+           ");\n";
 }
 
 std::string access_source(const char *function, const Chain &chain, int array, int value) {
@@ -121,7 +122,8 @@ Compiled compiled(const tn_kernel_call *call, const Chain &chain) {
 bool suits_packs(const Chain &chain, const tn_loop &loop) {
     bool suits = loop.shape[0] % chain_pack_width == 0;
     for (int k = 0; suits && k < chain.array_count; k++) {
-        int64_t bytes = element_bytes(chain.arrays[k]), alignment = std::min<int64_t>(chain_pack_width * bytes, pack_bytes);
+        int64_t bytes = element_bytes(chain.arrays[k]),
+                alignment = std::min<int64_t>(chain_pack_width * bytes, pack_bytes);
         if (loop.strides[0][k] == 0)
             continue;
         suits = loop.strides[0][k] == bytes && is_aligned(loop.data[k], static_cast<size_t>(alignment));
@@ -156,7 +158,8 @@ tn_kernel_result launch_each_link(const tn_kernel_call *call, const Chain &chain
     for (int k = chain.result_count; k < chain.array_count; k++)
         values[k - chain.result_count] = *chain.arrays[k];
     for (int k = 0; k < chain.number_count; k++)
-        values[CHAIN_FIRST_NUMBER + k] = {const_cast<double *>(&chain.numbers[k]), nullptr, nullptr, 1, 0, TN_FLOAT64, tn_cpu()};
+        values[CHAIN_FIRST_NUMBER + k] = {
+            const_cast<double *>(&chain.numbers[k]), nullptr, nullptr, 1, 0, TN_FLOAT64, tn_cpu()};
     tn_array dense = *chain.arrays[0];
     int64_t strides[TN_MAX_DIMS];
     for (int64_t d = dense.ndim - 1, step = 1; d >= 0; step *= dense.shape[d--])
@@ -165,7 +168,8 @@ tn_kernel_result launch_each_link(const tn_kernel_call *call, const Chain &chain
     tn_kernel_result outcome = TN_KERNEL_DONE;
     for (int i = 0; i < chain.link_count && outcome == TN_KERNEL_DONE; i++) {
         const chain_link &link = chain.links[i];
-        tn_array &value = values[CHAIN_FIRST_LINK + i] = link.result == CHAIN_NOT_STORED ? dense : *chain.arrays[link.result];
+        tn_array &value = values[CHAIN_FIRST_LINK + i] =
+            link.result == CHAIN_NOT_STORED ? dense : *chain.arrays[link.result];
         value.dtype = static_cast<tn_dtype>(link.dtype);
         if (link.result == CHAIN_NOT_STORED)
             value.data = scratch<char>(call, value.numel * element_bytes(&value));
@@ -173,8 +177,9 @@ tn_kernel_result launch_each_link(const tn_kernel_call *call, const Chain &chain
         int arity = chain_formula(link.formula)->inputs;
         for (int k = 0; k < arity; k++)
             inputs[k] = &values[link.inputs[k]];
-        outcome = value.data ? run_pointwise(call, static_cast<Formula>(link.formula), call->dtype, &value, inputs, arity)
-                             : TN_KERNEL_FAILED;
+        outcome = value.data
+                      ? run_pointwise(call, static_cast<Formula>(link.formula), call->dtype, &value, inputs, arity)
+                      : TN_KERNEL_FAILED;
     }
     return outcome;
 }

@@ -99,9 +99,10 @@ DEVICE bool locate(const ChainLoop &loop, long long *offsets) {
     if (rest >= loop.threads)
         return false;
     for (int d = 0; d < loop.ndim; d++) {
-        long long outer = d + 1 == loop.ndim           ? 0
-                          : loop.threads <= 0xffffffff ? static_cast<unsigned>(rest) / static_cast<unsigned>(loop.shape[d])
-                                                       : rest / loop.shape[d];
+        long long outer = d + 1 == loop.ndim ? 0
+                          : loop.threads <= 0xffffffff
+                              ? static_cast<unsigned>(rest) / static_cast<unsigned>(loop.shape[d])
+                              : rest / loop.shape[d];
         long long position = (rest - outer * loop.shape[d]) * (d == 0 ? WIDTH : 1);
 #pragma unroll
         for (int k = 0; k < ARRAYS; k++)

@@ -89,7 +89,8 @@ std::string architecture_of(int device) {
     std::string architecture = architecture_of(device);
     const char *const options[] = {architecture.c_str(), "--std=c++17"};
     void *program;
-    if (nvrtc.create(&program, source.c_str(), "generated.cu", std::size(header_paths), header_texts, header_paths) != 0)
+    if (nvrtc.create(&program, source.c_str(), "generated.cu", std::size(header_paths), header_texts, header_paths) !=
+        0)
         return {};
     size_t bytes = 0;
     bool made = nvrtc.compile(program, std::size(options), options) == 0 && nvrtc.code_size(program, &bytes) == 0;

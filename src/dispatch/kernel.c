@@ -15,7 +15,8 @@ static void release_scratch(struct kernel_call *call) {
     call->scratch_bytes = 0;
 }
 
-tn_kernel_result kernels_run(const struct op_entry *entry, struct context *context, struct kernel_call *call) {
+static inline __attribute__((always_inline)) tn_kernel_result
+try_kernels(const struct op_entry *entry, struct context *context, struct kernel_call *call) {
     call->public.stream = stream_current(context, call->device)->native;
     call->public.capturing = capture_on(context, call->device) != NULL;
     for (const struct kernel *kernel = entry->kernels[call->device->id.type]; kernel; kernel = kernel->next) {
@@ -31,6 +32,10 @@ tn_kernel_result kernels_run(const struct op_entry *entry, struct context *conte
             return TN_KERNEL_DONE;
     }
     return TN_KERNEL_DECLINED;
+}
+
+tn_kernel_result kernels_run(const struct op_entry *entry, struct context *context, struct kernel_call *call) {
+    return try_kernels(entry, context, call);
 }
 
 /* Whatever a kernel calls, it will call again in a replay, so the tracer must not note that too. */
@@ -60,7 +65,7 @@ tn_kernel_result call_run_kernels(tn_op_call *call) {
                                           .result_count = schema->result_count,
                                           .device = call->device->id,
                                           .dtype = call->dtype};
-    return call->context->tracer ? run_traced(&kernel_call) : kernels_run(call->entry, call->context, &kernel_call);
+    return call->context->tracer ? run_traced(&kernel_call) : try_kernels(call->entry, call->context, &kernel_call);
 }
 
 void call_lacks_kernel(const tn_op_call *call) {

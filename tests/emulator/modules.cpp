@@ -30,9 +30,19 @@ static unsigned __float_as_uint(float value) { unsigned bits; memcpy(&bits, &val
 
 /* A misaligned pack traps, as on a GPU. The oldest standard that serves has the smallest <math.h>. */
 bool build(const std::string &source, const std::string &library) {
-    const char *const arguments[] = {HOST_COMPILER, "-std=gnu++11", "-w", "-shared", "-fPIC", "-fsanitize=alignment",
-                                     "-fsanitize-undefined-trap-on-error", "-I" PROJECT_FOLDER "/include",
-                                     "-I" PROJECT_FOLDER "/kernels", source.c_str(), "-o", library.c_str(), nullptr};
+    const char *const arguments[] = {HOST_COMPILER,
+                                     "-std=gnu++11",
+                                     "-w",
+                                     "-shared",
+                                     "-fPIC",
+                                     "-fsanitize=alignment",
+                                     "-fsanitize-undefined-trap-on-error",
+                                     "-I" PROJECT_FOLDER "/include",
+                                     "-I" PROJECT_FOLDER "/kernels",
+                                     source.c_str(),
+                                     "-o",
+                                     library.c_str(),
+                                     nullptr};
     pid_t child;
     int status;
     return posix_spawn(&child, HOST_COMPILER, nullptr, nullptr, const_cast<char *const *>(arguments), environ) == 0 &&

@@ -26,21 +26,21 @@ static ALWAYS_INLINE void emit_vector(SCALAR *out, const SCALAR *values, const S
     store_floats((float *)(out + at), load_floats((const float *)values));
 }
 
-#define SPAN_LOOP(formula, count, kind_of_traffic) \
-    for (int64_t at = 0; at < length; at += LANES) { \
-        SCALAR values[LANES]; \
-        KEPT_ROLLED for (int64_t i = 0; i < LANES; i++) values[i] = NAME(formula)(ARGUMENTS_##count); \
-        emit_vector(out, values, x, count, at, kind_of_traffic); \
+#define SPAN_LOOP(formula, count, kind_of_traffic)                                                                     \
+    for (int64_t at = 0; at < length; at += LANES) {                                                                   \
+        SCALAR values[LANES];                                                                                          \
+        KEPT_ROLLED for (int64_t i = 0; i < LANES; i++) values[i] = NAME(formula)(ARGUMENTS_##count);                  \
+        emit_vector(out, values, x, count, at, kind_of_traffic);                                                       \
     }
 
 /* In the L1 cache, where chains work, asking about the traffic takes longer than a float sum. */
-#define SERVED(formula, count, tier) \
-    static void formula##_span(void *out, const void *const *inputs, int64_t length, cpu_traffic traffic) { \
-        const SCALAR *x[] = {inputs[0], inputs[1], inputs[2], inputs[3]}; \
-        if (DTYPE == TN_FLOAT32 && TRAFFIC_##tier == CPU_NEAR) \
-            SPAN_LOOP(formula, count, CPU_NEAR) \
-        else \
-            SPAN_LOOP(formula, count, TRAFFIC_##tier) \
+#define SERVED(formula, count, tier)                                                                                   \
+    static void formula##_span(void *out, const void *const *inputs, int64_t length, cpu_traffic traffic) {            \
+        const SCALAR *x[] = {inputs[0], inputs[1], inputs[2], inputs[3]};                                              \
+        if (DTYPE == TN_FLOAT32 && TRAFFIC_##tier == CPU_NEAR)                                                         \
+            SPAN_LOOP(formula, count, CPU_NEAR)                                                                        \
+        else                                                                                                           \
+            SPAN_LOOP(formula, count, TRAFFIC_##tier)                                                                  \
     }
 #include "math/pointwise_list.h"
 #undef SERVED

@@ -63,7 +63,6 @@ static void fold_step(struct plan *plan, int64_t index, const struct signature *
         if (buffer != NO_BUFFER && !plan->buffers[buffer].varies) {
             give_place(plan, buffer, signature);
             kept[buffer] |= step->varies;
-            plan->buffers[buffer].relied_on |= !step->varies;
         }
     }
     if (step->varies || pending_error() || !step_replay(plan, step, context_get()))

@@ -79,6 +79,8 @@ static void append_step(struct recording *recording, struct step *step) {
     for (int64_t k = 0; k < step->array_count; k++)
         step->varies |= step->uses[k].reads && plan->buffers[step->uses[k].buffer].varies;
     for (int64_t k = 0; k < step->array_count; k++) {
+        if (step->uses[k].reads && !step->varies)
+            plan->buffers[step->uses[k].buffer].relied_on = true;
         struct buffer *buffer = step->uses[k].writes ? &plan->buffers[step->uses[k].buffer] : NULL;
         if (buffer && buffer->origin != FROM_RUN && !buffer->varies)
             plan_refuse(plan, "%s writes to a constant or a number", step->call.op);

@@ -52,16 +52,17 @@ static bool fit_arena(struct runner *runner, enum side side, struct device *devi
 
 /* Work on a new stream follows the earlier runs, and the allocator learns that the stream uses the plan's memory. */
 static bool follow_stream(struct runner *runner, struct plan *plan) {
-    struct stream *stream = stream_current(context_get(), plan->devices[ON_GPU]);
+    struct device *gpu = plan->devices[ON_GPU];
+    struct stream *stream = stream_current(context_get(), gpu);
     if (stream == runner->stream && stream == plan->stream)
         return true;
     if (runner->stream)
         stream_wait(stream, runner->stream);
-    if (runner->arenas[ON_GPU] && runner->arenas[ON_GPU]->device == stream->device)
+    if (runner->arenas[ON_GPU] && runner->arenas[ON_GPU]->device == gpu)
         storage_record_stream(runner->arenas[ON_GPU], stream);
     for (int64_t i = 0; i < plan->buffer_count; i++) {
         const struct buffer *buffer = &plan->buffers[i];
-        if (buffer->origin == FROM_RUN && buffer->storage && buffer->device == stream->device)
+        if (buffer->origin == FROM_RUN && buffer->storage && buffer->device == gpu)
             storage_record_stream(buffer->storage, stream);
     }
     if (!pending_error())

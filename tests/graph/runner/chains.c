@@ -38,14 +38,21 @@ TEST_LOOP(a_chain_gives_what_its_ops_give, COUNT_OF(real_dtypes)) {
     }
 }
 
+FUNCTION(two_ops) {
+    return TN_LIST(tn_tanh(tn_add(INPUT(0), INPUT(0))));
+}
+
 TEST(a_chain_too_large_for_the_cache_streams) {
     if (is_gpu())
         return;
     tn_tensor *x = tn_linspace(-3, 3, (8 << 20) + 5, TN_FLOAT32, tn_cpu());
-    tn_list *inputs = TN_LIST(x, tn_flip(x, TN_DIMS(0)));
-    tn_runner *runner = twins_of(ten_ops, inputs, NULL).runner;
+    tn_list *inputs = TN_LIST(x);
+    tn_program *program = tn_program_capture(two_ops, TN_LIST(RANDOM(1)), NULL, NULL);
+    free_first_size(program);
+    tn_runner *runner = tn_runner_new(program, NULL);
     tn_tensor *planned = tn_list_get(tn_runner_run(runner, inputs), 0);
-    EXPECT(tn_equal(tn_list_get(tn_runner_run(runner, inputs), 0), planned) && stats_of(runner).replayed == 1);
+    EXPECT(tn_equal(tn_list_get(tn_runner_run(runner, inputs), 0), planned) && stats_of(runner).replayed == 1 &&
+           stats_of(runner).chains == 1);
 }
 
 TEST(special_values_pass_through) {

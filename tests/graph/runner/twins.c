@@ -74,7 +74,8 @@ bool joins_chains(void) {
                                 tn_value_tensor(tn_zeros(TN_DIMS(0), TN_FLOAT64, tn_cpu())), tn_value_int(TN_FLOAT32),
                                 tn_value_bool(true)),
                         NULL, 0);
-    EXPECT(status == TN_OK || (status == TN_ERROR_UNSUPPORTED && test_device().type != TN_DEVICE_CPU && !(named && *named)));
+    EXPECT(status == TN_OK ||
+           (status == TN_ERROR_UNSUPPORTED && test_device().type != TN_DEVICE_CPU && !(named && *named)));
     tn_error_clear();
     return status == TN_OK;
 }

@@ -5,8 +5,8 @@
 
    A row gives the op's name, the dtypes that it takes, and sample calls. Each sample is run in every one of those
    dtypes, in several layouts, in place, into given outputs, and on the meta device; its first and second derivatives
-   are checked against finite differences, forward mode against reverse, vmap against a loop, and a runner against the interpreter; and any other dtype
-   must be refused. CK_RUN_CASE=mm runs one row.
+   are checked against finite differences, forward mode against reverse, vmap against a loop, and a runner against the
+   interpreter; and any other dtype must be refused. CK_RUN_CASE=mm runs one row.
 
    A sample is the op's arguments, with spaces between:
 
