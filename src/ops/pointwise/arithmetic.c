@@ -214,8 +214,13 @@ static void pow_compose(tn_op_call *call) {
     bool plain = tn_arg_is_number(call, 1) && !tn_dtype_is_complex(exponent->dtype) &&
                  dtype_is_inexact(tn_arg_array(call, 0)->dtype);
     double power = plain ? tn_array_float(exponent) : 0;
+    /* A square on the way would be rounded in 16 bits, and its derivative would read what an in-place call writes. */
+    tn_dtype dtype = tn_arg_array(call, 0)->dtype;
+    bool takes_two_steps = (dtype == TN_FLOAT32 || dtype == TN_FLOAT64) && !tn_call_output(call, 0);
     if (power == 2)
         FORWARD(call, mul_op, self, self);
+    else if (power == 3 && takes_two_steps)
+        FORWARD(call, mul_op, TENSOR(CALL(mul_op, self, self)), self);
     else if (power == 0.5)
         FORWARD(call, sqrt_op, self);
     else if (power == -0.5)
