@@ -114,16 +114,17 @@ static void *run_link(const chain_job *job, chain_tile *tile, int index, const v
     const cpu_loops *loops = job->loops;
     const chain_link *link = &job->links[index];
     const chain_stage *stage = &job->stages[index];
-    const cpu_patch *out = link->result == CHAIN_NOT_STORED ? NULL : &tile->cursor.patches[link->result];
+    bool is_stored = link->result != CHAIN_NOT_STORED;
+    const cpu_patch *out = &tile->cursor.patches[is_stored ? link->result : 0];
     void *slot = slot_of(job, tile, CHAIN_FIRST_LINK + index);
-    void *values = out && stage->span ? patch_target(loops, out, slot) : slot;
+    void *values = is_stored ? patch_target(loops, out, slot) : slot;
     bool streams = job->walk.streams && values != slot && job->last_readers[CHAIN_FIRST_LINK + index] < 0 &&
                    (uintptr_t)values % CACHE_LINE == 0;
     if (stage->span)
         loops->apply(stage->span, values, inputs, stage->input_count, count, streams ? CPU_STREAMED : CPU_NEAR);
     else
-        memmove(slot, inputs[0], (size_t)(count * loops->size));
-    if (out)
+        memmove(values, inputs[0], (size_t)(count * loops->size));
+    if (is_stored)
         patch_commit(loops, out, values);
     if (stage->rounds) {
         cpu_patch narrow = patch_run(tile->pool, (tn_dtype)link->dtype, 0, count);
