@@ -43,7 +43,8 @@ static bool check_members(zip_t *archive, uint64_t room) {
 
 /* Takes over an archive of this many bytes, or else the error that libzip gave for it. */
 static zip_t *checked(zip_t *archive, uint64_t bytes, zip_error_t *error) {
-    if (!archive && zip_error_code_zip(error) == ZIP_ER_NOZIP)
+    int code = zip_error_code_zip(error);
+    if (!archive && (code == ZIP_ER_NOZIP || code == ZIP_ER_INCONS))
         fault("the zip archive is cut short, or its directory is damaged");
     else if (!archive)
         fault_from_zip("read the zip archive", error);

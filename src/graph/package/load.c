@@ -57,16 +57,25 @@ static void read_extra_files(const struct bundle *bundle, tn_list *files) {
     }
 }
 
+/* Whatever an op or the graph refused came from the file. */
+static void blame_file(void) {
+    tn_saved_error found;
+    tn_error_take(&found);
+    if (found.code != TN_ERROR_MEMORY && found.code != TN_ERROR_DTYPE && found.code != TN_ERROR_UNSUPPORTED)
+        found.code = TN_ERROR_IO;
+    tn_error_restore(&found);
+}
+
 /* Takes over the archive, which may be NULL. */
 static void read_archive(const struct request *request, zip_t *archive) {
     if (!archive)
         return;
     struct bundle bundle = {.archive = archive, .root = "", .storages = tn_list_new(), .missing = tn_list_new()};
-    if (check_total_size(archive, request->options.max_bytes) && read_either_format(&bundle, request->program) &&
-        bundle_has_all_ops(&bundle, request->options.missing_ops) && request->extra_files)
+    if (!check_total_size(archive, request->options.max_bytes) || !read_either_format(&bundle, request->program))
+        blame_file();
+    else if (bundle_has_all_ops(&bundle, request->options.missing_ops) && request->extra_files)
         read_extra_files(&bundle, request->extra_files);
     zip_discard(archive);
-    fault_blame_file();
 }
 
 static bool starts_like_zip(struct reader reader) {

@@ -156,7 +156,7 @@ static void read_graph(struct package *package, json_t *document) {
     FOR_EACH_ITEM (i, item, nodes) {
         char label[32];
         snprintf(label, sizeof label, "node %zu", i);
-        package->ids[i] = read_node(package, item).node;
+        package->ids[i] = within_node_limit(read_node(package, item)).node;
         package->node_count++;
         fault_within(label);
     }

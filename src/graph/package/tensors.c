@@ -47,7 +47,6 @@ static struct stretch *stretch_for(struct layout_plan *plan, int64_t index, cons
     return stretch;
 }
 
-/* A lone tensor with gaps is saved without them, since they are not its to give away. */
 static void plan_stretches(struct layout_plan *plan) {
     for (int64_t i = 0; i < tn_list_size(plan->tensors) && !tn_error(); i++) {
         tn_tensor *handle = tn_list_get(plan->tensors, i);
@@ -57,6 +56,7 @@ static void plan_stretches(struct layout_plan *plan) {
     }
 }
 
+/* A lone tensor with gaps is saved without them, since they hold other data. */
 static bool is_compacted(const struct stretch *stretch, tn_tensor *tensor) {
     return stretch->count == 1 && stretch->end - stretch->start > tn_numel(tensor);
 }

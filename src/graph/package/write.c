@@ -92,6 +92,8 @@ static json_t *describe_nodes(const struct writer *writer) {
         else
             describe_state(writer, node, description);
         nodes = appended(nodes, description);
+        if (place > MOST_NODES)
+            tn_error_set(TN_ERROR_ARGUMENT, "a package holds at most %d nodes", MOST_NODES);
     }
     return nodes;
 }

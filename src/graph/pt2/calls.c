@@ -23,7 +23,7 @@ static tn_variable add_call(const struct walk *walk, const struct op_entry *entr
     options.into = into;
     options.item_count = (int32_t)item_count;
     options.no_grad = walk->no_grad;
-    return tn_program_add_call(walk->import->program, entry->descriptor, args, (int)count, &options);
+    return within_node_limit(tn_program_add_call(walk->import->program, entry->descriptor, args, (int)count, &options));
 }
 
 tn_variable emit(const struct walk *walk, const char *op, const tn_operand *args, size_t count,
@@ -76,8 +76,10 @@ static int parameter_for(const struct schema *schema, json_t *input, size_t plac
     return -1;
 }
 
-static bool is_about_backward(const char *name) {
-    return same_text(name, "compute_log_sumexp") || same_text(name, "return_debug_mask");
+static bool is_listed(const char *list, const char *name) {
+    char word[48];
+    snprintf(word, sizeof word, " %s ", name);
+    return list && strstr(list, word);
 }
 
 static void read_arguments(const struct walk *walk, json_t *node, const struct op_entry *entry,
@@ -85,19 +87,16 @@ static void read_arguments(const struct walk *walk, json_t *node, const struct o
     tn_dtype cast = rendering->into.node ? TN_DTYPE_AUTO : autocast_dtype(walk, node, entry);
     json_t *input;
     FOR_EACH_ITEM (i, input, array_field(node, "inputs")) {
-        if (rendering->arg_limit > 0 && i >= (size_t)rendering->arg_limit)
-            break;
-        if (rendering->is_vendor_form && is_about_backward(text_field(input, "name")))
-            continue;
-        int index = parameter_for(&entry->schema, input, i);
+        int index =
+            is_listed(rendering->ignored, text_field(input, "name")) ? -1 : parameter_for(&entry->schema, input, i);
         if (index >= 0 && args[index].operand.value.kind != TN_VALUE_DEFAULT)
             fault("it gives `%s` twice", entry->schema.parameters[index].name);
         else if (index >= 0)
             read_argument(walk, json_object_get(input, "arg"),
                           entry->schema.written >> index & 1 ? TN_DTYPE_AUTO : cast, &args[index]);
     }
-    if (rendering->last.kind != TN_VALUE_DEFAULT)
-        args[rendering->arg_limit].operand = tn_operand_value(rendering->last);
+    if (args[rendering->fallback.index].operand.value.kind == TN_VALUE_DEFAULT)
+        args[rendering->fallback.index].operand.value = rendering->fallback.value;
     if (rendering->self.node)
         argument_set_var(&args[0], rendering->self);
 }
@@ -127,8 +126,9 @@ static tn_variable add_rendering(const struct walk *walk, json_t *node, const st
 
 void render(const struct walk *walk, json_t *node, const struct rendering *rendering) {
     json_t *names = result_names(node), *name;
-    while (rendering->is_vendor_form && json_array_size(names) > 1)
-        json_array_remove(names, json_array_size(names) - 1);
+    for (size_t i = json_array_size(names); rendering->results && i-- > 0;)
+        if (i >= strlen(rendering->results) || rendering->results[i] == '0')
+            json_array_remove(names, i);
     tn_variable first = add_rendering(walk, node, rendering, names);
     FOR_EACH_ITEM (i, name, names) {
         tn_variable var = {first.node, (int32_t)i};

@@ -10,8 +10,8 @@ enum { LONGEST_GUARD = 4000, DEEPEST_NESTING = 40, LONGEST_SHOWN = 300 };
 struct term {
     tn_variable var; /* or none, for a literal */
     int64_t literal;
-    json_t *size; /* the record of the input's size that it is; or NULL */
-    bool always;  /* it compares two sizes that the signature makes equal */
+    json_t *symbol; /* if it is a dynamic size of an input, what the export calls that; or NULL */
+    bool always;    /* it compares two sizes that the signature makes equal */
 };
 
 struct parser {
@@ -40,7 +40,7 @@ static tn_operand operand_of(const struct term *term) {
 
 static struct term apply(const struct parser *parser, const char *op, struct term a, struct term b) {
     return (struct term){.var = parser->emits ? EMIT(parser->walk, op, operand_of(&a), operand_of(&b)) : STAND_IN,
-                         .always = same_text(op, "eq.Tensor") && json_equal(a.size, b.size)};
+                         .always = same_text(op, "eq.Tensor") && json_equal(a.symbol, b.symbol)};
 }
 
 static int64_t parse_integer(struct parser *parser) {
@@ -97,8 +97,10 @@ static struct term parse_input(struct parser *parser) {
     int64_t dim = parse_integer(parser);
     expect(parser, "]");
     struct term size = apply(parser, "sym_size.int", input, (struct term){.literal = dim});
-    size.size = json_array_get(json_object_get(record, "sizes"), (size_t)dim);
-    parser->failed |= !size.size;
+    json_t *recorded = json_array_get(json_object_get(record, "sizes"), (size_t)dim);
+    json_t *symbol = json_object_get(json_object_get(recorded, "as_expr"), "expr_str");
+    size.symbol = json_is_string(symbol) && json_string_length(symbol) <= LONGEST_SHOWN ? symbol : NULL;
+    parser->failed |= !recorded;
     return size;
 }
 

@@ -33,7 +33,7 @@ static struct linear read_linear(const char *expression) {
     at = skip(symbol ? strchr(symbol, ')') : NULL, product ? "))" : ")");
     if (sum)
         at = skip(read_integer(skip(at, ", "), &form.offset), ")");
-    if (at && !*at && form.scale > 0 && strcspn(symbol, "'") < sizeof form.symbol)
+    if (symbol && at && !*at && form.scale > 0 && strcspn(symbol, "'") < sizeof form.symbol)
         memcpy(form.symbol, symbol, strcspn(symbol, "'"));
     return form;
 }
@@ -104,6 +104,15 @@ static void note_root(json_t *roots, const char *input, size_t dim, const struct
                  json_pack("[siII]", input, (int)dim, (json_int_t)form->scale, (json_int_t)form->offset));
 }
 
+/* "2n + 1" */
+static tn_text linear_text(long long scale, long long offset) {
+    tn_text text;
+    int length = scale == 1 ? sprintf(text.text, "n") : sprintf(text.text, "%lldn", scale);
+    if (offset != 0)
+        sprintf(text.text + length, " %c %lld", offset < 0 ? '-' : '+', llabs(offset));
+    return text;
+}
+
 static void assert_relation(const struct walk *walk, json_t *roots, const char *input, size_t dim,
                             const struct linear *form) {
     const char *source = "";
@@ -117,10 +126,10 @@ static void assert_relation(const struct walk *walk, json_t *roots, const char *
     tn_variable expected = EMIT(walk, "add.Tensor", VAR(scaled), LITERAL(int, form->offset));
     tn_variable holds = EMIT(walk, "eq.Tensor", VAR(size_var(walk, input, (int64_t)dim)), VAR(expected));
     char message[400];
-    if (snprintf(message, sizeof message,
-                 "size %zu of \"%s\" must be %lld * n %+lld, where size %lld of \"%s\" is %lld * n %+lld", dim, input,
-                 (long long)form->scale, (long long)form->offset, source_dim, source, scale,
-                 offset) >= (int)sizeof message)
+    int length = snprintf(
+        message, sizeof message, "dimension %zu of input `%s` must be %s, where dimension %lld of `%s` is %s", dim,
+        input, linear_text(form->scale, form->offset).text, source_dim, source, linear_text(scale, offset).text);
+    if (length >= (int)sizeof message)
         fault("the name of an input is too long");
     EMIT(walk, "_assert_async.msg", VAR(holds), LITERAL(string, message));
 }
@@ -143,7 +152,9 @@ void add_inputs(const struct walk *walk, json_t *specs) {
     json_t *symbols = json_object(), *roots = json_object(), *spec;
     FOR_EACH_ITEM (i, spec, specs) {
         const char *name = value_name(user_input(spec));
-        if (name && json_object_get(user_input(spec), "as_tensor"))
+        if (name && json_object_get(walk->vars, name))
+            fault("two inputs have this name");
+        else if (name && json_object_get(user_input(spec), "as_tensor"))
             define_value(walk, name, add_tensor_input(walk, name, symbols));
         else if (name && json_object_get(user_input(spec), "as_sym_int"))
             define_value(walk, name, add_integer_input(walk, name));

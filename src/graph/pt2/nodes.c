@@ -1,7 +1,7 @@
 /* What each node of an exported graph becomes. Most are a call of the op of the same name. */
 #include "graph/pt2/pt2.h"
 
-enum { LONGEST_NAME = 200 };
+enum { LONGEST_NAME = 200, MOST_LABELS = 3 };
 
 struct op_name {
     char text[LONGEST_NAME];
@@ -210,13 +210,34 @@ static void add_split(const struct walk *walk, json_t *node) {
 static void add_choice(const struct walk *walk, json_t *node) {
     tn_variable condition = read_as_var(walk, argument_at(node, 0));
     tn_variable yes = read_as_var(walk, argument_at(node, 1)), no = read_as_var(walk, argument_at(node, 2));
-    const char *result = value_name(json_array_get(array_field(node, "outputs"), 0));
-    define_value(walk, result, EMIT(walk, "where.self", VAR(condition), VAR(yes), VAR(no)));
+    define_result(walk, node, 0, EMIT(walk, "where.self", VAR(condition), VAR(yes), VAR(no)));
 }
 
 static void pass_on(const struct walk *walk, json_t *node) {
-    const char *result = value_name(json_array_get(array_field(node, "outputs"), 0));
-    define_value(walk, result, read_as_var(walk, argument_at(node, 0)));
+    define_result(walk, node, 0, read_as_var(walk, argument_at(node, 0)));
+}
+
+static void add_node(const struct walk *walk, json_t *node, const char *name);
+
+static json_t *items_from(json_t *array, size_t first) {
+    json_t *rest = json_copy(array);
+    for (size_t i = 0; i < first; i++)
+        json_array_remove(rest, 0);
+    return rest;
+}
+
+/* (token, op, arguments...) gives (token, results...). Tokens order the effects, which a program does by itself. */
+static void add_with_effects(const struct walk *walk, json_t *node) {
+    const char *target = text_field(argument_at(node, 1), "as_operator");
+    if (strstr(target, "higher_order"))
+        tn_error_set(TN_ERROR_UNSUPPORTED, "it has effects inside a subgraph");
+    json_t *inner = json_pack("{ss so so}", "target", target, "inputs", items_from(array_field(node, "inputs"), 2),
+                              "outputs", items_from(array_field(node, "outputs"), 1));
+    if (!inner)
+        fault_no_memory();
+    if (!tn_error())
+        add_node(walk, inner, name_of_target(inner).text);
+    json_decref(inner);
 }
 
 /* These tell the exporter what it may assume. The signature and the assertions beside them check it. */
@@ -235,6 +256,7 @@ static const struct {
     {"split_with_sizes", add_split},
     {"unsafe_split_with_sizes", add_split},
     {"lift_fresh", pass_on},
+    {"pin_memory", pass_on},
     {"requires_grad_", pass_on},
     {"python::_operator.pos", pass_on},
     {"python::torch.sym_ite", add_choice},
@@ -244,68 +266,8 @@ static const struct {
     {"higher_order::wrap_with_set_grad_enabled", inline_grad_mode},
     {"higher_order::wrap_with_autocast", inline_autocast},
     {"higher_order::cond", inline_branches},
-};
-
-#define ATTENTION                                                                                                      \
-    { .op = "scaled_dot_product_attention", .is_vendor_form = true }
-#define PAD(mode)                                                                                                      \
-    {                                                                                                                  \
-        .op = "pad", .arg_limit = 2, .last = { TN_VALUE_STRING, {.string = (mode)} }                                   \
-    }
-
-static const struct {
-    const char *name;
-    struct rendering rendering;
-} renamings[] = {
-    {"python::_operator.add", {.op = "add.Tensor"}},
-    {"python::_operator.sub", {.op = "sub.Tensor"}},
-    {"python::_operator.mul", {.op = "mul.Tensor"}},
-    {"python::_operator.truediv", {.op = "div.Tensor"}},
-    {"python::_operator.floordiv", {.op = "floor_divide"}},
-    {"python::_operator.mod", {.op = "remainder.Tensor"}},
-    {"python::_operator.pow", {.op = "pow.Tensor_Tensor"}},
-    {"python::_operator.neg", {.op = "neg"}},
-    {"python::_operator.eq", {.op = "eq.Tensor"}},
-    {"python::_operator.ne", {.op = "ne.Tensor"}},
-    {"python::_operator.lt", {.op = "lt.Tensor"}},
-    {"python::_operator.le", {.op = "le.Tensor"}},
-    {"python::_operator.gt", {.op = "gt.Tensor"}},
-    {"python::_operator.ge", {.op = "ge.Tensor"}},
-    {"python::_operator.and_", {.op = "bitwise_and.Tensor"}},
-    {"python::_operator.or_", {.op = "bitwise_or.Tensor"}},
-    {"python::_operator.lshift", {.op = "bitwise_left_shift.Tensor"}},
-    {"python::_operator.rshift", {.op = "bitwise_right_shift.Tensor"}},
-    {"python::math.trunc", {.op = "sym_int"}},
-    {"python::math.floor", {.op = "floor", .then = "sym_int"}},
-    {"python::math.ceil", {.op = "ceil", .then = "sym_int"}},
-    {"python::torch.sym_int", {.op = "sym_int"}},
-    {"python::torch.sym_float", {.op = "mul.Tensor", .arg_limit = 1, .last = {TN_VALUE_FLOAT, {.real = 1}}}},
-    {"python::torch.sym_max", {.op = "maximum"}},
-    {"python::torch.sym_min", {.op = "minimum"}},
-    {"python::torch.sym_not", {.op = "logical_not"}},
-    {"python::torch._sym_sqrt", {.op = "sqrt"}},
-    {"python::torch.sym_sqrt", {.op = "sqrt"}},
-    {"transformers::grouped_mm_fallback", {.op = "_grouped_mm"}},
-    {"_assert_scalar", {.op = "_assert_async.msg"}},
-    {"_convolution", {.op = "convolution", .arg_limit = 9}},
-    {"_reshape_alias", {.op = "reshape", .arg_limit = 2}},
-    {"view_copy", {.op = "reshape", .then = "clone"}},
-    {"lift_fresh_copy", {.op = "clone"}},
-    {"detach_", {.op = "detach"}},
-    {"transpose_", {.op = "transpose.int"}},
-    {"unsafe_chunk", {.op = "chunk"}},
-    {"unsafe_split.Tensor", {.op = "split.Tensor"}},
-    {"_scaled_dot_product_flash_attention_for_cpu", ATTENTION},
-    {"_scaled_dot_product_flash_attention", ATTENTION},
-    {"_scaled_dot_product_efficient_attention", ATTENTION},
-    {"_scaled_dot_product_cudnn_attention", ATTENTION},
-    {"_pad_circular", PAD("circular")},
-    {"reflection_pad1d", PAD("reflect")},
-    {"reflection_pad2d", PAD("reflect")},
-    {"reflection_pad3d", PAD("reflect")},
-    {"replication_pad1d", PAD("replicate")},
-    {"replication_pad2d", PAD("replicate")},
-    {"replication_pad3d", PAD("replicate")},
+    {"higher_order::with_effects", add_with_effects},
+    {"_transformer_encoder_layer_fwd", add_encoder_layer},
 };
 
 static void add_node(const struct walk *walk, json_t *node, const char *name) {
@@ -315,13 +277,11 @@ static void add_node(const struct walk *walk, json_t *node, const char *name) {
             return;
         }
     }
-    for (size_t i = 0; i < sizeof renamings / sizeof *renamings; i++) {
-        if (same_text(name, renamings[i].name)) {
-            render(walk, node, &renamings[i].rendering);
-            return;
-        }
-    }
-    add_matching(walk, node, name);
+    const struct rendering *renaming = find_renaming(name);
+    if (renaming)
+        render(walk, node, renaming);
+    else
+        add_matching(walk, node, name);
 }
 
 /* The stack is "key,path,class;key,path,class", with the innermost module last. */
@@ -329,7 +289,7 @@ static bool find_module(json_t *node, struct op_name *path) {
     const char *stack = json_string_value(json_object_get(json_object_get(node, "metadata"), "nn_module_stack"));
     const char *end = stack ? strrchr(stack, ',') : NULL;
     const char *comma = end ? memrchr(stack, ',', (size_t)(end - stack)) : NULL;
-    if (!comma || end - comma == 1 || end - comma > LONGEST_NAME)
+    if (!comma || end - comma == 1 || end - comma > LONGEST_NAME || after_prefix(comma, ",_empty_nn_module_stack"))
         return false;
     snprintf(path->text, sizeof path->text, "%.*s", (int)(end - comma - 1), comma + 1);
     return true;
@@ -343,6 +303,8 @@ void add_nodes(struct walk *walk) {
         add_node(walk, node, name.text);
         walk->module = NULL;
         const char *label = json_string_value(json_object_get(node, "name"));
-        fault_within(label ? label : name.text);
+        /* A message must keep room for its fault. */
+        if (walk->depth < MOST_LABELS)
+            fault_within(label ? label : name.text);
     }
 }

@@ -89,6 +89,8 @@ void add_outputs(const struct walk *walk, json_t *signature) {
     size_t leaf = 0;
     FOR_EACH_ITEM (i, item, specs) {
         const char *tag = as_union(item, &spec);
+        if (same_text(tag, "token"))
+            continue;
         tn_variable var = read_as_var(walk, json_array_get(outputs, i));
         if (same_text(tag, "user_output") || same_text(tag, "loss_output"))
             add_output(walk, json_string_value(json_array_get(names, leaf++)), var);

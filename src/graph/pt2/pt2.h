@@ -36,8 +36,9 @@ struct walk {
 /* The name in any form of argument that refers to one value; or NULL. */
 const char *value_name(json_t *argument);
 tn_variable find_value(const struct walk *walk, const char *name);
-/* It does nothing for a NULL name. */
+/* These do nothing for a NULL name, or a result that has none. */
 void define_value(const struct walk *walk, const char *name, tn_variable var);
+void define_result(const struct walk *walk, json_t *node, size_t index, tn_variable var);
 /* What the export recorded of a tensor; or NULL, with no error. */
 json_t *tensor_record(const struct walk *walk, const char *name);
 tn_dtype dtype_from_code(int64_t code);
@@ -65,12 +66,15 @@ tn_variable emit(const struct walk *walk, const char *op, const tn_operand *args
 /* How one of ATen's calls becomes one of ours. */
 struct rendering {
     const char *op;
-    int arg_limit;       /* 0, or how many of the node's arguments to keep */
-    tn_value last;       /* if there is a limit, the argument after those */
+    const char *ignored; /* NULL, or the names of arguments to leave out, each with a space on both sides */
+    const char *results; /* NULL, or a 1 for each of the node's results that the op has, and a 0 for any between */
     const char *then;    /* NULL, or an op to apply to each result */
-    bool is_vendor_form; /* it has more results, and arguments about them, which serve only its own backward op */
-    tn_variable self;    /* none, or what replaces the first argument */
-    tn_variable into;    /* none, or what the result is written to */
+    struct {
+        int index;
+        tn_value value;
+    } fallback;       /* for an argument that the node does not give */
+    tn_variable self; /* none, or what replaces the first argument */
+    tn_variable into; /* none, or what the result is written to */
 };
 
 /* Adds the call, and defines the node's results. */
@@ -86,9 +90,15 @@ json_t *argument_named(json_t *node, const char *name);
 
 /* ---- The parts of a model ---- */
 
+/* In renamings.c; or NULL. */
+const struct rendering *find_renaming(const char *name);
+
 /* In nodes.c. The first fills `written` from a graph and its subgraphs. */
 void find_written_values(json_t *graph, json_t *written);
 void add_nodes(struct walk *walk);
+
+/* In encoder.c. */
+void add_encoder_layer(const struct walk *walk, json_t *node);
 
 /* In subgraphs.c. */
 void inline_grad_mode(const struct walk *walk, json_t *node);

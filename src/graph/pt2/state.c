@@ -95,7 +95,7 @@ void add_state(const struct walk *walk, json_t *specs) {
             add_one(&reader, spec, "buffer_name", TN_NODE_BUFFER);
         else if (same_text(tag, "tensor_constant"))
             add_one(&reader, spec, "tensor_constant_name", TN_NODE_CONSTANT);
-        else if (!same_text(tag, "user_input") && !same_text(tag, "constant_input"))
+        else if (!same_text(tag, "user_input") && !same_text(tag, "constant_input") && !same_text(tag, "token"))
             tn_error_set(TN_ERROR_UNSUPPORTED, "input %zu is a \"%.40s\", which this library cannot take", i, tag);
     }
     json_decref(reader.weights.config);

@@ -1,7 +1,7 @@
 /* The nodes that hold graphs of their own, which are inlined. */
 #include "graph/pt2/pt2.h"
 
-enum { DEEPEST_SUBGRAPH = 32 };
+enum { DEEPEST_SUBGRAPH = 32, LONGEST_DEVICE_NAME = 32 };
 
 /* A node's arguments from `first` on, with the items of any list in its place, for the caller to free. */
 static tn_variable *read_operands(const struct walk *walk, json_t *node, size_t first, size_t count) {
@@ -75,6 +75,8 @@ void inline_autocast(const struct walk *walk, json_t *node) {
     struct walk inner = *walk;
     const char *device = text_field(argument_at(node, 0), "as_string");
     json_t *dtype = json_object_get(argument_at(node, 1), "as_scalar_type");
+    if (strlen(device) > LONGEST_DEVICE_NAME)
+        fault("\"%.20s...\" is not a type of device", device);
     if (flag_field(argument_at(node, 2), "as_bool")) {
         inner.autocast_device = device;
         inner.autocast = dtype                      ? dtype_from_code(as_int(dtype, "dtype"))
@@ -106,7 +108,8 @@ tn_dtype autocast_dtype(const struct walk *walk, json_t *node, const struct op_e
 static json_t *recorded_sizes(json_t *node, size_t branch, size_t output) {
     json_t *graph = json_object_get(json_object_get(argument_at(node, branch), "as_graph"), "graph");
     const char *name = value_name(json_array_get(json_object_get(graph, "outputs"), output));
-    return name ? json_object_get(json_object_get(json_object_get(graph, "tensor_values"), name), "sizes") : NULL;
+    json_t *record = name ? json_object_get(json_object_get(graph, "tensor_values"), name) : NULL;
+    return record ? as_short_array(json_object_get(record, "sizes"), "sizes") : NULL;
 }
 
 /* (predicate, true_graph, false_graph, operands) */

@@ -25,6 +25,10 @@ void define_value(const struct walk *walk, const char *name, tn_variable var) {
         put_json(walk->vars, name, json_integer((json_int_t)var.node << 32 | var.result));
 }
 
+void define_result(const struct walk *walk, json_t *node, size_t index, tn_variable var) {
+    define_value(walk, value_name(json_array_get(array_field(node, "outputs"), index)), var);
+}
+
 json_t *tensor_record(const struct walk *walk, const char *name) {
     return name ? json_object_get(json_object_get(walk->graph, "tensor_values"), name) : NULL;
 }
@@ -64,7 +68,7 @@ tn_dims example_sizes(json_t *record, const char *key) {
 
 static tn_variable add_number(const struct walk *walk, tn_tensor *number) {
     tn_program *program = walk->import->program;
-    return program ? tn_program_add_state(program, TN_NODE_CONSTANT, NULL, number) : STAND_IN;
+    return program ? within_node_limit(tn_program_add_state(program, TN_NODE_CONSTANT, NULL, number)) : STAND_IN;
 }
 
 static tn_variable find_converted(const struct walk *walk, const char *name, tn_dtype cast) {
