@@ -1,3 +1,7 @@
 tn_add_test(graph SOURCES capture.c editing.c fusing.c optimizing.c patterns.c)
 target_sources(test-graph PRIVATE quantized.c)
 add_subdirectory(runner)
+
+tn_add_test(packages SOURCES archives.c damage.c importing.c packages.c ../io/scratch.c ../io/zips.c
+            LIBRARIES PkgConfig::LIBZIP PkgConfig::JANSSON)
+target_compile_definitions(test-packages PRIVATE FILES="${CMAKE_CURRENT_SOURCE_DIR}/files/")
