@@ -107,4 +107,9 @@ struct tensor *tensor_from_handle(tn_tensor *handle);
 /* Registers the tape's interceptor. */
 void tape_open(void);
 
+/* The tensor whose history this one follows: itself, or the base of a view. */
+static inline struct tensor *origin_of(struct tensor *tensor) {
+    return tensor->tracked && !is_trainable_leaf(tensor) ? tensor->base : tensor;
+}
+
 #endif

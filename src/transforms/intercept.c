@@ -165,7 +165,7 @@ static void protect_inputs(const struct lowering *lowering) {
         }
 }
 
-static void write_output(const struct lowering *lowering, struct tensor *output, struct parts result, bool grad_mode) {
+static void write_output(const struct lowering *lowering, struct tensor *output, struct parts result) {
     const struct transform *owner = lowering->transform;
     const struct wrapping *wrapping = tensor_transform(output) == owner ? output->storage->wrapping : NULL;
     if (result.batched && !(wrapping && (wrapping->batched || is_made_inside(owner, output))))
@@ -174,7 +174,7 @@ static void write_output(const struct lowering *lowering, struct tensor *output,
         make_room_for_batch(output);
     else if (wrapping && is_inexact(output) && (result.tangent || wrapping->tangent))
         make_room_for_tangent(output);
-    else if (result.tangent && is_inexact(output) && grad_mode)
+    else if (result.tangent && is_inexact(output))
         refuse_write(lowering->call, "a value with a derivative");
     struct parts target = unwrap(owner, output);
     tn_copy_(target.value, result.value);
@@ -255,7 +255,7 @@ static void lower(tn_op_call *call, struct transform *owner) {
     for (int i = 0; values && call->has_outputs && i < call->entry->schema.result_count; i++) {
         struct parts result = {tn_list_get(values, i), tangents ? tn_list_get(tangents, i) : NULL, batched};
         if (fits_output(&lowering, call->outputs[i], result))
-            write_output(&lowering, call->outputs[i], result, grad_mode);
+            write_output(&lowering, call->outputs[i], result);
     }
     context->transform = innermost;
     if (values && !call_failed(call))

@@ -87,7 +87,7 @@ static struct tensor *window(struct tensor *root, const tn_array *array, int64_t
     struct tensor *view = tensor_new(array, object_retain(root->storage), offset);
     if (!view || !history)
         return view;
-    view->base = object_retain(root->tracked && !is_trainable_leaf(root) ? root->base : root);
+    view->base = object_retain(origin_of(root));
     view->tracked = true;
     view->rewrites = view->base->rewrites - tensor_requires_grad(view->base);
     return view;
@@ -132,9 +132,15 @@ static struct wrapping *wrapping_new(struct transform *transform, struct tensor 
     return wrapping;
 }
 
+/* A window names elements by their address, so it cannot give a derivative to just one of several that share it. */
+static bool needs_own_memory(struct tensor *value, bool has_tangent) {
+    return (has_tangent && !array_is_dense(&value->array)) ||
+           (tensor_requires_grad(value) && array_may_overlap_itself(&origin_of(value)->array));
+}
+
 tn_tensor *wrap(struct transform *transform, struct parts parts) {
     struct tensor *value = tensor_or_null(parts.value);
-    if (value && parts.tangent && !array_is_dense(&value->array))
+    if (value && needs_own_memory(value, parts.tangent != NULL))
         value = tensor_or_null(tn_clone(parts.value));
     if (!value)
         return NULL;

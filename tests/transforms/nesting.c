@@ -101,3 +101,19 @@ static const char *differentiate_on_thread(int thread, void *func) {
 TEST(threads_share_a_function) {
     EXPECT_NO_PROBLEM(test_on_threads(3, differentiate_on_thread, tn_func_vmap(tn_func_grad(FUNC(curve), 1), 0)));
 }
+
+FUNCTION(cubes_its_first) {
+    return tn_pow(tn_select(x, 0, 0), tn_int(3));
+}
+
+FUNCTION(sums_the_outputs) {
+    return tn_sum(APPLY(data, x));
+}
+
+TEST(elements_that_share_memory_each_have_their_own_derivative) {
+    tn_tensor *x = tn_expand(SCALAR(2), TN_DIMS(2, 2));
+    tn_func *mapped = tn_func_new(sums_the_outputs, tn_func_vmap(FUNC(cubes_its_first), 0), NULL);
+    EXPECT_CLOSE(APPLY(tn_func_grad(mapped, 1), x), MATRIX(2, 2, 12, 0, 12, 0));
+    EXPECT_CLOSE(APPLY(tn_func_jacrev(tn_func_grad(FUNC(cubes_its_first), 1), 1), tn_select(x, 0, 0)),
+                 MATRIX(2, 2, 12, 0, 0, 0));
+}

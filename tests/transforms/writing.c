@@ -73,3 +73,27 @@ TEST(a_saved_tensor_is_still_guarded) {
     EXPECT_ERROR(APPLY(tn_func_vmap(tn_func_grad(FUNC(spoils_a_saved_tensor), 1), 0), VECTOR(1, 2)), TN_ERROR_AUTOGRAD,
                  "modified in place");
 }
+
+FUNCTION(passes_through_captured) {
+    tn_copy_(data, x);
+    return tn_square(data);
+}
+
+TEST(no_tangent_is_lost_when_jvp_is_called_without_grad_mode) {
+    tn_func *func = tn_func_new(passes_through_captured, SCALAR(0), NULL);
+    tn_no_grad();
+    EXPECT_ERROR(tn_func_jvp(func, TN_LIST(SCALAR(3)), TN_LIST(SCALAR(1)), NULL), TN_ERROR_STATE, "with a derivative");
+}
+
+FUNCTION(normalises) {
+    return tn_forward(data, x);
+}
+
+TEST(running_statistics_take_no_tangent) {
+    tn_module *norm = tn_nn_batch_norm1d(1);
+    tn_tensor *x = MATRIX(2, 1, 1, 3);
+    tn_module_to_device(norm, test_device());
+    tn_no_grad();
+    EXPECT_OK(tn_func_jvp(tn_func_new(normalises, norm, NULL), TN_LIST(x), TN_LIST(x), NULL));
+    EXPECT_CLOSE(tn_module_get_buffer(norm, "running_mean"), VECTOR(0.2));
+}

@@ -60,7 +60,8 @@ static void update_running(tn_op_call *call, const struct standardized *results,
     tn_no_grad();
     for (int i = 0; i < 2; i++) {
         kept[i] = tn_mul(widened(running[i]), tn_float(1 - momentum));
-        found[i] = per_sample ? tn_mean_dim(found[i], TN_DIMS(0), false) : found[i];
+        /* Forward mode goes on under tn_no_grad. */
+        found[i] = tn_detach(per_sample ? tn_mean_dim(found[i], TN_DIMS(0), false) : found[i]);
     }
     for (int i = 0; i < 2; i++)
         tn_call_into(&add_op, TN_ARGS(TENSOR(kept[i]), TENSOR(found[i]), FLOAT(shares[i])), &running[i], 1);
