@@ -14,6 +14,7 @@
 
 struct sighting {
     struct tensor *tensor;
+    struct storage *storage; /* its own at the time */
     tn_variable var;
     struct sighting *earlier, *earlier_in_storage;
 };
@@ -30,7 +31,7 @@ struct recorder {
 static tn_variable remember(struct recorder *recorder, struct tensor *tensor, tn_variable var) {
     struct sighting *sighting = tensor && var.node ? heap_alloc(sizeof *sighting) : NULL;
     if (sighting) {
-        *sighting = (struct sighting){object_retain(tensor), var, recorder->latest,
+        *sighting = (struct sighting){object_retain(tensor), object_retain(tensor->storage), var, recorder->latest,
                                       address_map_get(&recorder->storages, tensor->storage)};
         recorder->latest = sighting;
         address_map_set(&recorder->tensors, tensor, sighting);
@@ -85,13 +86,68 @@ static tn_variable add_window(const struct recorder *recorder, const struct sigh
     return parts == 2 ? add_call(recorder, "view_as_complex", (tn_operand[]){tn_operand_variable(&window)}, 1) : window;
 }
 
-static bool fills_storage(const struct tensor *tensor) {
-    return tensor->array.numel * dtype_size(tensor->array.dtype) == tensor->storage->bytes &&
-           array_is_dense(&tensor->array);
+/* A variable with the tensor's elements, from the sightings in its storage that have this origin, or with NULL any; or
+   none. A part of a storage from outside does not carry the rest with it, when the program is moved or saved. */
+static tn_variable find_alias(const struct recorder *recorder, const struct sighting *seen, const struct tensor *tensor,
+                              const struct tensor *origin) {
+    const struct sighting *root = NULL;
+    for (; seen; seen = seen->earlier_in_storage) {
+        if (origin && origin_of(seen->tensor) != origin)
+            continue;
+        root = seen;
+        if (seen->tensor->offset == tensor->offset && seen->tensor->array.dtype == tensor->array.dtype &&
+            array_same_layout(&seen->tensor->array, &tensor->array))
+            return seen->var;
+    }
+    bool reachable = root && (is_new(tensor) || fills_storage(root->tensor));
+    return reachable ? add_window(recorder, root, tensor) : (tn_variable){0, 0};
+}
+
+static bool wraps(const struct storage *outer, const struct storage *inner) {
+    while (outer != inner && outer->wrapping)
+        outer = outer->wrapping->value->storage;
+    return outer == inner;
+}
+
+/* A transform that writes to a tensor of its function first moves the bytes to a new storage, without an op. */
+static void follow_adoption(struct recorder *recorder, struct tensor *twin) {
+    const struct sighting *seen = recorder->latest, *first;
+    while (seen && !wraps(seen->tensor->storage, twin->storage))
+        seen = seen->earlier;
+    for (first = seen; first && first->earlier_in_storage;)
+        first = first->earlier_in_storage;
+    if (seen)
+        remember(recorder, twin, find_alias(recorder, seen, twin, origin_of(first->tensor)));
+}
+
+static tn_variable var_of(struct recorder *recorder, struct tensor *tensor);
+
+/* For a tensor that no recorded op gave. It must not take on the history of another that shares its memory. */
+static tn_variable add_stranger(struct recorder *recorder, struct tensor *tensor) {
+    const struct storage *storage = tensor->storage;
+    struct tensor *origin = origin_of(tensor);
+    bool keeps_history = recorder->began_in_grad_mode && !recorder->training_step;
+    bool is_first = !address_map_get(&recorder->storages, storage);
+    if (is_first && storage->born > context_get()->recorder_serial)
+        follow_adoption(recorder, origin);
+    /* The whole goes before its parts, since a window on a part has a gradient for that part only. */
+    if (keeps_history && origin != tensor && (is_first || is_new(origin)) && tensor_requires_grad(origin))
+        var_of(recorder, origin);
+    const struct sighting *seen = address_map_get(&recorder->storages, storage);
+    if (!recorder->training_step && !is_new(tensor) && is_trainable_leaf(tensor))
+        return add_state(recorder, tensor);
+    tn_variable var = keeps_history ? find_alias(recorder, seen, tensor, origin) : (tn_variable){0, 0};
+    if (var.node)
+        return var;
+    /* With a history of its own, it is the tape's alias of a result. */
+    var = find_alias(recorder, seen, tensor, NULL);
+    if (var.node && keeps_history && !tensor_requires_grad(tensor))
+        return add_call(recorder, "detach", (tn_operand[]){tn_operand_variable(&var)}, 1);
+    return var.node ? var : add_state(recorder, tensor);
 }
 
 static tn_variable var_of(struct recorder *recorder, struct tensor *tensor) {
-    const struct sighting *seen = tensor ? address_map_get(&recorder->tensors, tensor) : NULL, *root = NULL;
+    const struct sighting *seen = tensor ? address_map_get(&recorder->tensors, tensor) : NULL;
     if (!tensor || seen)
         return seen ? seen->var : (tn_variable){0, 0};
     if (tensor->storage->wrapping)
@@ -101,17 +157,7 @@ static tn_variable var_of(struct recorder *recorder, struct tensor *tensor) {
                      "program_capture: a program cannot hold the derivative of the function %s; "
                      "register it as an op, or capture under tn_no_grad",
                      tensor->edge.node->entry->schema.label);
-    for (seen = address_map_get(&recorder->storages, tensor->storage); seen; seen = seen->earlier_in_storage) {
-        root = seen;
-        if (seen->tensor->offset == tensor->offset && seen->tensor->array.dtype == tensor->array.dtype &&
-            array_same_layout(&seen->tensor->array, &tensor->array))
-            return remember(recorder, tensor, seen->var);
-    }
-    if (pending_error())
-        return (tn_variable){0, 0};
-    /* A part of a storage from outside does not carry the rest with it, when the program is moved or saved. */
-    bool reachable = root && (is_new(tensor) || fills_storage(root->tensor));
-    return remember(recorder, tensor, reachable ? add_window(recorder, root, tensor) : add_state(recorder, tensor));
+    return pending_error() ? (tn_variable){0, 0} : remember(recorder, tensor, add_stranger(recorder, tensor));
 }
 
 /* ---- Calls ---- */
@@ -213,9 +259,9 @@ static void add_named_state(struct recorder *recorder, tn_list *handle, tn_node_
     }
 }
 
-/* An input that shares its memory with an earlier one, or with the state, is copied, so that they can be told apart. */
-static tn_list *add_inputs(struct recorder *recorder, tn_list *inputs) {
-    tn_list *distinct = tn_list_copy(inputs);
+/* conform_inputs, with each input alone in its storage, so that it can be told apart from all other tensors. */
+static tn_list *add_inputs(struct recorder *recorder, tn_list *inputs, int64_t *versions) {
+    tn_list *distinct = conform_inputs(inputs, versions);
     for (int64_t i = 0; distinct && i < tn_list_size(distinct) && !pending_error(); i++) {
         tn_tensor *input = tn_list_get(distinct, i);
         struct tensor *tensor = input ? tensor_use(input, "program_capture") : NULL;
@@ -223,8 +269,10 @@ static tn_list *add_inputs(struct recorder *recorder, tn_list *inputs) {
             tn_error_set(TN_ERROR_ARGUMENT, "program_capture: input %lld is NULL", (long long)i);
             break;
         }
-        if (address_map_get(&recorder->storages, tensor->storage))
+        if (!fills_storage(tensor) || address_map_get(&recorder->storages, tensor->storage)) {
             tensor = tensor_use(input = tn_clone(input), "program_capture");
+            versions[i] = tn_tensor_version(input);
+        }
         tn_input_spec spec = {sizeof spec, tn_shape(input), NULL, tn_tensor_device(input), tn_tensor_dtype(input), {0}};
         remember(recorder, tensor, tn_program_add_input(recorder->program, tn_list_name(distinct, i), &spec));
         tn_list_set(distinct, i, input);
@@ -247,11 +295,14 @@ static void run_recorded(struct recorder *recorder, tn_list_function function, t
     tn_scope_end(scope);
 }
 
-static void recorder_free(struct recorder *recorder) {
+static void recorder_end(struct recorder *recorder) {
     while (recorder->latest) {
         struct sighting *sighting = recorder->latest;
         recorder->latest = sighting->earlier;
+        if (sighting->tensor->storage != sighting->storage)
+            tn_error_set(TN_ERROR_STATE, "program_capture: a program cannot repeat tn_set_data; use tn_copy_");
         object_release(sighting->tensor);
+        object_release(sighting->storage);
         free(sighting);
     }
     address_map_free(&recorder->tensors);
@@ -277,10 +328,10 @@ tn_program *tn_program_capture(tn_list_function function, tn_list *inputs, void 
                                 .began_in_grad_mode = tn_is_grad_enabled()};
     add_named_state(&recorder, options.parameters, TN_NODE_PARAMETER);
     add_named_state(&recorder, options.buffers, TN_NODE_BUFFER);
-    tn_list *conformed = conform_inputs(inputs, versions);
-    run_recorded(&recorder, function, add_inputs(&recorder, conformed), data);
+    tn_list *conformed = add_inputs(&recorder, inputs, versions);
+    run_recorded(&recorder, function, tn_list_copy(conformed), data);
     return_inputs(inputs, conformed, versions);
-    recorder_free(&recorder);
+    recorder_end(&recorder);
     free(versions);
     return tn_scope_end_with(scope, pending_error() ? NULL : recorder.program);
 }

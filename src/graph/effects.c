@@ -5,9 +5,13 @@
 #include "graph/program.h"
 #include "nn/address_map.h"
 
-/* The argument by which an op is told whether it is training: 1 or 0; -1 if it has none. */
+bool is_aten_call(const struct program_node *node) {
+    return node->entry && !strstr(node->entry->schema.name, "::");
+}
+
+/* The argument by which an op of ATen's is told whether it is training: 1 or 0; -1 if it has none. */
 static int training_flag(const struct program_node *node) {
-    for (int arg = 0; arg < node->public.arg_count; arg++) {
+    for (int arg = 0; is_aten_call(node) && arg < node->public.arg_count; arg++) {
         const struct parameter *parameter = &node->entry->schema.parameters[arg];
         const char *name = parameter->name;
         if (parameter->type == ARG_BOOL && (strncmp(name, "train", 5) == 0 || strcmp(name, "use_input_stats") == 0))
@@ -41,7 +45,9 @@ struct writes {
     const struct program *program;
     int64_t slot_count;
     int64_t *leaders; /* a forest, by slot */
-    bool *written;    /* for a root */
+    struct group {
+        bool written, returned;
+    } * groups; /* for a root */
 };
 
 static int64_t leader_of(int64_t *leaders, int64_t slot) {
@@ -77,10 +83,14 @@ static void join_groups(int64_t a, int64_t b, void *leaders) {
     ((int64_t *)leaders)[leader_of(leaders, a)] = leader_of(leaders, b);
 }
 
+static struct group *group_of(const struct writes *writes, tn_variable var) {
+    return &writes->groups[leader_of(writes->leaders, var_slot(writes->program, var))];
+}
+
 static void mark_written(struct writes *writes, const tn_variable *vars, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         if (vars[i].node)
-            writes->written[leader_of(writes->leaders, var_slot(writes->program, vars[i]))] = true;
+            group_of(writes, vars[i])->written = true;
 }
 
 struct writes *find_writes(tn_program *handle) {
@@ -89,11 +99,15 @@ struct writes *find_writes(tn_program *handle) {
     if (!writes)
         return NULL;
     *writes = (struct writes){program, program->slot_count, separate_groups(program->slot_count),
-                              heap_zeroed((size_t)program->slot_count, sizeof(bool))};
-    if (!writes->leaders || !writes->written) {
+                              heap_zeroed((size_t)program->slot_count, sizeof(struct group))};
+    if (!writes->leaders || !writes->groups) {
         writes_free(writes);
         return NULL;
     }
+    /* A caller may give one tensor for two inputs. */
+    for (int64_t i = 1; i < program->input_count; i++)
+        join_groups(program->nodes[program->inputs[i]]->first_slot, program->nodes[program->inputs[0]]->first_slot,
+                    writes->leaders);
     struct address_map storages = {0};
     FOR_EACH_NODE(node, program) {
         const struct program_node *tied = node->tensor ? address_map_get(&storages, node->tensor->storage) : NULL;
@@ -109,20 +123,26 @@ struct writes *find_writes(tn_program *handle) {
         FOR_EACH_BIT (arg, written_args(node))
             mark_written(writes, node->args[arg].vars, node->args[arg].count);
     }
+    for (int64_t i = 0; i < program->output_count; i++)
+        if (program->outputs[i].var.node)
+            group_of(writes, program->outputs[i].var)->returned = true;
     return writes;
 }
 
 bool is_written(const struct writes *writes, tn_variable var) {
     if (!writes || !var.node)
         return !writes;
-    int64_t slot = var_slot(writes->program, var);
-    return slot < writes->slot_count && writes->written[leader_of(writes->leaders, slot)];
+    return var_slot(writes->program, var) < writes->slot_count && group_of(writes, var)->written;
+}
+
+bool is_returned(const struct writes *writes, tn_variable var) {
+    return var_slot(writes->program, var) < writes->slot_count && group_of(writes, var)->returned;
 }
 
 void writes_free(struct writes *writes) {
     if (writes) {
         free(writes->leaders);
-        free(writes->written);
+        free(writes->groups);
     }
     free(writes);
 }
@@ -130,7 +150,7 @@ void writes_free(struct writes *writes) {
 /* ---- Removing writes ----
 
    A write can give a new tensor instead if, of all that shares memory with its target, only the target is used later;
-   and if the op would give the target's dtype and shape anyway. A run on the meta device tells that. */
+   and if the op would give the target's dtype and layout anyway. A run on the meta device tells that. */
 
 struct liveness {
     const struct program *program;
@@ -139,6 +159,7 @@ struct liveness {
        for ever. */
     struct last_uses {
         int64_t latest, second, member;
+        bool recorded; /* the tape may have seen a member */
     } * groups;
     int64_t *last_use; /* by slot */
     int64_t position;
@@ -157,14 +178,23 @@ static void join_live_groups(int64_t a, int64_t b, void *data) {
         return;
     struct last_uses later = x.latest > y.latest ? x : y, earlier = x.latest > y.latest ? y : x;
     later.second = later.second > earlier.latest ? later.second : earlier.latest;
+    later.recorded |= earlier.recorded;
     liveness->leaders[from] = to;
     liveness->groups[to] = later;
 }
 
-static bool only_target_lives_on(const struct liveness *liveness, const struct program_node *node) {
+/* A write that the tape does not see leaves the target its history, which a new tensor would not have. */
+static bool is_private(const struct liveness *liveness, const struct program_node *node) {
     int64_t target = var_slot(liveness->program, node->into[0]);
     struct last_uses uses = liveness->groups[leader_of(liveness->leaders, target)];
-    return uses.second <= node->position && (uses.member == target || uses.latest <= node->position);
+    return uses.second <= node->position && (uses.member == target || uses.latest <= node->position) &&
+           !(node->public.no_grad && uses.recorded);
+}
+
+/* A later as_strided may reach all of the target's storage. */
+static bool can_stand_for(const struct tensor *result, const struct tensor *target) {
+    return result && target && array_same_kind(&result->array, &target->array) &&
+           array_same_layout(&result->array, &target->array) && fills_storage(target);
 }
 
 /* For each id, whether the node gives a tensor like its target. Those after an op that needs values stay false. */
@@ -188,10 +218,9 @@ static bool *find_like_targets(tn_program *handle, int64_t id_count) {
             if (!node->public.into)
                 continue;
             tn_tensor *target = frame.values[var_slot(frame.program, node->into[0])];
-            alike[node->public.id] = node->public.result_count == 1 &&
-                                     tn_tensor_dtype(*result) == tn_tensor_dtype(target) &&
-                                     tn_dims_equal(tn_shape(*result), tn_shape(target)) &&
-                                     tn_is_contiguous(*result) == tn_is_contiguous(target);
+            alike[node->public.id] =
+                node->public.result_count == 1 &&
+                can_stand_for(tensor_use(*result, "program_optimize"), tensor_use(target, "program_optimize"));
             frame_call(&frame, node, true);
         }
     frame_end(&frame);
@@ -222,13 +251,12 @@ static void remove_private_writes(tn_program *handle, struct liveness *liveness,
         if (program->outputs[i].var.node)
             note_use(&program->outputs[i].var, liveness);
     FOR_EACH_NODE(node, program) {
-        /* A write that the tape does not see leaves the target its history. */
-        if (node->public.into && alike[node->public.id] && !may_alias(node) && only_target_lives_on(liveness, node) &&
-            (!node->public.no_grad || program->nodes[node->into[0].node]->public.no_grad))
+        if (node->public.into && alike[node->public.id] && !may_alias(node) && is_private(liveness, node))
             remove_write(handle, liveness, node);
         for (int64_t slot = node->first_slot; slot < node->first_slot + node->public.result_count; slot++)
-            liveness->groups[slot] = node->entry ? (struct last_uses){liveness->last_use[slot], 0, slot}
-                                                 : (struct last_uses){INT64_MAX, INT64_MAX, slot};
+            liveness->groups[slot] = node->entry
+                                         ? (struct last_uses){liveness->last_use[slot], 0, slot, !node->public.no_grad}
+                                         : (struct last_uses){INT64_MAX, INT64_MAX, slot, true};
         visit_aliases(program, node, join_live_groups, liveness);
     }
 }

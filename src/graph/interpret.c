@@ -155,9 +155,13 @@ tn_list *conform_inputs(tn_list *inputs, int64_t *versions) {
 }
 
 void return_inputs(tn_list *inputs, tn_list *conformed, const int64_t *versions) {
-    for (int64_t i = 0; !pending_error() && i < tn_list_size(inputs); i++)
-        if (versions[i] >= 0 && tn_tensor_version(tn_list_get(conformed, i)) != versions[i])
-            tn_copy_(tn_list_get(inputs, i), tn_list_get(conformed, i));
+    for (int64_t i = 0; !pending_error() && i < tn_list_size(inputs); i++) {
+        if (versions[i] < 0 || tn_tensor_version(tn_list_get(conformed, i)) == versions[i])
+            continue;
+        tn_tensor *input = tn_list_get(inputs, i);
+        /* A leaf can have been written only out of the tape's sight. */
+        tn_copy_(tn_requires_grad(input) && tn_is_leaf(input) ? tn_detach(input) : input, tn_list_get(conformed, i));
+    }
 }
 
 /* ---- The whole program ---- */

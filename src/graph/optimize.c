@@ -67,14 +67,16 @@ static void check_operand(tn_variable *var, void *data) {
  */
 static bool is_pure(const struct program *program, const struct writes *writes, struct program_node *node,
                     bool *constant) {
-    if (!node->entry || node->public.into || written_args(node) || is_random(node))
+    /* ATen's ops with no results only check their arguments, and once is enough. */
+    if (!node->entry || node->public.into || written_args(node) || is_random(node) ||
+        (has_effects(node) && !is_aten_call(node)))
         return false;
     struct check check = {program, writes, false, true};
     visit_vars(node, check_operand, &check);
-    for (int32_t i = 0; i < node->public.result_count; i++)
-        check.written |= is_written(writes, (tn_variable){node->public.id, i});
-    for (int64_t i = 0; i < node->user_count; i++)
-        check.written |= node->users[i] == 0;
+    for (int32_t i = 0; i < node->public.result_count; i++) {
+        tn_variable result = {node->public.id, i};
+        check.written |= is_written(writes, result) || is_returned(writes, result);
+    }
     *constant = check.constant;
     return !check.written;
 }

@@ -35,6 +35,8 @@ const tn_node *only_user(tn_program *program, tn_variable var);
 struct writes;
 struct writes *find_writes(tn_program *program);
 bool is_written(const struct writes *writes, tn_variable var);
+/* The same for sharing memory with an output, which the caller may write. */
+bool is_returned(const struct writes *writes, tn_variable var);
 void writes_free(struct writes *writes);
 
 #endif

@@ -100,6 +100,8 @@ uint32_t written_args(const struct program_node *node);
 /* Whether it matters even if nothing uses its results. */
 bool has_effects(const struct program_node *node);
 bool is_random(const struct program_node *node);
+/* Whether its op is outside any namespace, so that the names of the op and its arguments mean what they do in ATen. */
+bool is_aten_call(const struct program_node *node);
 
 /* ---- Running, in interpret.c ---- */
 
@@ -122,6 +124,11 @@ tn_list *program_check_inputs(const struct program *program, tn_list *inputs);
    and the second copies back any that were written. `versions` has room for a number for each. */
 tn_list *conform_inputs(tn_list *inputs, int64_t *versions);
 void return_inputs(tn_list *inputs, tn_list *conformed, const int64_t *versions);
+
+static inline bool fills_storage(const struct tensor *tensor) {
+    return tensor->array.numel * dtype_size(tensor->array.dtype) == tensor->storage->bytes &&
+           array_is_dense(&tensor->array);
+}
 
 /* Registers the interceptor that captures. */
 void capture_open(void);
