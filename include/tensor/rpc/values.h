@@ -6,7 +6,7 @@
    A tensor arrives as a new leaf with the same dtype, shape and requires_grad. It is contiguous, or channels-last if it
    was. One of up to TN_RPC_COPIED_BYTES is copied when it is sent. A larger contiguous CPU tensor is read in place
    afterwards: do not write to an argument until its call is answered, and return a tn_clone of a tensor that your
-   worker goes on writing to. */
+   worker goes on writing to. On a GPU, arguments are read on the current stream, and results on the default one. */
 #ifndef TENSOR_RPC_VALUES_H
 #define TENSOR_RPC_VALUES_H
 
