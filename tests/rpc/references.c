@@ -112,8 +112,9 @@ BODY(scatter_references) {
     }
     /* A shutdown would free them all anyway, so this comes before. */
     for (int i = 0; i < VALUES; i++)
-        REQUIRE_SOON(watched[i].freed == 1);
-    REQUIRE_SOON(test_stats(rpc).owned_values == 0 && test_stats(rpc).held_references == 0);
+        REQUIRE_SOON(freed_early || watched[i].freed == 1);
+    REQUIRE_SOON(freed_early || (test_stats(rpc).owned_values == 0 && test_stats(rpc).held_references == 0));
+    REQUIRE(freed_early == 0);
     return NULL;
 }
 
