@@ -1,7 +1,17 @@
 /* Trains the network of fashion_net.c to tell ten kinds of clothing apart. */
 #include "fashion_net.h"
 
-static const struct cli_program program = {.usage = "usage: fashion_mnist [OPTION...]\n", .options = {FASHION_OPTIONS}};
+enum { CALIBRATION_IMAGES = 1024 };
+
+struct settings {
+    struct fashion_settings common;
+    bool int8;
+};
+
+static const struct cli_program program = {.usage = "usage: fashion_mnist [OPTION...]\n",
+                                           .options = {FASHION_OPTIONS,
+                                                       {"int8", 0, CLI_FLAG, offsetof(struct settings, int8), NULL, 0,
+                                                        0, "then quantize it, and test that too"}}};
 
 static void train_epoch(tn_training_state *run, int64_t count, const struct fashion_settings *settings) {
     tn_scope scope = tn_scope_begin();
@@ -25,7 +35,26 @@ static void train_epoch(tn_training_state *run, int64_t count, const struct fash
     tn_scope_end(scope);
 }
 
-static void train_and_test(const struct fashion_settings *settings) {
+/* The model on 8-bit integers, with the ranges that its activations have on some training images. */
+static tn_module *quantize(tn_module *model, tn_dataset *train) {
+    int64_t count = tn_dataset_length(train) < CALIBRATION_IMAGES ? tn_dataset_length(train) : CALIBRATION_IMAGES;
+    tn_loader *loader = fashion_batches(fashion_slice(train, 0, count), false);
+    tn_module *prepared = NULL;
+    for (tn_list *batch; (batch = tn_loader_next(loader));) {
+        tn_tensor *inputs = fashion_inputs(batch);
+        prepared = prepared ? prepared : tn_module_prepare_static(model, TN_LIST(inputs), NULL);
+        tn_forward(prepared, inputs);
+    }
+    return tn_program_module(tn_program_optimize(tn_quantization_convert(prepared), NULL));
+}
+
+static void report(const char *what, tn_module *model, tn_dataset *test, const struct fashion_settings *settings) {
+    int64_t correct = fashion_count_correct(model, test, settings);
+    if (!tn_error())
+        printf("%s accuracy %.4f\n", what, (double)correct / (double)tn_dataset_length(test));
+}
+
+static void train_and_test(struct fashion_settings *settings, bool int8) {
     tn_dataset *train = fashion_load(settings, "train"), *test = fashion_load(settings, "t10k");
     tn_training_state run = fashion_new_run(fashion_batches(train, true), fashion_usual, settings);
     if (tn_error())
@@ -33,16 +62,17 @@ static void train_and_test(const struct fashion_settings *settings) {
     printf("training on %s\n", tn_device_name(settings->device));
     while (tn_loader_epoch(run.loader) < settings->epochs && !tn_error())
         train_epoch(&run, tn_dataset_length(train), settings);
-    int64_t correct = fashion_count_correct(run.model, test, settings);
-    if (!tn_error())
-        printf("test accuracy %.4f\n", (double)correct / (double)tn_dataset_length(test));
+    report("test", run.model, test, settings);
+    settings->autocast = TN_FLOAT32;
+    if (int8)
+        report("int8 test", quantize(run.model, train), test, settings);
 }
 
 int main(int argc, char **argv) {
-    struct fashion_settings settings = {0};
-    fashion_start(&program, argc, argv, &settings);
+    struct settings settings = {0};
+    fashion_start(&program, argc, argv, &settings.common);
     tn_scope scope = tn_scope_begin();
-    train_and_test(&settings);
+    train_and_test(&settings.common, settings.int8);
     tn_scope_end(scope);
     return cli_finish("fashion_mnist");
 }

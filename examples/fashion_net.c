@@ -52,9 +52,13 @@ static tn_module *network(double dropout, tn_device device) {
     return model;
 }
 
+/* To a mean of 0 and a deviation of 1 over the training set. */
+tn_tensor *fashion_inputs(tn_list *batch) {
+    return tn_div(tn_sub(tn_list_find(batch, "images"), tn_float(72.9)), tn_float(90.0));
+}
+
 tn_tensor *fashion_predict(tn_module *model, tn_list *batch, const struct fashion_settings *settings) {
-    /* To a mean of 0 and a deviation of 1 over the training set. */
-    tn_tensor *inputs = tn_div(tn_sub(tn_list_find(batch, "images"), tn_float(72.9)), tn_float(90.0));
+    tn_tensor *inputs = fashion_inputs(batch);
     tn_autocast(settings->device.type, settings->autocast);
     return tn_forward(model, inputs);
 }

@@ -39,6 +39,8 @@ tn_dataset *fashion_load(const struct fashion_settings *settings, const char *pa
 /* The items from `start` up to `end`. */
 tn_dataset *fashion_slice(tn_dataset *dataset, int64_t start, int64_t end);
 tn_loader *fashion_batches(tn_dataset *dataset, bool shuffle);
+/* What the network takes for a batch's images. */
+tn_tensor *fashion_inputs(tn_list *batch);
 
 /* A new network, with AdamW and a schedule that lasts for all the epochs of `loader`. */
 tn_training_state fashion_new_run(tn_loader *loader, struct fashion_hyperparameters hyperparameters,

@@ -55,6 +55,7 @@
 #include <tensor/products.h>
 #include <tensor/profiler.h>
 #include <tensor/program.h>
+#include <tensor/quantization.h>
 #include <tensor/quantized.h>
 #include <tensor/random.h>
 #include <tensor/recurrent.h>

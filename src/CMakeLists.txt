@@ -3,7 +3,7 @@ target_include_directories(tensor PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 set_source_files_properties(ops/pointwise/chain.c graph/runner/chains.c graph/runner/report.c TARGET_DIRECTORY tensor
                             PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/kernels)
 target_sources(tensor PRIVATE init.c)
-foreach(layer core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume distributions graph)
+foreach(layer core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume distributions graph quant)
   add_subdirectory(${layer})
 endforeach()
 

@@ -33,7 +33,7 @@ function(tn_add_test name)
   endif()
 endfunction()
 
-foreach(folder core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume graph distributions kernels programs install emulator cuda
+foreach(folder core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume graph distributions quant kernels programs install emulator cuda
                distributed rpc)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

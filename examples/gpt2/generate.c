@@ -112,12 +112,19 @@ static tn_tensor *encode_prompt(const char *prompt, const struct config *config,
     return tn_full(TN_DIMS(1), tn_int(config->bos_token_id), TN_INT64, tn_cpu());
 }
 
+tn_module *model_for_inference(const struct options *options, const struct config *config) {
+    tn_module *model = model_new(config);
+    model_load(model, options->folder, options->device, options->dtype);
+    if (options->int8)
+        model_quantize(model);
+    tn_module_eval(model);
+    return model;
+}
+
 void generate(const struct options *options, const struct config *config, struct tokenizer *tokenizer) {
     tn_no_grad();
     struct window window = window_new(encode_prompt(options->prompt, config, tokenizer), options, config);
-    tn_module *model = model_new(config);
-    model_load(model, options->folder, options->device, options->dtype);
-    tn_module_eval(model);
+    tn_module *model = model_for_inference(options, config);
     if (tn_error())
         return;
 

@@ -1,4 +1,4 @@
-/* Generates text with a GPT-2 model, or trains one. docs/gpt2.md is the manual. */
+/* Generates text with a GPT-2 model, or trains or evaluates one. docs/gpt2.md is the manual. */
 #include "commands.h"
 
 static void tokenize(const struct options *options, struct tokenizer *tokenizer) {
@@ -46,6 +46,8 @@ static void run_model(enum command command, const struct options *options, struc
     tn_seed((uint64_t)options->seed);
     if (!tn_error() && command == TRAIN)
         train(options, &config, json, tokenizer);
+    else if (!tn_error() && command == EVALUATE)
+        evaluate(options, &config, tokenizer);
     else if (!tn_error())
         generate(options, &config, tokenizer);
     json_decref(json);

@@ -9,6 +9,8 @@ tn_module *model_new(const struct config *config);
 void model_initialise(tn_module *model, const struct config *config, tn_device device);
 void model_load(tn_module *model, const char *folder, tn_device device, tn_dtype dtype);
 void model_save(tn_module *model, const char *folder);
+/* Makes every matrix int8, for inference. */
+void model_quantize(tn_module *model);
 
 #define CHECKPOINT "checkpoint.safetensors"
 

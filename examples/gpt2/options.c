@@ -6,8 +6,9 @@
 static const struct cli_program program = {
     "usage: gpt2 generate FOLDER [--prompt TEXT] [--tokens N] [OPTION...]\n"
     "       gpt2 train [FOLDER] --text FILE --output FOLDER [OPTION...]\n"
+    "       gpt2 evaluate FOLDER --text FILE [OPTION...]\n"
     "       gpt2 tokenize FOLDER [--prompt TEXT | --text FILE]\n",
-    {"generate", "train", "tokenize"},
+    {"generate", "train", "tokenize", "evaluate"},
     {
         {"prompt", GENERATE | TOKENIZE, CLI_TEXT, AT(prompt), NULL, 0, 0, "the text to start from"},
         {"tokens", GENERATE, CLI_WHOLE, AT(tokens), "64", 0, CLI_MANY, "how many to add"},
@@ -17,16 +18,17 @@ static const struct cli_program program = {
         {"top-k", GENERATE, CLI_WHOLE, AT(top_k), "0", 0, CLI_MANY, "draw from this many best tokens; 0 is all"},
         {"top-p", GENERATE, CLI_REAL, AT(top_p), "1", 0, 1,
          "draw from the fewest best tokens that have this probability"},
-        {"dtype", GENERATE, CLI_DTYPE, AT(dtype), "float32", 0, 0, "or bfloat16 or float16, to compute in"},
+        {"dtype", GENERATE | EVALUATE, CLI_DTYPE, AT(dtype), "float32", 0, 0, "or bfloat16 or float16, to compute in"},
+        {"int8", GENERATE | EVALUATE, CLI_FLAG, AT(int8), NULL, 0, 0, "keep the matrices in 8 bits"},
 
-        {"text", TRAIN | TOKENIZE, CLI_TEXT, AT(text), NULL, 0, 0, "a UTF-8 file"},
+        {"text", TRAIN | EVALUATE | TOKENIZE, CLI_TEXT, AT(text), NULL, 0, 0, "a UTF-8 file"},
         {"output", TRAIN, CLI_TEXT, AT(output), NULL, 0, 0, "the folder for the model and its checkpoint"},
         {"scratch", TRAIN, CLI_FLAG, AT(scratch), NULL, 0, 0,
          "take FOLDER's configuration and tokenizer, but no weights"},
         {"layers", TRAIN, CLI_WHOLE, AT(layers), NULL, 1, 1024, "of a new model (FOLDER's, or 4)"},
         {"heads", TRAIN, CLI_WHOLE, AT(heads), NULL, 1, 1024, "of a new model (FOLDER's, or 4)"},
         {"width", TRAIN, CLI_WHOLE, AT(width), NULL, 1, 65536, "of a new model (FOLDER's, or 128)"},
-        {"context", TRAIN, CLI_WHOLE, AT(context), NULL, 1, 1 << 24,
+        {"context", TRAIN | EVALUATE, CLI_WHOLE, AT(context), NULL, 1, 1 << 24,
          "tokens in a sequence (128, or the model's limit if less)"},
         {"batch", TRAIN, CLI_WHOLE, AT(batch), "8", 1, CLI_MANY, "sequences in a step"},
         {"in-order", TRAIN, CLI_FLAG, AT(in_order), NULL, 0, 0, "do not shuffle the sequences"},
@@ -44,7 +46,8 @@ static const struct cli_program program = {
         {"resume", TRAIN, CLI_FLAG, AT(resume), NULL, 0, 0, "go on from the output's checkpoint, if there is one"},
 
         {"seed", GENERATE | TRAIN, CLI_WHOLE, AT(seed), "0", 0, 9e15, "for all random numbers"},
-        {"device", GENERATE | TRAIN, CLI_DEVICE, AT(device), NULL, 0, 0, "cpu, cuda or cuda:N (a GPU if there is one)"},
+        {"device", GENERATE | TRAIN | EVALUATE, CLI_DEVICE, AT(device), NULL, 0, 0,
+         "cpu, cuda or cuda:N (a GPU if there is one)"},
     }};
 
 static void complete_training(struct options *options, const struct cli_call *call) {
@@ -59,6 +62,16 @@ static void complete_training(struct options *options, const struct cli_call *ca
         options->warmup = options->steps < 1000 ? options->steps / 10 : 100;
 }
 
+int64_t choose_context(const struct options *options, const struct config *config) {
+    int64_t context = options->context;
+    if (!context)
+        context = config->n_positions < USUAL_CONTEXT ? config->n_positions : USUAL_CONTEXT;
+    if (context > config->n_positions)
+        tn_error_set(TN_ERROR_USER, "--context is more than the model's %lld positions",
+                     (long long)config->n_positions);
+    return context;
+}
+
 enum command parse_options(int argc, char **argv, struct options *options) {
     *options = (struct options){.prompt = "", .dropout = -1};
     struct cli_call call = cli_parse(&program, argc, argv, options);
@@ -67,6 +80,8 @@ enum command parse_options(int argc, char **argv, struct options *options) {
     options->sample |= cli_given(&call, "temperature") || cli_given(&call, "top-k") || cli_given(&call, "top-p");
     if (cli_given(&call, "prompt") && options->text)
         tn_error_set(TN_ERROR_USER, "tokenize takes --prompt or --text, not both");
+    if (call.command == EVALUATE && !options->text)
+        tn_error_set(TN_ERROR_USER, "evaluate needs --text FILE");
     if (call.command == TRAIN)
         complete_training(options, &call);
     return call.command;

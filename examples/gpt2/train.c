@@ -205,12 +205,7 @@ static void run(struct trainer *trainer, int64_t context) {
 
 void train(const struct options *options, const struct config *config, const json_t *json,
            struct tokenizer *tokenizer) {
-    int64_t context = options->context;
-    if (!context)
-        context = config->n_positions < USUAL_CONTEXT ? config->n_positions : USUAL_CONTEXT;
-    if (context > config->n_positions)
-        tn_error_set(TN_ERROR_USER, "--context is more than the model's %lld positions",
-                     (long long)config->n_positions);
+    int64_t context = choose_context(options, config);
     tn_tensor *tokens = tokenizer_encode_file(tokenizer, options->text);
     config_check_tokens(config, tokens);
     tn_set_setting(TN_SETTING_DETERMINISTIC, 1);

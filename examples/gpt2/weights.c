@@ -1,4 +1,4 @@
-/* Gives a model its weights, from a folder or at random, and saves them. */
+/* Gives a model its weights, from a folder or at random, and saves or quantizes them. */
 #include "model.h"
 
 #include <math.h>
@@ -70,6 +70,28 @@ void model_save(tn_module *model, const char *folder) {
     /* Unlike the state dict, the parameters name a tied weight once, as transformers does. */
     tn_save_safetensors(tn_module_parameters(model), path_in(folder, "model.safetensors").text, metadata);
     tn_scope_end(scope);
+}
+
+/* Quantization knows the library's own Linear, so that takes the place of GPT-2's two kinds, on the same memory. */
+static void use_plain_linears(tn_module *parent, const char *path, void *data) {
+    (void)path;
+    (void)data;
+    for (int64_t i = 0; i < tn_module_child_count(parent); i++) {
+        tn_module *child = tn_module_child(parent, i);
+        bool is_head = strcmp(tn_module_type(child), "Head") == 0;
+        if (!is_head && strcmp(tn_module_type(child), "Conv1D") != 0)
+            continue;
+        tn_module *linear = tn_nn_linear(0, 0, false);
+        tn_tensor *weight = tn_module_get_parameter(child, "weight");
+        tn_module_register_parameter(linear, "weight", is_head ? weight : tn_detach(tn_t(weight)));
+        tn_module_register_parameter(linear, "bias", is_head ? NULL : tn_module_get_parameter(child, "bias"));
+        tn_module_add_module(parent, tn_module_child_name(parent, i), linear);
+    }
+}
+
+void model_quantize(tn_module *model) {
+    tn_module_visit(model, use_plain_linears, NULL);
+    tn_module_quantize_weights(model, NULL);
 }
 
 bool claim_output(const char *output, bool resume) {

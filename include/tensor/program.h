@@ -138,7 +138,8 @@ TN_API tn_list *tn_program_op_names(tn_program *program);
 /* A line for each node. */
 TN_API tn_status tn_fprint_program(FILE *file, tn_program *program);
 
-/* tn_program_run, which shows `visit` each node's results as they are made. It may record an error to stop the run. */
+/* tn_program_run, which shows `visit` each node's results as they are made. It may put others in their place with
+   tn_list_set, or record an error to stop the run. */
 typedef void (*tn_node_visitor)(const tn_node *node, tn_list *results, void *data);
 TN_API tn_list *tn_program_run_with(tn_program *program, tn_list *inputs, tn_node_visitor visit, void *data);
 

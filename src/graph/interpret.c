@@ -182,7 +182,7 @@ static void finish_use(tn_variable *var, void *data) {
         free_results(run, run->frame.program->nodes[var->node]);
 }
 
-static tn_tensor *state_value(const struct program_node *node, tn_module *module) {
+tn_tensor *state_value(const struct program_node *node, tn_module *module) {
     if (!module || node->public.kind == TN_NODE_CONSTANT)
         return handle_share(node->tensor);
     bool is_parameter = node->public.kind == TN_NODE_PARAMETER && dtype_is_inexact(node->tensor->array.dtype);
@@ -195,6 +195,9 @@ static void show_results(const struct frame *frame, const struct program_node *n
     tn_list *results = tn_list_from(frame->values + node->first_slot, node->public.result_count);
     if (results)
         visit(&node->public, results, data);
+    for (int32_t i = 0; i < node->public.result_count && !pending_error(); i++)
+        if (frame->values[node->first_slot + i])
+            tn_assign(frame->values[node->first_slot + i], tn_list_get(results, i));
     tn_scope_end(scope);
 }
 

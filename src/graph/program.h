@@ -118,6 +118,8 @@ bool frame_call(struct frame *frame, const struct program_node *node, bool write
 
 /* `module` may be NULL, and otherwise stands in for the parameters and buffers. */
 tn_list *program_run(struct program *program, tn_list *inputs, tn_module *module, tn_node_visitor visit, void *data);
+/* The tensor of a parameter, buffer or constant, by the same rule. */
+tn_tensor *state_value(const struct program_node *node, tn_module *module);
 /* The inputs in the program's order, once they are checked against its signature. */
 tn_list *program_check_inputs(const struct program *program, tn_list *inputs);
 /* Programs take their inputs contiguous, from the start of a storage. The first function gives a list of such tensors,

@@ -38,7 +38,7 @@ bool take_arguments(tn_module *layer, tn_list *inputs, int required, int count, 
 }
 
 bool flag_argument(tn_tensor *flag, bool otherwise) {
-    return flag ? tn_is_nonzero(flag) : otherwise;
+    return flag ? tn_item(flag) != 0 : otherwise;
 }
 
 tn_status call_for_results(tn_scope scope, tn_module *module, tn_list *inputs, tn_tensor **const *results, int count) {

@@ -1,6 +1,7 @@
 /* Tables of embeddings, and bags of them. */
 #include "layers/arguments.h"
 #include "layers/draft.h"
+#include "layers/kinds.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -18,6 +19,11 @@ struct table {
 static tn_tensor *embedding_forward(tn_module *self, tn_tensor *input, void *data) {
     const struct table *table = data;
     return tn_embedding_with(input, weight_of(self), &table->options);
+}
+
+bool is_plain_embedding(const struct module *module) {
+    const struct table *table = module->behaviour.data;
+    return module->behaviour.forward == embedding_forward && table->options.max_norm == INFINITY;
 }
 
 static tn_list *bag_forward(tn_module *self, tn_list *inputs, void *data) {

@@ -1,6 +1,7 @@
 /* The identity, linear and bilinear maps, and distances. */
 #include "layers/arguments.h"
 #include "layers/draft.h"
+#include "layers/kinds.h"
 
 #include <inttypes.h>
 #include <tensor/layers.h>
@@ -20,6 +21,10 @@ tn_module *tn_nn_identity(void) {
 static tn_tensor *linear_forward(tn_module *self, tn_tensor *input, void *data) {
     (void)data;
     return tn_linear(input, weight_of(self), bias_of(self));
+}
+
+bool is_linear_layer(const struct module *module) {
+    return module->behaviour.forward == linear_forward;
 }
 
 tn_module *tn_nn_linear(int64_t in_features, int64_t out_features, bool bias) {

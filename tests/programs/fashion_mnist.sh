@@ -18,6 +18,7 @@ grep --quiet '^epoch 4 .* 140/140 .* images/s$' output
 grep --only-matching 'loss [0-9.]*' output >losses
 expect 0 '^test accuracy 1\.0000$' --data data --device cpu --epochs 4 --autocast bfloat16
 grep --only-matching 'loss [0-9.]*' output | differs losses -
+expect 0 '^int8 test accuracy 1\.0000$' --data data --device cpu --epochs 4 --int8
 
 truncate --size -6 "$images.gz"
 expect_refusal "$images.gz: the file is cut off"

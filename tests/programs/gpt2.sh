@@ -12,13 +12,23 @@ tiny=(--text text --layers 1 --heads 2 --width 16 --context 13 --batch 4 --lr 0.
 
 expect 0 '^saved step 120 in model$' train "${tiny[@]}" --output model --steps 120 --dropout 0
 lines=$'añb €c 😀d\nañb €c 😀d\nañb €c'
-for way in --dtype=float32 --dtype=bfloat16 --top-k=1 --top-p=0.1 --temperature=0.01; do
+for way in --dtype=float32 --dtype=bfloat16 --int8 --top-k=1 --top-p=0.1 --temperature=0.01; do
     expect 0 '' generate model --prompt añ --tokens 38 "$way"
     printf %s "$lines" | cmp - output
 done
 expect 0 '^añb �$' generate model --prompt añb --tokens 3
 expect 0 '^added$' generate model --prompt added --tokens 0
 expect 0 '.' generate model --tokens 3
+expect 0 '^perplexity 1\.[0-9]+ over 319 tokens$' evaluate model --text text
+expect 0 '^perplexity 1\.[0-9]+ over 319 tokens$' evaluate model --text text --int8
+echo 'other words' >unseen
+expect 0 '^perplexity [0-9]{3,}\.' evaluate model --text unseen
+mv output exact
+expect 0 '^perplexity [0-9]{3,}\.' evaluate model --text unseen --int8
+[[ $(<output) != "$(<exact)" ]]
+expect 1 'evaluate needs --text' evaluate model
+printf a >letter
+expect 1 'letter needs at least two tokens' evaluate model --text letter
 
 draw() {
     "$program" generate model --prompt a --tokens 20 --temperature 9 --seed "$1" | cksum

@@ -12,12 +12,16 @@ struct words {
     int count;
 };
 
+enum form { FORM_ANY, FORM_STATIC, FORM_DYNAMIC, FORM_WEIGHTS, FORM_COUNT };
+extern const char *const form_names[FORM_COUNT];
+
 struct request {
     const char *model;
-    struct words inputs, outputs, extra_files;
+    struct words inputs, outputs, extra_files, excluded;
     tn_device device;
     int64_t runs; /* 0 if it is not given */
-    bool optimize, graph;
+    enum form form;
+    bool optimize, graph, min_max, per_tensor;
 };
 
 void show_info(const struct request *request);
@@ -25,6 +29,7 @@ void show_ops(const struct request *request);
 void run_model(const struct request *request);
 void time_model(const struct request *request);
 void save_package(const struct request *request);
+void quantize_model(const struct request *request);
 
 /* The program on the request's device, and optimised if it says so. `extra_files` may be NULL. */
 tn_program *load_model(const struct request *request, tn_list **extra_files);

@@ -6,22 +6,30 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char usage[] = "usage: tensor-model COMMAND MODEL [ARGUMENT...]\n"
-                            "MODEL is a .pt2 file from torch.export.save, or a package.\n"
-                            "\n"
-                            "  info MODEL                        describe its inputs, outputs and weights\n"
-                            "  ops MODEL                         list its ops, one on each line\n"
-                            "  run MODEL INPUT.npy... -o OUTPUT  run it once\n"
-                            "  bench MODEL [INPUT.npy...]        time it, by default on inputs of the example's sizes\n"
-                            "  save MODEL -o PACKAGE             write it as a package\n"
-                            "\n"
-                            "  -o, --output FILE   run: an .npy file for the next output, or an .npz file for all\n"
-                            "  --optimize          optimise it first, for inference; bench always does\n"
-                            "  --graph             info: print each node too\n"
-                            "  --device NAME       run, bench: cpu (the default), cuda or cuda:N\n"
-                            "  --threads N         run, bench: the CPU's threads\n"
-                            "  --runs N            bench: how many to time; by default, as many as take a second\n"
-                            "  --extra FILE        save: add a file, under its own name\n";
+static const char usage[] =
+    "usage: tensor-model COMMAND MODEL [ARGUMENT...]\n"
+    "MODEL is a .pt2 file from torch.export.save, or a package.\n"
+    "\n"
+    "  info MODEL                        describe its inputs, outputs and weights\n"
+    "  ops MODEL                         list its ops, one on each line\n"
+    "  run MODEL INPUT.npy... -o OUTPUT  run it once\n"
+    "  bench MODEL [INPUT.npy...]        time it, by default on inputs of the example's sizes\n"
+    "  save MODEL -o PACKAGE             write it as a package\n"
+    "  quantize MODEL [SAMPLES.npy...] -o PACKAGE\n"
+    "                                    the same in int8, with samples along dimension 0\n"
+    "\n"
+    "  -o, --output FILE   run: an .npy file for the next output, or an .npz file for all\n"
+    "  --optimize          optimise it first, for inference; bench always does\n"
+    "  --graph             info: print each node too\n"
+    "  --device NAME       run, bench: cpu (the default), cuda or cuda:N\n"
+    "  --threads N         run, bench, quantize: the CPU's threads\n"
+    "  --runs N            bench: how many to time; by default, as many as take a second\n"
+    "  --extra FILE        save: add a file, under its own name\n"
+    "  --form NAME         quantize: static, dynamic or weights. By default static with samples,\n"
+    "                      else dynamic if it has convolutions, else weights\n"
+    "  --exclude PATTERN   quantize: leave the weights with such paths as they are\n"
+    "  --min-max           quantize: cover all of each activation, and cut off no rare values\n"
+    "  --per-tensor        quantize: give a weight one scale, and not one for each output\n";
 
 enum { USAGE_STATUS = 2, MANY = 1000000 };
 
@@ -36,13 +44,16 @@ static const struct command {
     {"run", run_model, "oOdt", MOST_WORDS, 1, MOST_WORDS},
     {"bench", time_model, "Odtr", MOST_WORDS, 0, 0},
     {"save", save_package, "oOe", 0, 1, 1},
+    {"quantize", quantize_model, "otfxmp", MOST_WORDS, 1, 1},
 };
 
 static const struct option options[] = {
     {"output", required_argument, NULL, 'o'},  {"optimize", no_argument, NULL, 'O'},
     {"graph", no_argument, NULL, 'g'},         {"device", required_argument, NULL, 'd'},
     {"threads", required_argument, NULL, 't'}, {"runs", required_argument, NULL, 'r'},
-    {"extra", required_argument, NULL, 'e'},   {0},
+    {"extra", required_argument, NULL, 'e'},   {"form", required_argument, NULL, 'f'},
+    {"exclude", required_argument, NULL, 'x'}, {"min-max", no_argument, NULL, 'm'},
+    {"per-tensor", no_argument, NULL, 'p'},    {0},
 };
 
 static int parse_count(const char *option, const char *text, int least) {
@@ -62,6 +73,14 @@ static tn_device parse_device(const char *text) {
     if (strcmp(text, "cpu") != 0)
         tn_error_set(TN_ERROR_ARGUMENT, "--device takes cpu, cuda or cuda:N, but got \"%s\"", text);
     return tn_cpu();
+}
+
+static enum form parse_form(const char *text) {
+    for (enum form form = FORM_STATIC; form < FORM_COUNT; form++)
+        if (strcmp(text, form_names[form]) == 0)
+            return form;
+    tn_error_set(TN_ERROR_ARGUMENT, "--form takes static, dynamic or weights, but got \"%s\"", text);
+    return FORM_ANY;
 }
 
 static void append(struct words *words, const char *word) {
@@ -94,6 +113,18 @@ static void set_option(struct request *request, int letter, const char *value) {
         break;
     case 'r':
         request->runs = parse_count("--runs", value, 1);
+        break;
+    case 'f':
+        request->form = parse_form(value);
+        break;
+    case 'x':
+        append(&request->excluded, value);
+        break;
+    case 'm':
+        request->min_max = true;
+        break;
+    case 'p':
+        request->per_tensor = true;
         break;
     default:
         break;

@@ -1,0 +1,97 @@
+/* Finding shapes by a run on the meta device, and following what depends on the inputs. */
+#include "quant/survey.h"
+#include "core/error.h"
+#include "core/heap.h"
+#include "graph/passes.h"
+
+const struct fact *fact_of(const struct survey *survey, tn_variable var) {
+    static const struct fact unknown;
+    int64_t slot = var.node ? var_slot(survey->program, var) : INT64_MAX;
+    return slot < survey->slot_count ? &survey->facts[slot] : &unknown;
+}
+
+struct operands {
+    const struct survey *survey;
+    bool known, fixed;
+};
+
+static void note_operand(tn_variable *var, void *data) {
+    struct operands *operands = data;
+    const struct fact *fact = fact_of(operands->survey, *var);
+    operands->known &= fact->dtype != TN_DTYPE_AUTO;
+    operands->fixed &= fact->fixed;
+}
+
+/* A size that can vary is not left at 1, where a broadcast would look like a match. */
+static tn_tensor *example_for(const tn_input_spec *spec) {
+    tn_dims shape = spec->shape;
+    for (int d = 0; spec->ranges && d < shape.count; d++)
+        if (shape.at[d] < 2 && spec->ranges[d].most >= 2)
+            shape.at[d] = 2;
+    return tn_empty(shape, spec->dtype, tn_meta());
+}
+
+static bool try_call(struct frame *frame, const struct program_node *node) {
+    tn_saved_error outer, found;
+    error_probe_begin(&outer);
+    frame_call(frame, node, true);
+    error_probe_end(&outer, &found);
+    if (found.code == TN_ERROR_MEMORY)
+        tn_error_set(found.code, "%s", found.message);
+    return found.code == TN_OK;
+}
+
+static bool makes_output(const struct program_node *node) {
+    for (int64_t i = 0; i < node->user_count; i++)
+        if (node->users[i] == 0)
+            return true;
+    return false;
+}
+
+/* `frame` is that of the program's copy on the meta device. */
+static void survey_node(const struct survey *survey, const struct writes *writes, struct frame *frame,
+                        struct program_node *node) {
+    struct program_node *copy = frame->program->nodes[node->public.id];
+    tn_tensor **values = &frame->values[copy->first_slot];
+    struct operands operands = {survey, true, node->public.kind != TN_NODE_INPUT};
+    visit_vars(node, note_operand, &operands);
+    if (node->entry) {
+        operands.known = operands.known && try_call(frame, copy);
+        operands.fixed &= !has_effects(node) && !is_random(node) && !makes_output(node);
+    } else {
+        *values = copy->tensor ? handle_share(copy->tensor) : example_for(&node->spec);
+    }
+    for (int32_t i = 0; i < node->public.result_count; i++)
+        operands.fixed &= !is_written(writes, (tn_variable){node->public.id, i});
+    for (int32_t i = 0; i < node->public.result_count; i++) {
+        struct fact *fact = &survey->facts[node->first_slot + i];
+        if (operands.known && values[i])
+            *fact = (struct fact){tn_shape(values[i]), tn_tensor_dtype(values[i]),
+                                  .contiguous = tn_is_contiguous(values[i])};
+        fact->written = is_written(writes, (tn_variable){node->public.id, i});
+        fact->fixed = operands.fixed;
+    }
+}
+
+struct survey take_survey(tn_program *handle, const char *caller) {
+    const struct program *program = program_use(handle, caller);
+    if (!program)
+        return (struct survey){0};
+    struct survey survey = {program, heap_zeroed((size_t)program->slot_count + 1, sizeof *survey.facts),
+                            program->slot_count};
+    tn_scope scope = tn_scope_begin();
+    tn_no_grad();
+    struct writes *writes = find_writes(handle);
+    struct frame frame;
+    if (frame_begin(&frame, program_use(tn_program_to(handle, tn_meta()), caller)) && survey.facts)
+        FOR_EACH_NODE(node, program)
+    if (!pending_error())
+        survey_node(&survey, writes, &frame, node);
+    frame_end(&frame);
+    writes_free(writes);
+    tn_scope_end(scope);
+    if (!pending_error())
+        return survey;
+    free(survey.facts);
+    return (struct survey){0};
+}
