@@ -11,6 +11,8 @@ set_source_files_properties(ceilings.c PROPERTIES COMPILE_OPTIONS -ffp-contract=
 
 add_executable(tensor-bench main.c)
 target_link_libraries(tensor-bench PRIVATE bench-measure)
+add_executable(tensor-bench-int8 int8.c)
+target_link_libraries(tensor-bench-int8 PRIVATE bench-measure)
 
 if(TARGET tensor_distributed)
   add_executable(tensor-bench-distributed distributed.c)

@@ -82,6 +82,8 @@ tn_module *resnet18(int64_t width, int64_t classes) {
 
 /* ---- GPT ---- */
 
+const struct gpt_shape gpt2_shape = {50257, 1024, 768, 12, 12};
+
 /* Stores a new key or value, and gives all of them so far. */
 static tn_tensor *remember(tn_tensor *cache, tn_tensor *latest, int64_t position) {
     tn_copy_(tn_narrow(cache, 2, position, 1), latest);
@@ -103,9 +105,8 @@ static tn_tensor *attend(tn_module *block, tn_tensor *x, int64_t heads, tn_tenso
 
 static tn_tensor *gpt_logits(tn_module *model, tn_tensor *tokens, tn_tensor *caches, int64_t position) {
     const struct gpt_shape *shape = tn_module_data(model);
-    tn_tensor *table = tn_module_get_parameter(model, "tokens");
     tn_tensor *places = tn_narrow(tn_module_get_parameter(model, "positions"), 0, position, tn_size(tokens, 1));
-    tn_tensor *x = tn_add(tn_embedding(tokens, table), places);
+    tn_tensor *x = tn_add(run(model, "tokens", tokens), places);
     tn_module *blocks = tn_module_get_submodule(model, "blocks");
     for (int64_t i = 0; i < tn_module_child_count(blocks); i++) {
         tn_scope scope = tn_scope_begin();
@@ -115,7 +116,7 @@ static tn_tensor *gpt_logits(tn_module *model, tn_tensor *tokens, tn_tensor *cac
         tn_assign(x, tn_add(y, run(block, "mlp", y)));
         tn_scope_end(scope);
     }
-    return tn_flatten(tn_linear(run(model, "norm", x), table, NULL), 0, 1);
+    return tn_flatten(run(model, "head", run(model, "norm", x)), 0, 1);
 }
 
 static tn_tensor *gpt_forward(tn_module *self, tn_tensor *tokens, void *unused) {
@@ -147,7 +148,11 @@ static tn_tensor *embedding_table(int64_t rows, int64_t width) {
 tn_module *gpt(struct gpt_shape shape) {
     tn_module *model = tn_module_new("Gpt", gpt_forward, NULL, NULL), *blocks = tn_nn_module_list();
     tn_module_set_settings(model, &shape, sizeof shape);
-    tn_module_register_parameter(model, "tokens", embedding_table(shape.vocabulary, shape.width));
+    tn_module *tokens = tn_nn_embedding_from_pretrained(embedding_table(shape.vocabulary, shape.width), false, NULL);
+    tn_module *head = tn_nn_linear(0, 0, false);
+    tn_module_register_parameter(head, "weight", tn_module_get_parameter(tokens, "weight"));
+    tn_module_add_module(model, "tokens", tokens);
+    tn_module_add_module(model, "head", head);
     tn_module_register_parameter(model, "positions", embedding_table(shape.context, shape.width));
     for (int64_t i = 0; i < shape.layers; i++)
         tn_module_append(blocks, gpt_block(shape.width));

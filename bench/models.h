@@ -17,6 +17,8 @@ struct gpt_shape {
     int64_t vocabulary, context, width, heads, layers;
 };
 
+extern const struct gpt_shape gpt2_shape;
+
 /* Maps tokens of [N, T] to logits of [N * T, vocabulary]. */
 tn_module *gpt(struct gpt_shape shape);
 /* The logits after one more token, of [N, 1]. `caches` is [layers, 2, N, heads, capacity, head width], and gets the

@@ -4,8 +4,6 @@
 
 enum { SIDE = 4096, PRODUCT_SIDE = 2048 };
 
-static const struct gpt_shape gpt2_shape = {50257, 1024, 768, 12, 12};
-
 void take_step(const struct job *job) {
     tn_scope scope = tn_scope_begin();
     job->step(job);

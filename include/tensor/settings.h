@@ -17,7 +17,10 @@ typedef enum tn_setting {
     TN_SETTING_VENDOR_KERNELS = 4,
     /* A tn_sync_debug, default off. What happens when a call makes the host wait for a GPU, as tn_item does.
        The calls with "synchronize" in their names are exempt. */
-    TN_SETTING_SYNC_DEBUG = 5
+    TN_SETTING_SYNC_DEBUG = 5,
+    /* 0 or 1, default 1. The CPU's float32 convolutions may use Winograd's method, which is faster and rounds more.
+       A program keeps the choice that it was optimised with. */
+    TN_SETTING_CONV_WINOGRAD = 6
 } tn_setting;
 
 typedef enum tn_sync_debug { TN_SYNC_DEBUG_OFF = 0, TN_SYNC_DEBUG_WARN = 1, TN_SYNC_DEBUG_ERROR = 2 } tn_sync_debug;

@@ -15,7 +15,7 @@ bool winograd_suits(const conv_plan *plan) {
     }
     return plan->columns.groups == 1 && !plan->columns.depthwise &&
            smaller(plan->staged.channels, plan->columns.outputs) >= MIN_CHANNELS && squares >= MIN_SQUARES &&
-           pixels >= 3 * squares;
+           pixels >= 3 * squares && tn_get_setting(TN_SETTING_CONV_WINOGRAD);
 }
 
 /* Both strides are odd numbers of cache lines where they can be, which spreads their rows over the cache's sets. */

@@ -13,6 +13,7 @@ static struct {
     [TN_SETTING_MATMUL_TF32] = {0, 1},    [TN_SETTING_CONV_TF32] = {1, 1},
     [TN_SETTING_CONV_BENCHMARK] = {0, 1}, [TN_SETTING_DETERMINISTIC] = {0, 1},
     [TN_SETTING_VENDOR_KERNELS] = {1, 1}, [TN_SETTING_SYNC_DEBUG] = {TN_SYNC_DEBUG_OFF, TN_SYNC_DEBUG_ERROR},
+    [TN_SETTING_CONV_WINOGRAD] = {1, 1},
 };
 
 static bool check_setting(tn_setting setting, const char *caller) {

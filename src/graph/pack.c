@@ -71,7 +71,7 @@ static struct packing choose_packing(const struct packer *packer, const struct p
     tn_dims result = example ? tn_shape(example) : TN_DIMS(1, product->outputs, USUAL_IMAGE, USUAL_IMAGE);
     if (result.count == 3)
         dims_insert(&result, 0, 1);
-    packing.side = fastest_side(&packing, result);
+    packing.side = tn_get_setting(TN_SETTING_CONV_WINOGRAD) ? fastest_side(&packing, result) : 1;
     return packing;
 }
 

@@ -293,3 +293,18 @@ def test_broken_characters_print_as_in_transformers(scratch, byte_tokenizer, tmp
         fixed_model(scratch, tmp_path, dict.fromkeys(tokens, 0.0))
         texts.append(gpt2("generate", tmp_path, tokens=4000, top_k=16, device="cpu"))
     assert texts[0] == byte_tokenizer.decode([edges[ord(letter) - ord("a")] for letter in texts[1]])
+
+
+# ---- Perplexity ----
+
+
+def test_perplexity_is_that_of_transformers_and_int8_keeps_it(published, tokenizer):
+    ids = torch.tensor([tokenizer(TEXT.read_text()).input_ids])
+    with torch.no_grad():
+        expected = AutoModelForCausalLM.from_pretrained(published)(ids, labels=ids).loss.exp().item()
+    exact, rounded = (
+        float(gpt2("evaluate", published, text=TEXT, context=1024, **flags).split()[1]) for flags in ({}, {"int8": True})
+    )
+    assert exact == pytest.approx(expected, rel=1e-3)
+    assert rounded != exact
+    assert rounded == pytest.approx(exact, rel=0.01)

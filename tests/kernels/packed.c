@@ -170,6 +170,21 @@ static tn_list *convolve_and_project(tn_list *inputs, void *weights) {
     return TN_LIST(tn_linear(image, tn_list_get(weights, 1), NULL));
 }
 
+/* Winograd's differences turn an infinity to NaN. */
+TEST(a_setting_keeps_convolutions_to_the_plain_sum) {
+    tn_tensor *weight = tn_ones(TN_DIMS(32, 32, 3, 3), TN_FLOAT32, tn_cpu());
+    tn_list *weights = TN_LIST(weight, tn_ones(TN_DIMS(1, 32), TN_FLOAT32, tn_cpu()));
+    tn_list *inputs = TN_LIST(tn_full(TN_DIMS(2, 32, 32, 32), tn_float(INFINITY), TN_FLOAT32, tn_cpu()));
+    for (int winograd = 0; winograd < 2; winograd++) {
+        tn_set_setting(TN_SETTING_CONV_WINOGRAD, winograd);
+        tn_program *program = tn_program_capture(convolve_and_project, inputs, weights, NULL);
+        for (int optimised = 0; optimised < 2; optimised++) {
+            tn_list *results = tn_program_run(optimised ? tn_program_optimize(program, NULL) : program, inputs);
+            EXPECT(tn_item_int(tn_any(tn_isnan(tn_list_get(results, 0)))) == winograd);
+        }
+    }
+}
+
 TEST_LOOP(the_optimiser_packs_for_this_instruction_set, 2) {
     int64_t outputs = _i == 0 ? 5 : 70;
     tn_list *weights = TN_LIST(test_uniform(TN_FLOAT32, TN_DIMS(outputs, 32, 3, 3), -0.1, 0.1),

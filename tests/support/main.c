@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SETTING_COUNT = TN_SETTING_SYNC_DEBUG + 1, DEFAULT_OVERSIZE = 200 << 20, TIMEOUT_SECONDS = 300 };
+enum { SETTING_COUNT = TN_SETTING_CONV_WINOGRAD + 1, DEFAULT_OVERSIZE = 200 << 20, TIMEOUT_SECONDS = 300 };
 
 tn_device test_device(void) {
     static tn_device device;
