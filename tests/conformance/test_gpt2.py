@@ -303,7 +303,8 @@ def test_perplexity_is_that_of_transformers_and_int8_keeps_it(published, tokeniz
     with torch.no_grad():
         expected = AutoModelForCausalLM.from_pretrained(published)(ids, labels=ids).loss.exp().item()
     exact, rounded = (
-        float(gpt2("evaluate", published, text=TEXT, context=1024, **flags).split()[1]) for flags in ({}, {"int8": True})
+        float(gpt2("evaluate", published, text=TEXT, context=1024, **flags).split()[1])
+        for flags in ({}, {"int8": True})
     )
     assert exact == pytest.approx(expected, rel=1e-3)
     assert rounded != exact

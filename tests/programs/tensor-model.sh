@@ -44,6 +44,22 @@ expect 0 '^$' run package.zip x.npy y.npy -o sum.npy
 grep --quiet 'wrote 1 of 2 outputs' errors
 expect 0 '^median' bench package.zip x.npy y.npy --runs 1
 
+expect 0 '^size  .* MB, from ' quantize package.zip -o small.zip
+grep --quiet '^form  *weights$' output
+expect 0 '^extra file  notes.txt' info small.zip
+for form in weights dynamic static; do
+    samples=()
+    [[ $form != static ]] || samples=(x.npy y.npy --min-max)
+    expect 0 '^size|^output 1 ' quantize "$sample" "${samples[@]}" -o small.zip --form "$form" --per-tensor
+    expect 0 '' ops small.zip
+    grep --quiet "^aten::$([[ $form == weights ]] && echo weight_only || echo quantized)_linear$" output
+    expect 0 '^$' run small.zip x.npy y.npy -o sum.npy -o low.npy --optimize
+done
+expect 1 'static form needs samples' quantize package.zip -o none.npy --form static
+expect 1 '"absent.\*" fits the path of no weight' quantize package.zip -o none.npy --exclude 'absent.*'
+expect 1 'takes 2 inputs, but got 1' quantize package.zip x.npy -o none.npy
+expect 2 '--form takes static, dynamic or weights' quantize package.zip -o none.npy --form int4
+
 head --bytes 1000 "$sample" >cut.pt2
 expect 1 'cut.pt2: the zip archive is cut short' info cut.pt2
 expect 1 'x.npy: it is not a .pt2 file' ops x.npy
