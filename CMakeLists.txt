@@ -13,8 +13,13 @@ option(TN_RPC "Build libtensor_rpc if that is built, and ZeroMQ is found" ON)
 option(TN_WERROR "Treat warnings as errors" OFF)
 option(TN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TN_SANITIZE_THREADS "Build all but the ops and kernels with ThreadSanitizer" OFF)
+set(TN_OPS "" CACHE FILEPATH "Build only the ops that this file lists, and those that they call")
+option(TN_OPS_GRADIENTS "With TN_OPS, also build the ops that their derivatives call" OFF)
+set(TN_LAYERS "" CACHE STRING "Build only these optional folders of src/, or none; with TN_OPS the default is io;graph")
+set(TN_CPU_ISAS "" CACHE STRING "Build only these of baseline, avx2 and avx512; with TN_OPS the default is avx2")
 
 include(GNUInstallDirs)
+include(cmake/Selective.cmake)
 include(cmake/Compiler.cmake)
 
 add_library(tensor SHARED)
@@ -25,6 +30,9 @@ set_target_properties(tensor PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${P
 
 add_subdirectory(src)
 add_subdirectory(kernels/cpu)
+if(selective)
+  apply_selection()
+endif()
 if(TN_CUDA)
   add_subdirectory(kernels/cuda)
 endif()

@@ -20,7 +20,9 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson>=2.13)
 target_link_libraries(tensor PRIVATE PkgConfig::JANSSON Threads::Threads ${CMAKE_DL_LIBS} m)
 # The library stays loaded after dlclose, since threads still have its destructors to run.
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(tensor PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic-functions
-                    LINKER:--version-script=${exports})
-set_property(TARGET tensor APPEND PROPERTY LINK_DEPENDS ${exports})
+target_link_options(tensor PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic-functions)
+if(NOT selective)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_options(tensor PRIVATE LINKER:--version-script=${exports})
+  set_property(TARGET tensor APPEND PROPERTY LINK_DEPENDS ${exports})
+endif()

@@ -22,6 +22,9 @@ __attribute__((constructor)) static void choose_isa(void) {
     const cpu_isa *usable[] = {&cpu_isa_baseline, has_avx2 ? &cpu_isa_avx2 : NULL, has_avx512 ? &cpu_isa_avx512 : NULL};
     const char *wanted = getenv("TN_CPU_ISA");
     for (size_t i = 0; i < sizeof usable / sizeof *usable && usable[i]; i++) {
+        /* One with no name was left out of a selective build. */
+        if (!usable[i]->name)
+            continue;
         cpu_active = usable[i];
         if (wanted && strcmp(wanted, cpu_active->name) == 0)
             break;
@@ -34,7 +37,7 @@ __attribute__((constructor)) static void choose_isa(void) {
 #endif
 
 const char *tn_cpu_isa(void) {
-    return cpu_active->name;
+    return cpu_active->name ? cpu_active->name : "none";
 }
 
 static const char *device_name(int device) {
@@ -95,16 +98,12 @@ static void release(int device, void *memory, size_t bytes) {
         free(memory);
 }
 
-#define FAMILY(kernels) extern const cpu_kernel kernels[];
-#include "cpu/family_list.h"
-#undef FAMILY
+/* It ends with NULL. */
+extern const cpu_kernel *const cpu_families[];
 
 tn_status cpu_backend_open(tn_backend *backend) {
-    static const cpu_kernel *const families[] = {
-#define FAMILY(kernels) kernels,
-#include "cpu/family_list.h"
-#undef FAMILY
-    };
+    if (!cpu_active->name)
+        return tn_error_set(TN_ERROR_DEVICE, "this chip has none of the instruction sets in this build's TN_CPU_ISAS");
     backend->device_count = 1;
     backend->device_name = device_name;
     backend->memory_info = memory_info;
@@ -113,8 +112,8 @@ tn_status cpu_backend_open(tn_backend *backend) {
 #ifdef __SANITIZE_ADDRESS__
     backend->annotate = annotate;
 #endif
-    for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
-        for (const cpu_kernel *kernel = families[i]; kernel->op; kernel++) {
+    for (size_t i = 0; cpu_families[i]; i++) {
+        for (const cpu_kernel *kernel = cpu_families[i]; kernel->op; kernel++) {
             tn_status status = tn_register_kernel(kernel->op, TN_DEVICE_CPU, kernel->function, kernel->data);
             if (status != TN_OK)
                 return status;

@@ -188,6 +188,10 @@ static tn_kernel_result pointwise_chain(const tn_kernel_call *call) {
     job.loops = loops_for(call->dtype);
     job.links = call->args[CHAIN_LINKS].array->data;
     job.link_count = (int)call->args[CHAIN_LINKS].array->shape[0];
+    /* A selective build has only the formulas of its ops. */
+    for (int i = 0; i < job.link_count; i++)
+        if (job.links[i].formula != CHAIN_COPY && !job.loops->spans[job.links[i].formula - 1])
+            return tn_kernel_fail(call, TN_ERROR_NOT_FOUND, "the formula of link %d was left out of this build", i);
     job.numbers = call->args[CHAIN_NUMBERS].array->data;
     job.number_count = (int)call->args[CHAIN_NUMBERS].array->numel;
     job.result_count = (int)results->count;

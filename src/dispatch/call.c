@@ -118,7 +118,7 @@ tn_status tn_call_by_name(const char *name, const tn_value *args, int arg_count,
         return call_for_values(entry, args, arg_count, NULL, results, result_count);
     entry = name ? functional_form(name) : NULL;
     if (!entry)
-        tn_error_set(TN_ERROR_NOT_FOUND, "call_by_name: no op is named \"%s\"", name ? name : "");
+        op_not_found(name ? name : "", "call_by_name");
     else if (arg_count < 1 || !args || args[0].kind != TN_VALUE_TENSOR)
         tn_error_set(TN_ERROR_ARGUMENT, "%s: the first argument must be the tensor to write to", name);
     else if (outputs_check(entry, &args[0].as.tensor, 1))

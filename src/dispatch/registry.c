@@ -20,6 +20,12 @@ static struct op_entry *entries[MAX_OPS];
 static atomic_int entry_count;
 static struct op_entry *_Atomic by_descriptor[DESCRIPTOR_SLOTS];
 static struct name *_Atomic by_name[NAME_BUCKETS];
+static const char *left_out, *left_out_end;
+
+static void report_left_out(const char *name) {
+    tn_error_set(TN_ERROR_NOT_FOUND,
+                 "the op \"%s\" was left out of this build of libtensor; add it to the list in TN_OPS", name);
+}
 
 /* The slot that holds this descriptor's entry, or the empty one that would. */
 static struct op_entry *_Atomic *descriptor_slot(const tn_op *op) {
@@ -35,7 +41,10 @@ const struct op_entry *op_entry_get(const tn_op *op, const char *caller) {
     const struct op_entry *entry = atomic_load_explicit(descriptor_slot(op), memory_order_acquire);
     if (entry && entry->descriptor == op)
         return entry;
-    tn_error_set(TN_ERROR_NOT_FOUND, "%s: the op is %s", caller, op ? "not registered" : "NULL");
+    if ((uintptr_t)op >= (uintptr_t)left_out && (uintptr_t)op < (uintptr_t)left_out_end)
+        report_left_out((const char *)op);
+    else
+        tn_error_set(TN_ERROR_NOT_FOUND, "%s: the op is %s", caller, op ? "not registered" : "NULL");
     return NULL;
 }
 
@@ -69,12 +78,38 @@ const struct op_entry *op_entry_named(const char *name) {
     return find(trimmed(name, strlen(name)));
 }
 
+void registry_set_left_out(const char *first, const char *end) {
+    left_out = first;
+    left_out_end = end;
+}
+
+bool op_is_left_out(const char *name) {
+    struct name wanted = trimmed(name, strlen(name));
+    for (const char *at = left_out; wanted.length > 0 && at != left_out_end; at += strlen(at) + 1) {
+        size_t stem = strcspn(at, "."), length = strlen(at);
+        if (stem == 0 || wanted.length < length || memcmp(wanted.text, at, stem) != 0)
+            continue;
+        size_t underscores = wanted.text[stem] == '_';
+        if (wanted.length == length + underscores &&
+            memcmp(wanted.text + stem + underscores, at + stem, length - stem) == 0)
+            return true;
+    }
+    return false;
+}
+
+void op_not_found(const char *name, const char *caller) {
+    if (op_is_left_out(name))
+        report_left_out(name);
+    else
+        tn_error_set(TN_ERROR_NOT_FOUND, "%s: no op is named \"%s\"", caller, name);
+}
+
 static struct op_entry *require_named(const char *name, const char *caller) {
     if (!require_pointer(name, caller, "name"))
         return NULL;
     struct op_entry *entry = find(trimmed(name, strlen(name)));
     if (!entry)
-        tn_error_set(TN_ERROR_NOT_FOUND, "%s: no op is named \"%s\"", caller, name);
+        op_not_found(name, caller);
     return entry;
 }
 
@@ -173,6 +208,9 @@ tn_status tn_register_op(const tn_op *op) {
 }
 
 tn_status tn_register_kernel(const char *op, tn_device_type device, tn_kernel function, const void *data) {
+    /* A back end offers kernels for all ops, whichever this build has. */
+    if (op && backend_is_opening() && !op_entry_named(op) && op_is_left_out(op))
+        return pending_error();
     struct op_entry *entry = pending_error() ? NULL : require_named(op, "register_kernel");
     if (!entry)
         return pending_error();

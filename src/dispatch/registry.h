@@ -26,4 +26,14 @@ const struct op_entry *op_entry_get(const tn_op *op, const char *caller);
 /* By any of its names; or NULL, with no error. */
 const struct op_entry *op_entry_named(const char *name);
 
+/* ---- Selective builds ---- */
+
+/* Gives the names of the ops that were left out, with NULs between. Each op's own name lies where its descriptor was.
+ */
+void registry_set_left_out(const char *first, const char *end);
+/* Whether this is a name of such an op, or of its in-place form. */
+bool op_is_left_out(const char *name);
+/* Records the error for a name that no op has. */
+void op_not_found(const char *name, const char *caller);
+
 #endif

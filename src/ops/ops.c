@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#ifndef TN_SELECTIVE
 void ops_open(void) {
     static const tn_op *const ops[] = {
 #define OP(descriptor) &(descriptor),
@@ -14,6 +15,7 @@ void ops_open(void) {
     for (size_t i = 0; i < sizeof ops / sizeof *ops; i++)
         tn_register_op(ops[i]);
 }
+#endif
 
 /* ---- Calling ---- */
 
@@ -58,7 +60,8 @@ const tn_array *array_of(tn_tensor *handle, const char *caller) {
 }
 
 const char *op_label(const tn_op *op) {
-    return op_entry_get(op, "op_label")->schema.label;
+    const struct op_entry *entry = op_entry_get(op, "op_label");
+    return entry ? entry->schema.label : "";
 }
 
 /* ---- Choices ---- */

@@ -42,7 +42,12 @@
 #include <tensor/sort.h>
 #include <tensor/statistics.h>
 
+/* A selective build finds the descriptors by their being weak, and replaces those that it leaves out. */
+#ifdef TN_SELECTIVE
+#define OP(descriptor) extern __attribute__((weak, visibility("hidden"))) const tn_op descriptor;
+#else
 #define OP(descriptor) extern const tn_op descriptor;
+#endif
 #include "ops/op_list.h"
 #undef OP
 
@@ -50,7 +55,15 @@
 void ops_open(void);
 
 /* The first members of a descriptor. */
+#ifdef TN_SELECTIVE
+/* The linker can drop an array, but not one of the literals in a file. */
+#define SCHEMA(text)                                                                                                   \
+    .size = sizeof(tn_op), .schema = (const char[]) {                                                                  \
+        text                                                                                                           \
+    }
+#else
 #define SCHEMA(text) .size = sizeof(tn_op), .schema = (text)
+#endif
 /* Its autocast policies on the CPU and on a GPU, as in AUTOCAST(KEEP, FLOAT32). */
 #define AUTOCAST(on_cpu, on_gpu) .autocast = {TN_AUTOCAST_##on_cpu, TN_AUTOCAST_##on_gpu}
 

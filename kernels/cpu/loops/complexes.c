@@ -5,6 +5,7 @@
 
 #define SCALAR tn_complex128
 #define DTYPE TN_COMPLEX128
+#define TABLE cpu_complex_loops
 #define LANES ((int64_t)1)
 #define NAME(formula) formula_##formula
 #define SCALAR_OF(real, imaginary) ((SCALAR){(double)(real), (double)(imaginary)})
@@ -24,7 +25,7 @@
 #include "cpu/loops/plain_product.inc"
 #include "cpu/loops/spans.inc"
 
-const cpu_loops cpu_complex_loops = {
+const cpu_loops TABLE = {
     .dtype = DTYPE,
     .size = sizeof(SCALAR),
     .lanes = LANES,
@@ -34,5 +35,5 @@ const cpu_loops cpu_complex_loops = {
     .fill = fill,
     .apply = apply,
     .plain_product = plain_product,
-    .spans = spans,
+    .spans = SPANS,
 };

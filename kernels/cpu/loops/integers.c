@@ -5,6 +5,7 @@
 #define SCALAR int64_t
 #define DTYPE TN_INT64
 #define MASK int64_t
+#define TABLE ISA(cpu_integer_loops)
 #define NAME(formula) formula_##formula
 #define LOWEST INT64_MIN
 #define HIGHEST INT64_MAX
@@ -21,7 +22,7 @@
 
 #include "cpu/loops/scalar.inc"
 
-const cpu_loops ISA(cpu_integer_loops) = {
+const cpu_loops TABLE = {
     .dtype = DTYPE,
     .size = sizeof(SCALAR),
     .lanes = LANES,
@@ -31,6 +32,6 @@ const cpu_loops ISA(cpu_integer_loops) = {
     .fill = fill,
     .apply = apply,
     .plain_product = plain_product,
-    .spans = spans,
+    .spans = SPANS,
     .folds = folds,
 };

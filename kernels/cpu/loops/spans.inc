@@ -1,6 +1,12 @@
 /* A span for each formula that SCALAR has. The includer defines FOR_ALL, and its kin for the other sets of types in
-   pointwise_list.h: as SERVED if SCALAR belongs to the set, and as SKIPPED if not. */
+   pointwise_list.h: as SERVED if SCALAR belongs to the set, and as SKIPPED if not. TABLE names its cpu_loops. */
 #include "cpu/formulas.h"
+
+/* A selective build lists spans in a table of its own, so each has a name and a section that the linker can drop. */
+#define JOIN(table, suffix) table##suffix
+#define OF_TABLE(table, suffix) JOIN(table, suffix)
+#define SPAN(formula) OF_TABLE(TABLE, _##formula##_span)
+#define SPANS OF_TABLE(TABLE, _spans)
 
 #define POINTWISE(op, formula, count, types, tier) FOR_##types(formula, count, tier)
 #define SKIPPED(formula, count, tier)
@@ -35,7 +41,9 @@ static ALWAYS_INLINE void emit_vector(SCALAR *out, const SCALAR *values, const S
 
 /* In the L1 cache, where chains work, asking about the traffic takes longer than a float sum. */
 #define SERVED(formula, count, tier)                                                                                   \
-    static void formula##_span(void *out, const void *const *inputs, int64_t length, cpu_traffic traffic) {            \
+    __attribute__((section(".text.span." #formula))) void SPAN(formula)(void *, const void *const *, int64_t,          \
+                                                                        cpu_traffic);                                  \
+    void SPAN(formula)(void *out, const void *const *inputs, int64_t length, cpu_traffic traffic) {                    \
         const SCALAR *x[] = {inputs[0], inputs[1], inputs[2], inputs[3]};                                              \
         if (DTYPE == TN_FLOAT32 && TRAFFIC_##tier == CPU_NEAR)                                                         \
             SPAN_LOOP(formula, count, CPU_NEAR)                                                                        \
@@ -45,8 +53,8 @@ static ALWAYS_INLINE void emit_vector(SCALAR *out, const SCALAR *values, const S
 #include "math/pointwise_list.h"
 #undef SERVED
 
-static const cpu_span spans[CPU_FORMULA_COUNT] = {
-#define SERVED(formula, count, tier) [CPU_FORMULA_##formula] = formula##_span,
+__attribute__((section(".data.rel.ro.spans"))) const cpu_span SPANS[CPU_FORMULA_COUNT] = {
+#define SERVED(formula, count, tier) [CPU_FORMULA_##formula] = SPAN(formula),
 #include "math/pointwise_list.h"
 #undef SERVED
 };

@@ -20,7 +20,8 @@ static int64_t choice_count;
 static const struct choice *_Atomic chosen;
 
 static void offer(bool usable, const char *name, const cpu_engine *engine) {
-    if (usable)
+    /* One with no size was left out of a selective build. */
+    if (usable && engine->staged_size > 0)
         choices[choice_count++] = (struct choice){name, engine};
 }
 
@@ -45,7 +46,8 @@ __attribute__((constructor)) static void find_engines(void) {
     offer(avx2, "avx2", &cpu_engine_avx2);
 #endif
     offer(true, "baseline", &cpu_engine_baseline);
-    offer(true, "reference", &cpu_engine_baseline);
+    const cpu_engine *plainest = choice_count > 0 ? choices[choice_count - 1].engine : &cpu_engine_baseline;
+    choices[choice_count++] = (struct choice){"reference", plainest};
     const struct choice *wanted = find_choice(getenv("TN_QUANTIZED_ENGINE"));
     const char *isa = getenv("TN_CPU_ISA");
     /* Asking for the widest vectors is no reason to do without VNNI. */

@@ -1,6 +1,7 @@
 /* An open archive that holds a program. */
 #include "graph/package/bundle.h"
 #include "core/heap.h"
+#include "dispatch/registry.h"
 
 int64_t bundle_find(const struct bundle *bundle, const char *folder, const char *name) {
     char *path;
@@ -96,8 +97,11 @@ bool bundle_has_all_ops(const struct bundle *bundle, tn_list *report) {
     const char **names = count > 0 && !tn_error() ? heap_zeroed((size_t)count, sizeof *names) : NULL;
     if (!names)
         return !tn_error();
-    for (int64_t i = 0; i < count; i++)
+    int64_t left_out = 0;
+    for (int64_t i = 0; i < count; i++) {
         names[i] = tn_list_name(bundle->missing, i);
+        left_out += op_is_left_out(names[i]);
+    }
     qsort(names, (size_t)count, sizeof *names, compare_names);
     for (int64_t i = 0; report && i < count; i++)
         tn_list_append_named(report, names[i], NULL);
@@ -108,8 +112,11 @@ bool bundle_has_all_ops(const struct bundle *bundle, tn_list *report) {
         length += (size_t)sprintf(text + length, "%s%s", shown > 0 ? ", " : "", names[shown]);
     if (shown < count)
         sprintf(text + length, ", and %lld more", (long long)(count - shown));
-    tn_error_set(TN_ERROR_NOT_FOUND, "it needs %lld op%s that this library lacks: %s", (long long)count,
-                 count > 1 ? "s" : "", text);
+    const char *lack = left_out == count ? "TN_OPS left out of this build"
+                       : left_out > 0    ? "this library lacks, or that TN_OPS left out of this build"
+                                         : "this library lacks";
+    tn_error_set(TN_ERROR_NOT_FOUND, "it needs %lld op%s that %s: %s", (long long)count, count > 1 ? "s" : "", lack,
+                 text);
     free(names);
     return false;
 }

@@ -57,7 +57,7 @@ static bool has_before(const char *text, size_t end, const char *suffix) {
 static struct match match_op(const char *name) {
     size_t stem = strcspn(name, "."), length = strlen(name);
     const struct op_entry *entry = op_entry_named(name);
-    if (entry)
+    if (entry || op_is_left_out(name))
         return (struct match){entry, PLAIN};
     if (after_prefix(name, "__i"))
         return (struct match){edited(name, 2, 1, ""), IN_PLACE};

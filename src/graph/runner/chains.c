@@ -2,6 +2,7 @@
    the results that something else needs. A chain has one shape, and computes in float or in double. */
 #include "graph/runner/plan.h"
 #include "math/chain.h"
+#include "ops/ops.h"
 
 /* One array of a step. */
 struct term {
@@ -220,7 +221,7 @@ static bool make_step(struct step *step, struct plan *plan, const struct op_entr
 }
 
 bool plan_join_chains(struct plan *plan) {
-    const struct op_entry *entry = op_entry_named("_pointwise_chain_");
+    const struct op_entry *entry = op_entry_get(&pointwise_chain_op, "runner");
     plan_find_lifetimes(plan);
     int64_t count = 0;
     for (int64_t i = 0; i < plan->step_count;) {
