@@ -145,14 +145,12 @@ static tn_module *observer_list(const struct recipe *recipe, const struct settin
 }
 
 /* That of the first weight. */
-static tn_device device_of(const struct preparation *preparation) {
-    const struct step *step = preparation->recipe.steps;
-    while (!step->path)
-        step++;
-    const tn_node *node = tn_program_node(preparation->plain, step->first);
-    for (int arg = weight_arg(step); node->op && node->arg_count > arg && node->args[arg].count > 0; arg = 0)
-        node = tn_program_node(preparation->plain, node->args[arg].vars[0].node);
-    return node->op ? tn_cpu() : tn_tensor_device(tn_program_tensor(preparation->plain, result_of(node->id)));
+static tn_device device_of(const struct program *program) {
+    FOR_EACH_NODE(node, program) {
+        if (node->tensor && node->tensor->array.ndim >= 2)
+            return node->tensor->array.device;
+    }
+    return tn_cpu();
 }
 
 static tn_module *prepare(tn_program *program, const struct settings *settings) {
@@ -166,8 +164,9 @@ static tn_module *prepare(tn_program *program, const struct settings *settings) 
         return NULL;
     tn_module_set_data_copier(self, object_retain);
     tn_module_set_description(self, "%s", settings->form == FORM_AWARE ? "qat" : "static");
+    tn_device device = device_of(program_get(program, settings->caller));
     tn_module_add_module(self, "model", tn_program_module(preparation->marked[1]));
-    tn_module_add_module(self, "observers", observer_list(&preparation->recipe, settings, device_of(preparation)));
+    tn_module_add_module(self, "observers", observer_list(&preparation->recipe, settings, device));
     return pending_error() ? NULL : self;
 }
 

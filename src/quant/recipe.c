@@ -52,7 +52,8 @@ static bool is_convolution(const struct planner *planner, const tn_node *node) {
         !(is_call_of(node, "convolution") && is_literal(*tn_node_arg(node, "transposed"), false)))
         return false;
     const struct fact *input = arg_fact(planner, node, 0);
-    return (input->dtype == TN_DTYPE_AUTO || input->shape.count == arg_fact(planner, node, 1)->shape.count) &&
+    int64_t rank = arg_fact(planner, node, 1)->shape.count;
+    return rank >= 3 && rank <= 5 && (input->dtype == TN_DTYPE_AUTO || input->shape.count == rank) &&
            (!named_padding || tn_node_arg(node, "dilation")->count == 0);
 }
 
@@ -160,11 +161,13 @@ static bool take_weight(const struct planner *planner, const tn_node *node, stru
 
 static bool find_step(const struct planner *planner, const tn_node *node, struct step *step) {
     *step = (struct step){.first = node->id, .last = node->id, .activation = "none"};
+    if (node->arg_count == 0 || node->args[0].count == 0)
+        return false;
     if (CALLS(node, "linear", "embedding") || is_convolution(planner, node)) {
         step->kind = is_call_of(node, "linear") ? STEP_LINEAR : is_call_of(node, "embedding") ? STEP_LOOKUP : STEP_CONV;
         return take_weight(planner, node, step);
     }
-    if (!has_observers(planner->settings->form) || !node->op || node->result_count == 0 ||
+    if (!has_observers(planner->settings->form) || node->result_count == 0 ||
         !is_activation(result_fact(planner, node->id)))
         return false;
     step->kind = is_sum(planner, node) ? STEP_ADD : is_fixed_norm(planner, node) ? STEP_NORM : STEP_CARRY;

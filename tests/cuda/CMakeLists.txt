@@ -70,7 +70,7 @@ if(TN_SANITIZE)
   return()
 endif()
 
-foreach(part ops traps transforms names graph packages nn layers optim schedules amp data io profiler resume distributions)
+foreach(part ops traps transforms names graph packages nn layers optim schedules amp data io profiler resume distributions quant)
   add_gpu_test(cuda-${part} test-${part})
 endforeach()
 foreach(suite products windows)

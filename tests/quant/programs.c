@@ -97,3 +97,21 @@ TEST(a_sum_that_is_too_long_stays_real) {
     tn_program *small = tn_program_quantize_dynamic(program, NULL);
     EXPECT(count_calls(small, "linear") == 1 && count_calls(small, "quantized_linear") == 1);
 }
+
+/* A file can hold calls that would fail if they ran. */
+TEST(calls_that_make_no_sense_are_left_alone) {
+    tn_dims deep = {.count = TN_MAX_DIMS};
+    for (int d = 0; d < TN_MAX_DIMS; d++)
+        deep.at[d] = 1;
+    tn_program *program = tn_program_new();
+    tn_input_spec spec = {sizeof spec, deep, NULL, test_device(), TN_FLOAT32, {0}};
+    tn_variable input = tn_program_add_input(program, NULL, &spec);
+    tn_variable filter = tn_program_add_state(program, TN_NODE_PARAMETER, NULL, noise(deep));
+    tn_variable matrix = tn_program_add_state(program, TN_NODE_PARAMETER, NULL, noise(TN_DIMS(2, 2)));
+    tn_operand conv[5] = {tn_operand_variable(&input), tn_operand_variable(&filter)};
+    conv[4] = tn_operand_value(tn_value_string("same"));
+    tn_operand linear[] = {tn_operand_value(tn_value_float(2)), tn_operand_variable(&matrix)};
+    tn_program_add_output(program, NULL, tn_program_add_call(program, tn_op_find("conv2d.padding"), conv, 5, NULL));
+    tn_program_add_output(program, NULL, tn_program_add_call(program, tn_op_find("linear"), linear, 2, NULL));
+    EXPECT_FAILURE(tn_program_prepare_static(program, NULL), NULL, TN_ERROR_UNSUPPORTED, "found no");
+}
