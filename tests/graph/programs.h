@@ -11,7 +11,8 @@
 /* The first output. */
 #define RUN(program, ...) tn_list_get(tn_program_run(program, TN_LIST(__VA_ARGS__)), 0)
 
-/* The names of its calls in order, with spaces between, and "_" after each that writes. It lasts until the next call. */
+/* The names of its calls in order, with spaces between, and "_" after each that writes.
+   It lasts until the next call. */
 static inline const char *calls_of(tn_program *program) {
     static char text[1000];
     *text = '\0';
