@@ -34,9 +34,9 @@ static void print_help(void) {
          "  --profile       print the time of each op in a step, to standard error\n"
          "  --json          print an object a line\n"
          "  --compare FILE  add the speed-up over a run that --json saved\n\n"
-         "  workload       batch");
+         "  workload         batch");
     for (int i = 0; i < WORKLOAD_COUNT; i++)
-        printf("  %-13s %6lld  %s\n", workloads[i].name, (long long)workloads[i].batch, workloads[i].summary);
+        printf("  %-15s %6lld  %s\n", workloads[i].name, (long long)workloads[i].batch, workloads[i].summary);
 }
 
 static double parse_number(const char *option, const char *text, double least, double most) {

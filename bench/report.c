@@ -60,12 +60,12 @@ void print_heading(const struct report *report) {
     printf("libtensor %s on %s", tn_version(), tn_device_name(report->device));
     if (report->device.type == TN_DEVICE_CPU)
         printf(", %s, %d threads", tn_cpu_isa(), tn_get_num_threads());
-    printf("%s\n%-13s %-8s %6s %10s %7s %9s %9s %9s%s\n", report->graph ? ", as CUDA graphs" : "", "workload", "dtype",
+    printf("%s\n%-15s %-8s %6s %10s %7s %9s %9s %9s%s\n", report->graph ? ", as CUDA graphs" : "", "workload", "dtype",
            "batch", "median ms", "spread", "GFLOP/s", "GB/s", "tensor MB", report->saved ? "  speed-up" : "");
 }
 
 void print_row(const struct report *report, const struct result *result) {
-    printf("%-13s %-8s %6lld %10.4f %6.1f%%", result->workload->name, tn_dtype_name(result->variant.dtype),
+    printf("%-15s %-8s %6lld %10.4f %6.1f%%", result->workload->name, tn_dtype_name(result->variant.dtype),
            (long long)result->variant.batch, result->ms, 100 * result->spread);
     print_cell(result->rates.gflops, 1);
     print_cell(result->rates.gbps, 1);
@@ -77,7 +77,7 @@ void print_row(const struct report *report, const struct result *result) {
 }
 
 void print_ceilings(struct rates ceilings, tn_dtype dtype) {
-    printf("%-13s %-34s %9.1f %9.1f\n", "ceiling", tn_dtype_name(dtype), ceilings.gflops, ceilings.gbps);
+    printf("%-15s %-34s %9.1f %9.1f\n", "ceiling", tn_dtype_name(dtype), ceilings.gflops, ceilings.gbps);
 }
 
 /* ---- JSON ---- */

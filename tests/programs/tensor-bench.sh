@@ -6,7 +6,8 @@ source "$(dirname "$0")/expect.sh"
 number='[0-9]+\.[0-9]+'
 brief=(--seconds 0 --warm-up 1 --scale 0.01)
 read -ra workloads <<<"${WORKLOADS:-}"
-expect 0 "^transpose +float32 +41 +$number +0.0% +- +$number +$number$" "${brief[@]}" --no-ceilings "${workloads[@]}"
+expect 0 "^[a-z0-9_]+ +float32 " "${brief[@]}" --no-ceilings "${workloads[@]}"
+grep --quiet --extended-regexp "^transpose +float32 +41 +$number +0.0% +- +$number +$number$" output
 expect 0 "^ceiling +bfloat16 +$number +$number$" "${brief[@]}" --dtype bfloat16 'mlp*'
 [[ $(grep --count '^mlp.* bfloat16 ' output) == 2 ]]
 
