@@ -35,7 +35,7 @@ set(kernels
   statistics.c threads.c tiled_product.c walk.c window.c)
 list(APPEND kernels linalg/factor.c linalg/ldl.c linalg/substitute.c linalg/systems.c)
 list(APPEND kernels families.c linalg/lapack.c)
-list(APPEND kernels linalg/eigen.c linalg/householder.c linalg/svd.c)
+list(APPEND kernels linalg/eigen.c linalg/householder.c linalg/svd.c linalg/symmetric.c)
 list(APPEND kernels quantized/ending.c quantized/engine.c quantized/mixed_product.c quantized/pool.c quantized/product.c
   quantized/requantize.c quantized/winograd.c)
 list(APPEND kernels packed.c)

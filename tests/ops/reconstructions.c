@@ -97,6 +97,20 @@ TEST_LOOP(eigh_multiplies_back_from_one_triangle, CASES) {
     }
 }
 
+/* The CPU applies these reflectors in panels. Two blocks on the diagonal make some of them do nothing, and a tiny scale
+   leaves the work to LAPACK's driver. */
+TEST_LOOP(eigh_of_a_large_real_matrix, 6) {
+    int64_t order = (const int64_t[]){193, 194, 256}[_i / 2];
+    tn_tensor *half = test_uniform(dtypes[_i % 2], TN_DIMS(order, order), -0.1, 0.1), *values, *vectors;
+    tn_tensor *A = tn_add(half, tn_t(half)), *scale = tn_float(_i == 4 ? 1e-20 : 1);
+    tn_zero_(tn_narrow(tn_narrow(A, 0, 50, order - 50), 1, 0, 50));
+    tn_zero_(tn_narrow(tn_narrow(A, 1, 50, order - 50), 0, 0, 50));
+    EXPECT_OK(tn_linalg_eigh(tn_tril(tn_mul(A, scale), 0), false, &values, &vectors));
+    EXPECT_CLOSE(tn_matmul(scale_columns(vectors, tn_div(values, scale)), tn_t(vectors)), A);
+    EXPECT_ORTHONORMAL(vectors);
+    EXPECT_SORTED(values, false);
+}
+
 TEST_LOOP(eig_gives_eigenvectors_of_length_one, CASES) {
     tn_tensor *A = square_matrices_for(_i), *values, *vectors;
     EXPECT_OK(tn_linalg_eig(A, &values, &vectors));

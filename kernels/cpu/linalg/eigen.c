@@ -59,7 +59,10 @@ static void diagonalize_hermitian(int64_t index, void *workspace, void *data) {
         heevd_routine *heevd = job->a.dtype == TN_COMPLEX64 ? cheevd_ : zheevd_;
         heevd(jobz, uplo, &job->n, a, &job->matrix.leading, w, space + job->work, &job->lwork, space + job->rwork,
               &job->lrwork, space + job->iwork, &job->liwork, info, 1, 1);
-    } else {
+    } else if (!job->vectors || job->upper ||
+               !diagonalize_symmetric(&job->matrix, a, w,
+                                      (syevd_workspace){space + job->work, space + job->iwork, job->lwork, job->liwork},
+                                      info)) {
         syevd_routine *syevd = job->a.dtype == TN_FLOAT32 ? ssyevd_ : dsyevd_;
         syevd(jobz, uplo, &job->n, a, &job->matrix.leading, w, space + job->work, &job->lwork, space + job->iwork,
               &job->liwork, info, 1, 1);

@@ -105,4 +105,12 @@ static inline bool all_magnitudes_finite(const void *data, tn_dtype dtype, int64
     return true;
 }
 
+typedef struct syevd_workspace {
+    char *work, *iwork;
+    int lwork, liwork;
+} syevd_workspace;
+
+/* In symmetric.c. Does what syevd does with vectors and the lower triangle, but faster; or gives false. */
+bool diagonalize_symmetric(const working_matrix *matrix, void *data, void *values, syevd_workspace space, int *info);
+
 #endif
