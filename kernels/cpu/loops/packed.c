@@ -15,12 +15,29 @@
 /* The residual was written a few layers ago, and has left the nearer caches. */
 #define ROWS_AHEAD 4
 
-FORMULA float unchanged(float x) {
-    return x;
-}
-
-FORMULA float relu6(float x) {
-    return NAME(clamp)(x, 0, 6);
+static ALWAYS_INLINE float activated(float x, cpu_activation activation) {
+    switch (activation) {
+    case CPU_RELU6:
+        return NAME(clamp)(x, 0, 6);
+    case CPU_RELU:
+        return NAME(relu)(x);
+    case CPU_GELU:
+        return NAME(gelu_erf)(x);
+    case CPU_GELU_TANH:
+        return NAME(gelu_tanh)(x);
+    case CPU_SILU:
+        return NAME(silu)(x);
+    case CPU_SIGMOID:
+        return NAME(sigmoid)(x);
+    case CPU_TANH:
+        return NAME(tanh)(x);
+    case CPU_HARDSIGMOID:
+        return NAME(hardsigmoid)(x);
+    case CPU_HARDSWISH:
+        return NAME(hardswish)(x);
+    default:
+        return x;
+    }
 }
 
 typedef struct finishing {
@@ -31,7 +48,7 @@ typedef struct finishing {
 } finishing;
 
 static ALWAYS_INLINE void finish_vector(float *part, const float *residual, int64_t at, int64_t count, int64_t ahead,
-                                        float (*activate)(float)) {
+                                        cpu_activation activation) {
     float_vector sums = load_some_floats(part + at, count);
     if (residual) {
         prefetch_ahead(residual + at, 1, ahead);
@@ -39,18 +56,18 @@ static ALWAYS_INLINE void finish_vector(float *part, const float *residual, int6
     }
     float values[FLOAT_LANES];
     store_floats(values, sums);
-    KEPT_ROLLED for (int64_t i = 0; i < FLOAT_LANES; i++) values[i] = activate(values[i]);
+    KEPT_ROLLED for (int64_t i = 0; i < FLOAT_LANES; i++) values[i] = activated(values[i], activation);
     store_some_floats(part + at, load_floats(values), count);
 }
 
-/* `activate` is a constant. */
-static ALWAYS_INLINE void finish_rows(finishing job, float (*activate)(float)) {
+/* `activation` is a constant. */
+static ALWAYS_INLINE void finish_rows(finishing job, cpu_activation activation) {
     int64_t whole = job.columns & -FLOAT_LANES, rest = job.columns & (FLOAT_LANES - 1);
     for (int64_t row = 0, first = 0; row < job.rows; row++, first += job.row_stride) {
         for (int64_t at = first; at < first + whole; at += FLOAT_LANES)
-            finish_vector(job.part, job.residual, at, FLOAT_LANES, job.ahead, activate);
+            finish_vector(job.part, job.residual, at, FLOAT_LANES, job.ahead, activation);
         if (rest > 0)
-            finish_vector(job.part, job.residual, first + whole, rest, job.ahead, activate);
+            finish_vector(job.part, job.residual, first + whole, rest, job.ahead, activation);
     }
 }
 
@@ -63,35 +80,35 @@ static void finish(const cpu_epilogue *epilogue, float *part, int64_t rows, int6
     }
     switch (epilogue->activation) {
     case CPU_RELU:
-        finish_rows(job, NAME(relu));
+        finish_rows(job, CPU_RELU);
         break;
     case CPU_RELU6:
-        finish_rows(job, relu6);
+        finish_rows(job, CPU_RELU6);
         break;
     case CPU_GELU:
-        finish_rows(job, NAME(gelu_erf));
+        finish_rows(job, CPU_GELU);
         break;
     case CPU_GELU_TANH:
-        finish_rows(job, NAME(gelu_tanh));
+        finish_rows(job, CPU_GELU_TANH);
         break;
     case CPU_SILU:
-        finish_rows(job, NAME(silu));
+        finish_rows(job, CPU_SILU);
         break;
     case CPU_SIGMOID:
-        finish_rows(job, NAME(sigmoid));
+        finish_rows(job, CPU_SIGMOID);
         break;
     case CPU_TANH:
-        finish_rows(job, NAME(tanh));
+        finish_rows(job, CPU_TANH);
         break;
     case CPU_HARDSIGMOID:
-        finish_rows(job, NAME(hardsigmoid));
+        finish_rows(job, CPU_HARDSIGMOID);
         break;
     case CPU_HARDSWISH:
-        finish_rows(job, NAME(hardswish));
+        finish_rows(job, CPU_HARDSWISH);
         break;
     default:
         if (residual)
-            finish_rows(job, unchanged);
+            finish_rows(job, CPU_NO_ACTIVATION);
     }
 }
 
