@@ -35,7 +35,7 @@ bool lowering_begin(const struct lowering *lowering, tn_list *tensors, struct lo
     memset(lowered->args, 0, sizeof lowered->args);
     lowering_args(lowering, tensors, lowered->args);
     move_storage_offset(lowering->call, lowered->args);
-    return call_begin(&lowered->call, entry, lowered->args, entry->schema.arg_count, NULL);
+    return lowered->bound = call_begin(&lowered->call, entry, lowered->args, entry->schema.arg_count, NULL);
 }
 
 /* The tape will keep the arguments of the transform's call, and derivatives expect them as the op left them. */
@@ -52,7 +52,7 @@ static void take_canonical_args(tn_op_call *call, const struct lowered_call *low
 
 tn_list *lowering_end(const struct lowering *lowering, struct lowered_call *lowered) {
     tn_op_call *call = &lowered->call;
-    if (!pending_error())
+    if (lowered->bound && !pending_error())
         take_canonical_args(lowering->call, lowered);
     call_end(call);
     bool set = call->results[0] || call->list_result || call->entry->schema.result_count == 0;

@@ -29,6 +29,7 @@ tn_list *lowering_call(tn_list *tensors, void *lowering);
 struct lowered_call {
     tn_op_call call;
     tn_value args[TN_MAX_ARGS];
+    bool bound;
 };
 
 /* Binds the op to these tensors, to run it or one of its rules. lowering_end follows in any case, and gives the
