@@ -57,7 +57,17 @@ static void open_inbox(struct worker *worker, bool is_ipv6) {
     }
 }
 
+/* The first context sets up libpgm for the whole process and the last tears it down, neither under a lock. So one is
+   kept for good. With no socket, it has no thread. */
+static void hold_a_context(void) {
+    static void *volatile held;
+    held = zmq_ctx_new();
+    (void)held;
+}
+
 bool sockets_listen(struct worker *worker, const char *address, const char *public_endpoint) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, hold_a_context);
     worker->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     worker->zmq = worker->alarm >= 0 ? zmq_ctx_new() : NULL;
     if (!check(worker->zmq && zmq_ctx_set(worker->zmq, ZMQ_MAX_SOCKETS, 3 * worker->options.world_size + 8) == 0,
