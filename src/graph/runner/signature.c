@@ -87,7 +87,7 @@ static int64_t *describe_modes(int64_t *word, const struct modes *modes) {
     bool casts = active_interceptors(modes) >> TN_LEVEL_AUTOCAST & 1;
     *word++ = casts ? modes->autocast[TN_DEVICE_CPU] | modes->autocast[TN_DEVICE_CUDA] << 8 : 0;
     *word++ = tn_get_num_threads();
-    *word = 0;
+    *word = tn_get_setting(TN_SETTING_CONV_WINOGRAD) << TN_SETTING_CONV_WINOGRAD;
     for (int setting = TN_SETTING_MATMUL_TF32; setting <= TN_SETTING_VENDOR_KERNELS; setting++)
         *word |= tn_get_setting((tn_setting)setting) << setting;
     return word + 1;

@@ -249,3 +249,17 @@ TEST(the_profiler_sees_each_kernel) {
     EXPECT_OK(tn_profiler_get_event(profiler, 0, &event));
     EXPECT(strcmp(event.name, "add.Tensor") == 0);
 }
+
+FUNCTION(convolve) {
+    return TN_LIST(tn_conv2d(INPUT(0), INPUT(1), NULL, 1, 1));
+}
+
+TEST(a_plan_holds_for_one_choice_of_winograd) {
+    tn_list *inputs = TN_LIST(RANDOM(1, 2, 4, 4), RANDOM(2, 2, 3, 3));
+    struct twins twins = twins_of(convolve, inputs, NULL);
+    for (int allowed = 0; allowed < 2; allowed++) {
+        tn_set_setting(TN_SETTING_CONV_WINOGRAD, allowed);
+        EXPECT_TWINS(twins, inputs);
+    }
+    EXPECT(stats_of(twins.runner).planned == 2);
+}
