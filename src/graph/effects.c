@@ -34,7 +34,7 @@ bool is_random(const struct program_node *node) {
     return training < 0 ? (node->entry->op.tags & TN_OP_RANDOM) != 0 : training > 0;
 }
 
-static bool may_alias(const struct program_node *node) {
+bool may_alias(const struct program_node *node) {
     const tn_op *op = &node->entry->op;
     return (op->tags & (TN_OP_VIEW | TN_OP_MAY_ALIAS)) || strstr(op->schema, "-> Tensor(a)");
 }

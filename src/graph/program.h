@@ -100,6 +100,8 @@ uint32_t written_args(const struct program_node *node);
 /* Whether it matters even if nothing uses its results. */
 bool has_effects(const struct program_node *node);
 bool is_random(const struct program_node *node);
+/* Whether a result of the call may share memory with an argument. */
+bool may_alias(const struct program_node *node);
 /* Whether its op is outside any namespace, so that the names of the op and its arguments mean what they do in ATen. */
 bool is_aten_call(const struct program_node *node);
 

@@ -42,6 +42,16 @@ def writes():
     return model, [(torch.randn(rows, 4), torch.ones(4)) for rows in (3, 5)], ({0: AUTO}, None)
 
 
+def delay_line():
+    def forward(self, x):
+        self.previous.copy_(self.current)
+        self.current.copy_(x)
+        return self.previous[:1], self.previous + x
+
+    model = model_of(forward, current=nn.Buffer(torch.ones(2)), previous=nn.Buffer(torch.zeros(2)))
+    return model, draws(2, 2, 2), None
+
+
 def training_mode():
     layers = [nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True), nn.Flatten(), nn.Linear(16, 2)]
     return nn.Sequential(*layers), draws((2, 3, 4, 4), (5, 3, 4, 4)), ({0: AUTO},)
@@ -252,5 +262,5 @@ def branches():
 FEATURES = [
     writes, training_mode, subgraphs, size_arithmetic, related_sizes, values_decide_shapes, other_inputs,
     shared_storage, torch_layers, image_functions, tensor_functions, guarded_sizes, many_pieces, linear_algebra,
-    inner_forms, quantized, branches,
+    inner_forms, quantized, branches, delay_line,
 ]  # fmt: skip

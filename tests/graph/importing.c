@@ -62,6 +62,12 @@ static const struct {
     {"1 == 1 or 1 == 2 and 1 == 2", false},
     {"not L[`x`].size()[0] <= 2 or L[`x`].size()[1] > 2", true},
     {"L[`x`].size()[0] >= 3 or L[`x`].size()[1] != 2", true},
+    {"(L[`y`].size()[1] % 5) != 1", true},
+    {"L[`y`].size()[1] % 4 != 1", false},
+    /* A field of a named tuple is a part of the input's name, which here makes "flat_args". */
+    {"L[`flat`].args[1].size()[1] == 7", true},
+    /* This only rules out a size of 1. */
+    {"(L[`y`].size()[1] // 4) != 1", false},
     /* These are not understood, and so are left out. */
     {"L[`x`].stride()[0] == 7", false},
     {"L[`z`].size()[0] == 7", false},
@@ -79,6 +85,25 @@ TEST_LOOP(guards_follow_pythons_rules, COUNT_OF(guards)) {
     tn_program_run(program, ones_for(2, 4, 6));
     if (guards[_i].refuses)
         EXPECT_ERROR(0, TN_ERROR_ARGUMENT, "the model was exported for inputs where");
+}
+
+/* A decomposed graph gives the old value of what it writes by naming that very input, or a view of it. */
+TEST(outputs_are_taken_before_anything_is_written_back) {
+    scratch_begin();
+    const char *path =
+        with_edit(SAMPLE, MODEL, "'add_1'}}, {'as_tensor': {'name': 'getitem_5'}}]",
+                  "'add_1'}}, {'as_tensor': {'name': 'getitem_5'}}, {'as_tensor': {'name': 'p_first_weight'}}, "
+                  "{'as_tensor': {'name': 'x'}}, {'as_tensor': {'name': 'x'}}]");
+    path = with_edit(path, MODEL, "{'name': 'getitem_5'}}}}]",
+                     "{'name': 'getitem_5'}}}}, {'user_input_mutation': {'user_input_name': 'x'}}, "
+                     "{'parameter_mutation': {'parameter_name': 'first.weight'}}, {'user_output': {}}]");
+    tn_program *program = load_for_test(path);
+    tn_tensor *x = MATRIX(2, 2, 5, 6, 7, 8);
+    tn_no_grad();
+    tn_list *outputs = tn_program_run(program, TN_LIST(x, MATRIX(4, 2, 0)));
+    EXPECT_EQUAL(x, MATRIX(2, 2, 1, 2, 3, -4));
+    EXPECT_EQUAL(tn_list_find(tn_program_parameters(program), "first.weight"), MATRIX(2, 2, 5, 6, 7, 8));
+    EXPECT_EQUAL(tn_list_get(outputs, 2), MATRIX(2, 2, 5, 6, 7, 8));
 }
 
 TEST(one_error_lists_the_missing_ops_before_any_weight_is_read) {

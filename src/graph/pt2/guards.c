@@ -12,6 +12,8 @@ struct term {
     int64_t literal;
     json_t *symbol; /* if it is a dynamic size of an input, what the export calls that; or NULL */
     bool always;    /* it compares two sizes that the signature makes equal */
+    bool is_remainder;
+    bool tests_remainder; /* its last comparison has a remainder on the left */
 };
 
 struct parser {
@@ -40,7 +42,9 @@ static tn_operand operand_of(const struct term *term) {
 
 static struct term apply(const struct parser *parser, const char *op, struct term a, struct term b) {
     return (struct term){.var = parser->emits ? EMIT(parser->walk, op, operand_of(&a), operand_of(&b)) : STAND_IN,
-                         .always = same_text(op, "eq.Tensor") && json_equal(a.symbol, b.symbol)};
+                         .always = same_text(op, "eq.Tensor") && json_equal(a.symbol, b.symbol),
+                         .is_remainder = same_text(op, "remainder.Tensor"),
+                         .tests_remainder = a.is_remainder || (b.tests_remainder && after_prefix(op, "logical_"))};
 }
 
 static int64_t parse_integer(struct parser *parser) {
@@ -53,16 +57,29 @@ static int64_t parse_integer(struct parser *parser) {
 
 /* ---- Inputs ---- */
 
-/* The exporter names the input at L['pair'][0] "pair_0". */
+/* The length of the name in a ".field" that comes next; or 0, as for a call of a method. */
+static size_t field_length(const char *at) {
+    size_t length = 0;
+    while (*at == '.' && (isalnum((unsigned char)at[1 + length]) || at[1 + length] == '_'))
+        length++;
+    return length > 0 && at[1 + length] != '(' ? length : 0;
+}
+
+/* The exporter names the input at L['pair'][0] "pair_0", and that at L['point'].x "point_x". */
 static void parse_path(struct parser *parser, char *name, size_t room) {
     size_t length = 0;
-    while (!parser->failed && length + 2 < room && accept(parser, "[")) {
-        bool quoted = accept(parser, "'");
+    while (!parser->failed && length + 2 < room) {
+        size_t count = field_length(parser->at);
+        if (!accept(parser, count > 0 ? "." : "["))
+            break;
+        const char *closing = count > 0 ? "" : accept(parser, "'") ? "']" : "]";
+        const char *end = parser->at + (count > 0 ? count : strcspn(parser->at, *closing == ']' ? "]" : "'"));
         if (length > 0)
             name[length++] = '_';
-        for (; *parser->at && *parser->at != (quoted ? '\'' : ']') && length + 2 < room; parser->at++)
+        for (; parser->at < end && length + 2 < room; parser->at++)
             name[length++] = isalnum((unsigned char)*parser->at) ? (char)tolower((unsigned char)*parser->at) : '_';
-        expect(parser, quoted ? "']" : "]");
+        if (*closing)
+            expect(parser, closing);
     }
     name[length] = '\0';
 }
@@ -178,18 +195,18 @@ static struct term parse_expression(struct parser *parser, int precedence) {
 }
 
 /* The exporter notes that sizes are not 1 wherever they might broadcast. PyTorch lets an input's own sizes be 1 all the
-   same, and so do we for those that follow from them. */
-static bool only_excludes_one(const char *guard) {
+   same, and so do we for those that follow from them. But "n % 2 != 1" comes from a branch. */
+static bool only_excludes_one(const char *guard, const struct term *holds) {
     size_t length = strlen(guard);
-    return length > 5 && same_text(guard + length - 5, " != 1");
+    return length > 5 && same_text(guard + length - 5, " != 1") && !holds->tests_remainder;
 }
 
 static void add_guard(const struct walk *walk, json_t *specs, const char *guard) {
-    if (strlen(guard) > LONGEST_GUARD || only_excludes_one(guard))
+    if (strlen(guard) > LONGEST_GUARD)
         return;
     struct parser parser = {.walk = walk, .specs = specs, .at = guard};
     struct term holds = parse_expression(&parser, ANY_PRECEDENCE);
-    if (parser.failed || *parser.at || holds.always)
+    if (parser.failed || *parser.at || holds.always || only_excludes_one(guard, &holds))
         return;
     parser = (struct parser){.walk = walk, .specs = specs, .at = guard, .emits = true};
     holds = parse_expression(&parser, ANY_PRECEDENCE);

@@ -1,6 +1,8 @@
 /* The outputs of an exported model. A decomposed graph writes nothing, and returns the new values of what the model
    wrote, which become copies here. */
+#include "core/heap.h"
 #include "graph/package/format.h"
+#include "graph/program.h"
 #include "graph/pt2/pt2.h"
 
 /* ---- Names, from the tree of dicts and tuples that the model returned ---- */
@@ -81,17 +83,50 @@ static void add_gradient(const struct walk *walk, const char *of, tn_variable va
     free(name);
 }
 
+static bool writes_back(json_t *specs) {
+    json_t *item, *spec;
+    FOR_EACH_ITEM (i, item, specs)
+        if (strstr(as_union(item, &spec), "_mutation"))
+            return true;
+    return false;
+}
+
+/* Whether a variable is an input, a parameter or a buffer, or may be a view of one. */
+static bool lies_in_source(tn_program *program, tn_variable var) {
+    const tn_node *node = tn_program_node(program, var.node);
+    while (node && node->op && may_alias((const struct program_node *)node) && node->args[0].count > 0)
+        node = tn_program_node(program, node->args[0].vars[0].node);
+    return node && !node->op && node->kind != TN_NODE_CONSTANT;
+}
+
+/* The graph's outputs, for the caller to free. They mean the values from before any is written back: after
+   `previous.copy_(current); current.copy_(x)`, the new value of `previous` is the very input `current`. */
+static tn_variable *read_outputs(const struct walk *walk, json_t *outputs, json_t *specs) {
+    bool keeps_apart = walk->import->program && writes_back(specs);
+    tn_variable *vars = heap_zeroed(json_array_size(outputs) + 1, sizeof *vars);
+    json_t *output;
+    FOR_EACH_ITEM (i, output, outputs) {
+        if (!vars || json_object_get(json_array_get(specs, i), "token"))
+            continue;
+        vars[i] = read_as_var(walk, output);
+        if (keeps_apart && lies_in_source(walk->import->program, vars[i]))
+            vars[i] = EMIT(walk, "clone", VAR(vars[i]));
+    }
+    return vars;
+}
+
 void add_outputs(const struct walk *walk, json_t *signature) {
     json_t *names = output_names(walk->import), *inputs = state_inputs(signature), *item, *spec;
     json_t *specs = array_field(signature, "output_specs"), *outputs = array_field(walk->graph, "outputs");
     if (json_array_size(specs) != json_array_size(outputs))
         fault("its signature has %zu outputs, and its graph %zu", json_array_size(specs), json_array_size(outputs));
+    tn_variable *vars = read_outputs(walk, outputs, specs);
     size_t leaf = 0;
     FOR_EACH_ITEM (i, item, specs) {
         const char *tag = as_union(item, &spec);
-        if (same_text(tag, "token"))
+        if (!vars || same_text(tag, "token"))
             continue;
-        tn_variable var = read_as_var(walk, json_array_get(outputs, i));
+        tn_variable var = vars[i];
         if (same_text(tag, "user_output") || same_text(tag, "loss_output"))
             add_output(walk, json_string_value(json_array_get(names, leaf++)), var);
         else if (same_text(tag, "buffer_mutation") || same_text(tag, "parameter_mutation"))
@@ -106,6 +141,7 @@ void add_outputs(const struct walk *walk, json_t *signature) {
         else
             tn_error_set(TN_ERROR_UNSUPPORTED, "output %zu is a \"%.40s\", which this library cannot give", i, tag);
     }
+    free(vars);
     json_decref(inputs);
     json_decref(names);
 }
