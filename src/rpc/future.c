@@ -1,7 +1,7 @@
 /* Completing futures, and waiting for them. */
 #include "rpc/future.h"
-#include "rpc/clock.h"
 #include "rpc/values.h"
+#include "rpc/worker.h"
 
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -162,17 +162,23 @@ bool tn_future_done(tn_future *handle) {
     return future && future->done;
 }
 
+static void await_completion(struct future *future, double deadline) {
+    pool_begin_wait();
+    pthread_mutex_lock(&future->lock);
+    for (bool in_time = true; in_time && !future->done;)
+        in_time = condition_wait(&future->completed, &future->lock, deadline);
+    pthread_mutex_unlock(&future->lock);
+    pool_end_wait();
+}
+
 tn_rpc_values *tn_future_wait_for(tn_future *handle, double timeout) {
     struct future *future = tn_error() ? NULL : future_of(handle, "future_wait");
     if (!(timeout >= 0))
         tn_error_set(TN_ERROR_ARGUMENT, "future_wait: the timeout cannot be %g", timeout);
     if (!future || tn_error())
         return NULL;
-    double deadline = monotonic_seconds() + timeout;
-    pthread_mutex_lock(&future->lock);
-    for (bool in_time = true; in_time && !future->done;)
-        in_time = condition_wait(&future->completed, &future->lock, deadline);
-    pthread_mutex_unlock(&future->lock);
+    if (!future->done)
+        await_completion(future, monotonic_seconds() + timeout);
     if (future->done)
         return tn_ref(future_outcome(future));
     tn_error_set(TN_ERROR_TIMEOUT, "future_wait: the values did not come within %g s", timeout);

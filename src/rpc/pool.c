@@ -1,4 +1,7 @@
-/* The threads that run functions and callbacks. They are started as they are needed, and stay. */
+/* The threads that run functions and callbacks. They are started as they are needed, and stay.
+
+   A function may wait for a future that only a callback can complete. So a thread that waits lends its place to
+   callbacks, which then run on spare threads. */
 #include "rpc/worker.h"
 
 #include <signal.h>
@@ -6,6 +9,7 @@
 
 _Thread_local struct worker *thread_owner;
 _Thread_local bool thread_receives;
+static _Thread_local bool thread_is_pooled;
 
 static int spawn(pthread_t *thread, void *(*function)(void *), void *data) {
     sigset_t all, before;
@@ -56,23 +60,46 @@ void worker_leave(struct worker *worker) {
 
 /* ---- The pool ---- */
 
-/* With the lock held. It gives NULL once the pool is closing. */
+static void *work(void *data);
+
+/* Each thread can have one spare. */
+static int most_threads(const struct worker *worker) {
+    return 2 * worker->options.threads;
+}
+
+/* This and the next two need the lock. */
+static bool first_may_run(const struct worker *worker) {
+    const struct pool *pool = &worker->pool;
+    return pool->first && pool->busy_count - (pool->first->urgent ? pool->waiting_count : 0) < worker->options.threads;
+}
+
+/* Finds a thread for the first task, if that may run. */
+static void rouse(struct worker *worker) {
+    struct pool *pool = &worker->pool;
+    if (!first_may_run(worker))
+        return;
+    if (pool->busy_count == pool->thread_count && pool->thread_count < most_threads(worker))
+        pool->thread_count += spawn(&pool->threads[pool->thread_count], work, worker) == 0;
+    pthread_cond_signal(&pool->has_work);
+}
+
+/* It gives NULL once the pool is closing. */
 static struct task *await_task(struct worker *worker) {
     struct pool *pool = &worker->pool;
-    pool->idle_count++;
-    while (!pool->first && !pool->closing)
+    while (!first_may_run(worker) && !pool->closing)
         pthread_cond_wait(&pool->has_work, &worker->lock);
-    pool->idle_count--;
     struct task *task = pool->first;
     if (task) {
         pool->first = task->next;
-        pool->queued--;
+        pool->busy_count++;
+        rouse(worker);
     }
     return task;
 }
 
 static void *work(void *data) {
     struct worker *worker = thread_owner = data;
+    thread_is_pooled = true;
     worker_lock(worker);
     for (struct task *task; (task = await_task(worker));) {
         worker_unlock(worker);
@@ -81,6 +108,7 @@ static void *work(void *data) {
         tn_scope_end(scope);
         tn_error_clear();
         worker_lock(worker);
+        worker->pool.busy_count--;
         leave_locked(worker);
     }
     worker_unlock(worker);
@@ -90,7 +118,7 @@ static void *work(void *data) {
 /* One thread starts now, so that tasks run even if no more can. */
 bool pool_start(struct worker *worker) {
     struct pool *pool = &worker->pool;
-    pool->threads = heap_zeroed((size_t)worker->options.threads, sizeof *pool->threads);
+    pool->threads = heap_zeroed((size_t)most_threads(worker), sizeof *pool->threads);
     pool->thread_count = pool->threads && thread_start(&pool->threads[0], work, worker);
     return pool->thread_count > 0;
 }
@@ -98,6 +126,7 @@ bool pool_start(struct worker *worker) {
 void pool_post(struct worker *worker, struct task *task, bool urgent) {
     struct pool *pool = &worker->pool;
     worker_enter_locked(worker);
+    task->urgent = urgent;
     if (urgent && pool->first) {
         task->next = pool->first;
         pool->first = task;
@@ -106,9 +135,24 @@ void pool_post(struct worker *worker, struct task *task, bool urgent) {
         *(pool->first ? &pool->last->next : &pool->first) = task;
         pool->last = task;
     }
-    if (++pool->queued > pool->idle_count && pool->thread_count < worker->options.threads)
-        pool->thread_count += spawn(&pool->threads[pool->thread_count], work, worker) == 0;
-    pthread_cond_signal(&pool->has_work);
+    rouse(worker);
+}
+
+static void count_wait(int change) {
+    if (!thread_is_pooled)
+        return;
+    worker_lock(thread_owner);
+    thread_owner->pool.waiting_count += change;
+    rouse(thread_owner);
+    worker_unlock(thread_owner);
+}
+
+void pool_begin_wait(void) {
+    count_wait(1);
+}
+
+void pool_end_wait(void) {
+    count_wait(-1);
 }
 
 struct errand {

@@ -227,6 +227,16 @@ int64_t tn_rref_id(tn_rref *handle) {
 
 /* ---- Asking for the value ---- */
 
+static tn_future *call_owner(tn_rref *handle, const char *function, const tn_rpc_call_options *options,
+                             const char *caller) {
+    const struct rref *rref = rref_of(handle, caller);
+    tn_rpc_values *args = TN_RPC_VALUES(handle);
+    struct request request = {caller, function, (int)rref->at.owner, args, NULL, options};
+    struct future *future = call_begin(rref->worker, &request);
+    tn_free(args);
+    return future_handle(future);
+}
+
 /* The future of the value on its owner, and elsewhere of a call to `function`. */
 static tn_future *ask(tn_rref *handle, const char *function, const tn_rpc_call_options *options, const char *caller) {
     const struct rref *rref = tn_error() ? NULL : rref_of(handle, caller);
@@ -236,11 +246,7 @@ static tn_future *ask(tn_rref *handle, const char *function, const tn_rpc_call_o
         return future_handle(future_retain(rref->creation));
     if (!function || is_owner(rref))
         return future_handle(local_future(rref, caller));
-    tn_rpc_values *args = TN_RPC_VALUES(handle);
-    struct request request = {caller, function, (int)rref->at.owner, args, NULL, options};
-    struct future *future = call_begin(rref->worker, &request);
-    tn_free(args);
-    return future_handle(future);
+    return call_owner(handle, function, options, caller);
 }
 
 static tn_rpc_values *await_value(tn_rref *handle, const char *function, const char *caller) {
@@ -261,31 +267,49 @@ tn_rpc_values *tn_rref_to_here(tn_rref *rref) {
     return await_value(rref, RREF_FUNCTIONS "fetch", "rref_to_here");
 }
 
-static tn_rpc_values *same_values(tn_future *done, void *unused) {
-    (void)unused;
-    return tn_future_wait(done);
-}
-
 static tn_rpc_values *no_values(tn_future *done, void *unused) {
-    same_values(done, unused);
+    (void)unused;
+    tn_future_wait(done);
     return NULL;
 }
 
-/* The program gets a future of its own, since it could complete the value's. */
-static tn_future *follow(tn_future *future, tn_future_callback callback) {
-    tn_future *follower = tn_future_then(future, callback, NULL, NULL);
+static tn_rpc_values *local_value(tn_future *made, void *rref) {
+    tn_future_wait(made);
+    return tn_rref_local_value(rref);
+}
+
+static void free_handle(void *handle) {
+    tn_free(handle);
+}
+
+/* Frees the future. The callback gets a handle to the reference, which may be NULL. */
+static tn_future *follow(tn_future *future, tn_future_callback callback, tn_rref *rref) {
+    tn_future *follower = tn_future_then(future, callback, tn_keep(tn_ref(rref)), free_handle);
     tn_free(future);
     return follower;
 }
 
+/* Only calls have deadlines, so an owner that has to wait calls itself. */
+static tn_future *when_made(tn_rref *rref, const tn_rpc_call_options *options, const char *caller) {
+    tn_future *future = ask(rref, RREF_FUNCTIONS "ready", options, caller);
+    if (!future || !tn_rref_is_owner(rref))
+        return future;
+    if (tn_future_done(future))
+        return follow(future, no_values, NULL);
+    tn_free(future);
+    return call_owner(rref, RREF_FUNCTIONS "ready", options, caller);
+}
+
 tn_future *tn_rref_to_here_async(tn_rref *rref, const tn_rpc_call_options *options) {
-    tn_future *future = ask(rref, RREF_FUNCTIONS "fetch", options, "rref_to_here_async");
-    return future && tn_rref_is_owner(rref) ? follow(future, same_values) : future;
+    const char *caller = "rref_to_here_async";
+    const struct rref *found = tn_error() ? NULL : rref_of(rref, caller);
+    if (found && is_owner(found))
+        return follow(when_made(rref, options, caller), local_value, rref);
+    return ask(rref, RREF_FUNCTIONS "fetch", options, caller);
 }
 
 tn_future *tn_rref_ready(tn_rref *rref, const tn_rpc_call_options *options) {
-    tn_future *future = ask(rref, RREF_FUNCTIONS "ready", options, "rref_ready");
-    return future && tn_rref_is_owner(rref) ? follow(future, no_values) : future;
+    return when_made(rref, options, "rref_ready");
 }
 
 static tn_future *serve_fetch(tn_rpc *rpc, tn_rpc_values *args, void *unused) {
@@ -295,7 +319,7 @@ static tn_future *serve_fetch(tn_rpc *rpc, tn_rpc_values *args, void *unused) {
 }
 
 static tn_future *serve_ready(tn_rpc *rpc, tn_rpc_values *args, void *unused) {
-    return follow(serve_fetch(rpc, args, unused), no_values);
+    return follow(serve_fetch(rpc, args, unused), no_values, NULL);
 }
 
 void rrefs_install(tn_rpc *rpc) {

@@ -108,6 +108,8 @@ static struct debt debt_of(struct message *message) {
     return debt;
 }
 
+/* An error that has come through many calls goes on as it is once it has no more room, since its cause is at its end.
+ */
 static void say_where_it_failed(const struct debt *debt) {
     if (!tn_error())
         return;
@@ -115,8 +117,9 @@ static void say_where_it_failed(const struct debt *debt) {
     tn_error_take(&error);
     int start = snprintf(placed.message, sizeof placed.message, "rpc: \"%s\" failed on %s: ", debt->function,
                          debt->worker->card.name);
-    strncat(placed.message, error.message, sizeof placed.message - (size_t)start - 1);
-    tn_error_restore(&placed);
+    size_t room = sizeof placed.message - (size_t)start - 1;
+    strncat(placed.message, error.message, room);
+    tn_error_restore(strlen(error.message) > room && begins_with(error.message, "rpc: ") ? &error : &placed);
 }
 
 /* With the pending error, which it clears, or else with the results. If they cannot go, that is the new error. */

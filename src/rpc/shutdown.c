@@ -117,15 +117,20 @@ static int agree(struct worker *worker, double deadline) {
     }
 }
 
+/* The same for a thread that finds another agreeing already. */
+static int await_stop(struct worker *worker, double deadline) {
+    while (await_change(worker, deadline))
+        continue;
+    return worker->phase == PHASE_RUNNING ? worker->options.rank : -1;
+}
+
 /* ---- The calls ---- */
 
 static void leave_gracefully(struct worker *worker, double timeout) {
     worker_lock(worker);
     bool is_second = worker->leaving;
     worker->leaving = true;
-    int awaited = is_second ? -1 : agree(worker, monotonic_seconds() + timeout);
-    while (is_second && worker->phase == PHASE_RUNNING)
-        pthread_cond_wait(&worker->changed, &worker->lock);
+    int awaited = (is_second ? await_stop : agree)(worker, monotonic_seconds() + timeout);
     worker_unlock(worker);
     if (awaited >= 0 && worker->phase != PHASE_RUNNING)
         tn_error_set(TN_ERROR_STATE, CALLER ": another thread shut this worker down at once");

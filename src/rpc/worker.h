@@ -22,6 +22,7 @@ enum { KEY_BYTES = 32, NAME_ROOM = TN_RPC_MAX_NAME_BYTES + 1, ENDPOINT_ROOM = 27
 struct task {
     void (*run)(struct task *task);
     struct task *next;
+    bool urgent;
 };
 
 /* What a worker publishes in the store. */
@@ -55,9 +56,8 @@ struct peer {
 struct pool {
     pthread_cond_t has_work;
     struct task *first, *last;
-    int64_t queued;
     pthread_t *threads;
-    int thread_count, idle_count;
+    int thread_count, busy_count, waiting_count; /* those that wait for a future are among the busy */
     bool closing;
 };
 
@@ -165,10 +165,13 @@ extern _Thread_local bool thread_receives;
 /* It takes none of the program's signals. */
 bool thread_start(pthread_t *thread, void *(*function)(void *), void *data);
 bool pool_start(struct worker *worker);
-/* With the lock held. An urgent task goes before those that wait. */
+/* With the lock held. An urgent task goes before the others, and may run in place of a thread that waits. */
 void pool_post(struct worker *worker, struct task *task, bool urgent);
 /* Without the lock, while the worker is active. NULL does nothing. */
 void pool_post_steps(struct worker *worker, struct step *steps);
+/* Around a wait for a future. On a thread that is not a pool's, they do nothing. */
+void pool_begin_wait(void);
+void pool_end_wait(void);
 /* Waits until nothing is active, and ends the threads. */
 void pool_stop(struct worker *worker);
 

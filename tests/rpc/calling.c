@@ -67,6 +67,21 @@ TEST(an_error_arrives_with_its_workers_name) {
     EXPECT_NO_PROBLEM(test_on_workers((test_workers){.count = 3, .prepare = register_faulty, .first = meet_errors}));
 }
 
+BODY(fail_far_away) {
+    tn_rpc_values *route = tn_rpc_values_new();
+    for (int hop = 0; hop < 50; hop++) {
+        tn_rpc_values_append(route, tn_rpc_string(tn_rpc_worker_name(rpc, hop % 2)));
+        tn_rpc_values_append(route, tn_rpc_string(hop < 49 ? "pass" : "fail"));
+    }
+    REQUIRE_ERROR(tn_rpc_sync(rpc, "worker1", "pass", route), TN_ERROR_USER,
+                  "\"fail\" failed on worker1: it went wrong");
+    return NULL;
+}
+
+TEST(an_error_keeps_its_cause_through_any_number_of_calls) {
+    EXPECT_NO_PROBLEM(test_with_usual(2, fail_far_away));
+}
+
 BODY(miss_deadlines) {
     tn_rpc_call_options soon = within(0.02), endless = within(INFINITY);
     tn_future *patient = tn_rpc_async_with(rpc, "worker1", "block", TN_RPC_VALUES(tn_int(4)), &endless);
@@ -153,6 +168,37 @@ BODY(chain_calls) {
 
 TEST(a_callback_may_wait_for_another_call) {
     EXPECT_NO_PROBLEM(test_with_usual(2, chain_calls));
+}
+
+/* It waits for a future that follows a call to the named function of worker0. The bound only ends a test that fails. */
+FUNCTION(gather) {
+    tn_rpc_call_options options = within(tn_rpc_get_float(args, 1));
+    tn_future *call = tn_rpc_async_with(rpc, "worker0", tn_rpc_get_string(args, 0), TN_RPC_VALUES(tn_int(1)), &options);
+    tn_future *gathered = tn_future_collect_all(&call, 1);
+    test_gate_is_open = true;
+    return tn_future_wait_for(gathered, 30);
+}
+
+static void register_gather(tn_rpc *rpc, void *data) {
+    register_usual(rpc, data);
+    tn_rpc_register(rpc, "gather", gather, NULL, NULL);
+}
+
+BODY(gather_on_worker1) {
+    tn_rpc_values *answered = TN_RPC_VALUES(tn_rpc_string("block"), tn_float(0));
+    REQUIRE_EQUAL(first_tensor(tn_rpc_sync(rpc, "worker1", "gather", answered)), tn_int(1));
+    tn_future *late[3];
+    for (int i = 0; i < 3; i++)
+        late[i] = tn_rpc_async(rpc, "worker1", "gather", TN_RPC_VALUES(tn_rpc_string("never"), tn_float(0.01)));
+    for (int i = 0; i < 3; i++)
+        REQUIRE_ERROR(tn_future_wait(late[i]), TN_ERROR_TIMEOUT, "did not answer \"never\"");
+    return NULL;
+}
+
+TEST(callbacks_run_while_every_thread_waits_for_them) {
+    test_close_gate();
+    EXPECT_NO_PROBLEM(test_on_workers((test_workers){
+        .count = 2, .configure = use_one_thread, .prepare = register_gather, .first = gather_on_worker1}));
 }
 
 /* ---- Threads and modes ---- */

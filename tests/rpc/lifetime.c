@@ -1,6 +1,7 @@
 /* Starting and shutting down, and workers that die or freeze. */
 #include "rpc/functions.h"
 
+#include <pthread.h>
 #include <signal.h>
 
 static tn_rpc_options alone(void) {
@@ -135,6 +136,28 @@ TEST_LOOP(an_immediate_shutdown_fails_calls_at_both_ends, 3) {
         test_on_workers((test_workers){.count = 2, .prepare = register_usual, .every = leave_at_once, .data = &_i}));
 }
 
+static void *leave_patiently(void *rpc) {
+    tn_rpc_shutdown_with(rpc, true, 30);
+    tn_error_clear();
+    return NULL;
+}
+
+BODY(leave_from_two_threads) {
+    tn_rpc_async(rpc, "worker0", "never", NULL);
+    pthread_t other;
+    REQUIRE(pthread_create(&other, NULL, leave_patiently, rpc) == 0);
+    /* This lets the other thread be first, though the outcome is the same if it is not. */
+    for (int turns = 0; turns < 20;)
+        test_keep_waiting(&turns);
+    tn_rpc_shutdown_with(rpc, true, 0.01);
+    pthread_join(other, NULL);
+    return test_take_error(TN_ERROR_TIMEOUT, "within 0.01 s");
+}
+
+TEST(a_second_shutdown_keeps_its_own_deadline) {
+    EXPECT_NO_PROBLEM(test_with_usual(1, leave_from_two_threads));
+}
+
 static void note_destroyed(void *flag) {
     *(atomic_bool *)flag = true;
 }
@@ -211,6 +234,7 @@ static void be_impatient(tn_rpc_options *options, void *data UNUSED) {
 }
 
 BODY(freeze_worker2) {
+    tn_rpc_values *large = TN_RPC_VALUES(tn_zeros(TN_DIMS(64 << 20), TN_UINT8, tn_cpu()));
     REQUIRE_OK(call_through_worker1(rpc));
     tn_rpc_call_options soon = within(0.2);
     tn_future *stopped = tn_rpc_async(rpc, "worker2", "signal", TN_RPC_VALUES(tn_int(SIGSTOP)));
@@ -219,7 +243,6 @@ BODY(freeze_worker2) {
     REQUIRE_ERROR(NULL, TN_ERROR_TIMEOUT, "worker2 did not answer \"echo\" within 0.2 s");
 
     /* This is more than the connection can buffer, so it sticks half sent. */
-    tn_rpc_values *large = TN_RPC_VALUES(tn_zeros(TN_DIMS(64 << 20), TN_UINT8, tn_cpu()));
     tn_future *stuck = tn_rpc_async(rpc, "worker2", "echo", large);
     REQUIRE_ERROR(tn_rpc_async(rpc, "worker2", "echo", NULL), TN_ERROR_STATE, "still to be sent to worker2");
     REQUIRE_ERROR(tn_future_wait(stuck), TN_ERROR_PEER, "worker2 is lost: it has been silent");

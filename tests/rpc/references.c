@@ -213,6 +213,25 @@ TEST(a_reference_carries_its_functions_error) {
     EXPECT_NO_PROBLEM(run((test_workers){.count = 3, .first = fail_to_make}));
 }
 
+BODY(wait_on_the_owner) {
+    tn_rref *slow = tn_rpc_remote(rpc, "worker0", "block", TN_RPC_VALUES(tn_int(8)));
+    tn_rpc_call_options soon = within(0.01);
+    tn_future *patient = tn_rref_to_here_async(slow, NULL);
+    tn_future *hasty[] = {tn_rref_ready(slow, &soon), tn_rref_to_here_async(slow, &soon)};
+    tn_future_wait_for(tn_future_collect_all(hasty, COUNT_OF(hasty)), 30);
+    tn_error_clear();
+    test_gate_is_open = true;
+    for (int i = 0; i < COUNT_OF(hasty); i++)
+        REQUIRE_ERROR(tn_future_wait(hasty[i]), TN_ERROR_TIMEOUT, "within 0.01 s");
+    REQUIRE(tn_tensor_id(first_tensor(tn_future_wait(patient))) == tn_tensor_id(first_tensor(tn_rref_to_here(slow))));
+    REQUIRE_OK(tn_future_wait(tn_rref_ready(slow, &soon)));
+    return NULL;
+}
+
+TEST(the_owner_waits_for_its_value_under_a_deadline_too) {
+    EXPECT_NO_PROBLEM(run((test_workers){.count = 1, .first = wait_on_the_owner}));
+}
+
 BODY(outlive_the_worker) {
     tn_rref *far = tn_rpc_remote(rpc, "worker1", "make", TN_RPC_VALUES(tn_int(0)));
     tn_rref *near = tn_rpc_remote(rpc, "worker0", "make", TN_RPC_VALUES(tn_int(1)));

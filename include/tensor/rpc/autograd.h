@@ -32,9 +32,9 @@ TN_API int64_t tn_rpc_autograd_context_count(tn_rpc *rpc);
 
 /* ---- In the current context ---- */
 
-/* tn_backward and tn_backward_with, across workers. They return once every worker is done, which must be within the
-   worker's timeout. Results that the outputs do not use are no obstacle. Each worker runs one pass, in which every hook
-   runs once, so a model may be wrapped in DDP.
+/* tn_backward and tn_backward_with, across workers. They return once every worker is done. Each of the two rounds of
+   calls must end within the worker's timeout. Results that the outputs do not use are no obstacle. Each worker runs one
+   pass, in which every hook runs once, so a model may be wrapped in DDP.
 
    A context runs one pass at a time, and adds up their gradients. After one fails, it refuses further passes and the
    steps of tn_rpc_optimizer_step on this worker. */

@@ -32,7 +32,7 @@ typedef enum tn_pipeline_schedule {
 typedef struct tn_pipeline_options {
     size_t size;
     int64_t microbatches;          /* 4; a batch of fewer rows has one for each. Their sizes differ by at most 1. */
-    double timeout;                /* 0, for the worker's; the seconds that a whole batch may take */
+    double timeout;                /* 0, for the worker's; the seconds to open the stages, and then to run a batch */
     tn_pipeline_schedule schedule; /* TN_PIPELINE_1F1B */
     /* false; with true, a stage keeps only its inputs, and runs again for its backward pass, as under tn_checkpoint.
        What the second run writes to buffers, such as batch norm's statistics, is undone. */

@@ -23,7 +23,7 @@ TN_API int64_t tn_rref_id(tn_rref *rref);
 TN_API tn_rpc_values *tn_rref_local_value(tn_rref *rref);
 /* A copy of the value; or on its owner, the value itself. */
 TN_API tn_rpc_values *tn_rref_to_here(tn_rref *rref);
-/* The same as a future. On the owner that is no call, so the options do not apply. */
+/* The same as a future. This and the next fail at the deadline, on the owner too. */
 TN_API tn_future *tn_rref_to_here_async(tn_rref *rref, const tn_rpc_call_options *options);
 /* A future with no values that completes once the value is made, or fails as its function did. */
 TN_API tn_future *tn_rref_ready(tn_rref *rref, const tn_rpc_call_options *options);

@@ -36,14 +36,16 @@ typedef struct tn_rpc_options {
     const char *public_endpoint;
 
     int64_t max_message_bytes; /* 1 GiB; of the arguments or the results that this worker takes */
-    /* Calls are refused with TN_ERROR_STATE while this many wait for a thread here, or hold this many bytes. The second
-       also bounds what this worker has yet to send to each of the others. */
+    /* Calls are refused with TN_ERROR_STATE while this many wait for a thread here, or hold this many bytes. This
+       worker also makes no call to one to which it has yet to send that many bytes. */
     int64_t max_queued_calls; /* 65536 */
     int64_t max_queued_bytes; /* 4 GiB */
 
     tn_device device; /* the CPU; where tensors arrive that were sent from a GPU */
     int32_t port;     /* 0, for a free one */
-    int32_t threads;  /* 16; the most functions and callbacks that run at once */
+    /* 16; the most functions and callbacks that run at once. While one waits for a future, a callback may run in its
+       place, up to as many again. */
+    int32_t threads;
     /* false, unless TN_RPC_TRUSTED_NETWORK is 1. With true, a worker without a secret may listen beyond loopback, where
        anyone who reaches it can call its functions. */
     bool trusted_network;

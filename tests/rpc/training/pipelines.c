@@ -231,6 +231,21 @@ TEST_LOOP(a_stage_that_fails_or_dies_stops_the_others, 4) {
     EXPECT_NO_PROBLEM(run(fails_midway, trial, 0));
 }
 
+static const char *fails_at_the_far_end(tn_rpc *rpc, void *trial) {
+    struct rig rig = rig_new(rpc, "refusing", trial);
+    tn_module *stages[32];
+    for (int i = 0; i < COUNT_OF(stages); i++)
+        stages[i] = rig.stages[i + 1 < COUNT_OF(stages) ? i % 2 * 2 : 1];
+    tn_pipeline *pipeline = tn_pipeline_new(stages, COUNT_OF(stages), NULL, NULL);
+    REQUIRE_ERROR(tn_pipeline_forward(pipeline, TN_LIST(seeded(1, TN_DIMS(1, WIDTH)))), TN_ERROR_USER,
+                  "one row is too few");
+    return NULL;
+}
+
+TEST(a_long_pipeline_reports_the_cause_of_a_failure) {
+    EXPECT_NO_PROBLEM(run(fails_at_the_far_end, (struct trial){.options = tn_pipeline_defaults()}, 0));
+}
+
 static const char *runs_late(tn_rpc *rpc, void *trial) {
     struct rig rig = rig_new(rpc, "stalling", trial);
     tn_rpc_autograd_begin(rpc);
