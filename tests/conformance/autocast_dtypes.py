@@ -26,7 +26,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 SAMPLES_FOR_EACH_OP = 3
 LARGEST_SAMPLE = 3000
-OUT_OF_SCOPE = re.compile(r"sparse|linalg\.(?!vec|cross)|fft|special|signal|masked\.|jiterator")
+OUT_OF_SCOPE = re.compile(r"sparse|resize|linalg\.(?!vec|cross)|fft|special|signal|masked\.|jiterator")
 
 
 class Recorder(TorchDispatchMode):

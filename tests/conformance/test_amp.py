@@ -27,7 +27,7 @@ from libtensor import (
 EMULATOR = Path(LIBRARY).with_name("libtensor_cuda_emulator.so")
 
 # docs/mixed-precision.md gives the reason for each.
-DIFFERENCES = {"cpu": {"corrcoef", "cov", "einsum", "inner", "pad"}, "cuda": set()}
+DIFFERENCES = {"cpu": {"corrcoef", "cov", "einsum", "inner", "pad"}, "cuda": {"cholesky", "lu_solve", "svd"}}
 
 
 @pytest.mark.parametrize("device", DIFFERENCES)

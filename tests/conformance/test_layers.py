@@ -29,11 +29,17 @@ from sequence_cases import add_sequence_cases
 from torch import nn
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-# Its fused paths skip the dropout modules and zero padded positions; the ordinary path is the reference.
-torch.backends.mha.set_fastpath_enabled(False)
 with warnings.catch_warnings(action="ignore", category=UserWarning):
     add_sequence_cases()
 DEVICE = tn.device_parse(os.environ.get("TN_TEST_DEVICE", "cpu"))
+
+
+@pytest.fixture(autouse=True)
+def ordinary_attention():
+    """PyTorch's fused paths skip the dropout modules and zero padded positions; the ordinary path is the reference."""
+    torch.backends.mha.set_fastpath_enabled(False)
+    yield
+    torch.backends.mha.set_fastpath_enabled(True)
 
 
 # ---- The comparison ----
@@ -145,7 +151,8 @@ def test_every_layer_has_a_case():
         if name.startswith("tn_nn_") and ffi.typeof(getattr(lib, name)).result == ffi.typeof("tn_module *")
     }
     containers = {"sequential", "sequential_from", "module_list", "module_dict", "parameter_list", "parameter_dict"}
-    assert constructors - containers == {each.id.split("-")[0] for each in CASES}
+    quantizers = {"observer", "fake_quantize"}  # test_quantization.py and tests/quant have these
+    assert constructors - containers - quantizers == {each.id.split("-")[0] for each in CASES}
 
 
 # ---- What is random ----
