@@ -1,7 +1,7 @@
 /* The dtypes, shapes and strides that a program's variables have for its example inputs.
 
-   Dtypes and ranks hold for any input. Sizes may not, so a pass can use them only to choose between forms that are
-   both right. */
+   Dtypes and ranks hold for any input, unless a squeeze meets a size that is only sometimes 1. Sizes may not, so a pass
+   can use them only to choose between forms that are both right. */
 #ifndef GRAPH_EXAMPLES_H
 #define GRAPH_EXAMPLES_H
 

@@ -158,6 +158,7 @@ static struct step *pay_later(struct step *step, struct future *done) {
     struct debt *debt = (struct debt *)step;
     tn_set_modes(&(tn_modes){0});
     tn_set_mode_tag(debt->request.tag);
+    debt->worker->deferred_calls--;
     debt_pay(debt, future_outcome(done));
     free(debt);
     return NULL;
@@ -171,6 +172,7 @@ static bool pay_when_done(const struct debt *debt, tn_future *promise) {
         return false;
     *kept = *debt;
     kept->step.run = pay_later;
+    kept->worker->deferred_calls++;
     steps_run(future_chain(future, &kept->step));
     return true;
 }
@@ -229,11 +231,13 @@ void serve_request(struct worker *worker, struct message *message) {
     char full[128] = "";
     message->task.run = run_request;
     worker_lock(worker);
-    bool known = tfind(message->reader.text, &worker->functions, compare_names);
+    struct function *const *known = tfind(message->reader.text, &worker->functions, compare_names);
     if (worker->queued_calls >= worker->options.max_queued_calls ||
         worker->queued_bytes >= worker->options.max_queued_bytes) {
         snprintf(full, sizeof full, "its queue is full, with %" PRId64 " calls of %" PRId64 " bytes",
                  worker->queued_calls, worker->queued_bytes);
+    } else if (known && (*known)->deferred && worker->deferred_calls >= worker->options.max_queued_calls) {
+        snprintf(full, sizeof full, "it has %lld deferred calls yet to answer", (long long)worker->deferred_calls);
     } else if (known) {
         worker->queued_calls++;
         worker->queued_bytes += message->bytes;

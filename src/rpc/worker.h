@@ -100,6 +100,7 @@ struct worker {
     struct pool pool;
     void *functions, *calls, *owned; /* trees of <search.h> */
     int64_t pending_calls, queued_calls, queued_bytes, owned_values;
+    atomic_llong deferred_calls; /* whose function has returned, but whose future is not done */
     double next_expiry, next_waking;
     int64_t active; /* tasks, and threads between worker_enter and worker_leave */
     bool stirred;   /* there was work since the last report */

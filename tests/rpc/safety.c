@@ -339,3 +339,43 @@ BODY(fill_the_queue) {
 TEST_LOOP(a_full_queue_refuses_calls_until_it_drains, 2) {
     EXPECT_NO_PROBLEM(run((test_workers){.configure = be_small, .first = fill_the_queue, .data = _i ? &_i : NULL}));
 }
+
+static atomic_int postponed;
+
+static tn_future *postpone(tn_rpc *rpc UNUSED, tn_rpc_values *args UNUSED, void *later) {
+    postponed++;
+    return tn_ref((tn_future *)later);
+}
+
+static void allow_two_postponed(tn_rpc_options *options, void *later UNUSED) {
+    options->max_queued_calls = 2;
+    options->threads = 1;
+}
+
+static void register_postpone(tn_rpc *rpc, void *later) {
+    register_usual(rpc, NULL);
+    tn_rpc_register_deferred(rpc, "postpone", postpone, later, NULL);
+}
+
+static const char *postpone_too_many(tn_rpc *rpc, void *later) {
+    tn_future *futures[2];
+    for (int i = 0; i < 2; i++) {
+        futures[i] = tn_rpc_async(rpc, "worker1", "postpone", NULL);
+        /* With one thread, this answer shows that the call before it has returned. */
+        REQUIRE_SOON(postponed == i + 1);
+        REQUIRE_OK(tn_rpc_sync(rpc, "worker1", "echo", NULL));
+    }
+    REQUIRE_ERROR(tn_rpc_sync(rpc, "worker1", "postpone", NULL), TN_ERROR_STATE, "2 deferred calls yet to answer");
+    tn_future_set_result(later, NULL);
+    REQUIRE_OK(tn_future_wait(tn_future_collect_all(futures, 2)));
+    REQUIRE_OK(tn_rpc_sync(rpc, "worker1", "postpone", NULL));
+    return NULL;
+}
+
+TEST(deferred_calls_have_a_limit_too) {
+    EXPECT_NO_PROBLEM(test_on_workers((test_workers){.count = 2,
+                                                     .configure = allow_two_postponed,
+                                                     .prepare = register_postpone,
+                                                     .first = postpone_too_many,
+                                                     .data = tn_future_new()}));
+}

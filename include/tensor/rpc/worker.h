@@ -36,8 +36,9 @@ typedef struct tn_rpc_options {
     const char *public_endpoint;
 
     int64_t max_message_bytes; /* 1 GiB; of the arguments or the results that this worker takes */
-    /* Calls are refused with TN_ERROR_STATE while this many wait for a thread here, or hold this many bytes. This
-       worker also makes no call to one to which it has yet to send that many bytes. */
+    /* Calls are refused with TN_ERROR_STATE while this many wait for a thread here, or hold this many bytes; those
+       of deferred functions, also while this many wait for their futures. This worker also makes no call to one to
+       which it has yet to send that many bytes. */
     int64_t max_queued_calls; /* 65536 */
     int64_t max_queued_bytes; /* 4 GiB */
 
