@@ -1,7 +1,7 @@
 find_package(OpenMP REQUIRED COMPONENTS C)
 
 # The tests run these too, at small sizes.
-add_library(bench-workloads STATIC models.c operations.c per_sample.c ten_ops.c workloads.c)
+add_library(bench-workloads STATIC models.c operations.c per_sample.c science.c ten_ops.c workloads.c)
 target_include_directories(bench-workloads INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(bench-workloads PUBLIC tensor::tensor)
 

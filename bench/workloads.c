@@ -1,6 +1,7 @@
 /* The workloads, written as a user would write them. */
 #include "workloads.h"
 #include "models.h"
+#include "science.h"
 
 enum { SIDE = 4096, PRODUCT_SIDE = 2048 };
 
@@ -10,7 +11,7 @@ void take_step(const struct job *job) {
     tn_scope_end(scope);
 }
 
-static double bytes_of(tn_tensor *tensor) {
+double bytes_of(tn_tensor *tensor) {
     return (double)tn_numel(tensor) * (double)tn_dtype_size(tn_tensor_dtype(tensor));
 }
 
@@ -187,157 +188,6 @@ static void transpose_step(const struct job *job) {
 
 static struct job transpose(struct variant variant) {
     return operation(transpose_step, 2, SIDE, variant);
-}
-
-/* ---- Linear systems. The batch is the order of one large matrix, or the number of small ones. ---- */
-
-/* The steps take the _ex forms, which a graph can capture. */
-static struct job linear_system(void (*step)(const struct job *), bool small, struct variant variant) {
-    tn_dims shape = small ? TN_DIMS(variant.batch, 8, 8) : TN_DIMS(variant.batch, variant.batch);
-    tn_tensor *input = tn_randn(shape, tn_promote_types(variant.dtype, TN_FLOAT32), variant.device);
-    return (struct job){.step = step, .input = input, .other = tn_randn_like(input)};
-}
-
-static struct job with_positive_definite_input(struct job job) {
-    job.input = tn_matmul(job.input, tn_mt(job.input));
-    tn_add_(tn_diagonal(job.input, 0, -2, -1), tn_int(tn_size(job.input, -1)));
-    return job;
-}
-
-static void chol_step(const struct job *job) {
-    tn_linalg_cholesky_ex(job->input, false, NULL, NULL);
-}
-
-static struct job chol(struct variant variant) {
-    return with_positive_definite_input(linear_system(chol_step, false, variant));
-}
-
-static struct job chol_batch(struct variant variant) {
-    return with_positive_definite_input(linear_system(chol_step, true, variant));
-}
-
-static void lu_step(const struct job *job) {
-    tn_linalg_lu_factor_ex(job->input, true, NULL, NULL, NULL);
-}
-
-static struct job lu(struct variant variant) {
-    return linear_system(lu_step, false, variant);
-}
-
-static struct job lu_batch(struct variant variant) {
-    return linear_system(lu_step, true, variant);
-}
-
-static void solve_step(const struct job *job) {
-    tn_linalg_solve_ex(job->input, job->other, true, NULL, NULL);
-}
-
-static struct job solve(struct variant variant) {
-    return linear_system(solve_step, false, variant);
-}
-
-static struct job solve_batch(struct variant variant) {
-    return linear_system(solve_step, true, variant);
-}
-
-static void inv_step(const struct job *job) {
-    tn_linalg_inv_ex(job->input, NULL, NULL);
-}
-
-static struct job inv(struct variant variant) {
-    return linear_system(inv_step, false, variant);
-}
-
-static struct job inv_batch(struct variant variant) {
-    return linear_system(inv_step, true, variant);
-}
-
-/* ---- Fourier transforms of complex rows ---- */
-
-static void fft_step(const struct job *job) {
-    tn_fft_fft(job->input);
-}
-
-static struct job transforms(int64_t length, struct variant variant) {
-    tn_dtype dtype = tn_promote_types(variant.dtype, TN_COMPLEX64);
-    tn_tensor *input = tn_randn(TN_DIMS(variant.batch, length), dtype, variant.device);
-    return (struct job){.step = fft_step, .input = input, .bytes = 2 * bytes_of(input)};
-}
-
-static struct job fft_short(struct variant variant) {
-    return transforms(1024, variant);
-}
-
-static struct job fft_prime(struct variant variant) {
-    return transforms(65537, variant);
-}
-
-static struct job fft_long(struct variant variant) {
-    return transforms(1 << 20, variant);
-}
-
-/* ---- Orthogonal factorizations. The batch is the order of one large matrix, or the number of small ones. ---- */
-
-static struct job decomposition(void (*step)(const struct job *), bool small, struct variant variant) {
-    tn_dims shape = small ? TN_DIMS(variant.batch, 8, 8) : TN_DIMS(variant.batch, variant.batch);
-    return (struct job){.step = step,
-                        .input = tn_randn(shape, tn_promote_types(variant.dtype, TN_FLOAT32), variant.device)};
-}
-
-static void qr_step(const struct job *job) {
-    tn_linalg_qr(job->input, TN_QR_REDUCED, NULL, NULL);
-}
-
-static struct job qr(struct variant variant) {
-    return decomposition(qr_step, false, variant);
-}
-
-static struct job qr_batch(struct variant variant) {
-    return decomposition(qr_step, true, variant);
-}
-
-static void svd_step(const struct job *job) {
-    tn_linalg_svd(job->input, true, NULL, NULL, NULL);
-}
-
-static struct job svd(struct variant variant) {
-    return decomposition(svd_step, false, variant);
-}
-
-static struct job svd_batch(struct variant variant) {
-    return decomposition(svd_step, true, variant);
-}
-
-static void eigh_step(const struct job *job) {
-    tn_linalg_eigh(job->input, false, NULL, NULL);
-}
-
-static struct job eigh(struct variant variant) {
-    return decomposition(eigh_step, false, variant);
-}
-
-static struct job eigh_batch(struct variant variant) {
-    return decomposition(eigh_step, true, variant);
-}
-
-static void eig_step(const struct job *job) {
-    tn_linalg_eig(job->input, NULL, NULL);
-}
-
-static struct job eig(struct variant variant) {
-    return decomposition(eig_step, false, variant);
-}
-
-static struct job eig_batch(struct variant variant) {
-    return decomposition(eig_step, true, variant);
-}
-
-bool can_be_captured(const struct workload *workload) {
-    static struct job (*const waiting[])(struct variant) = {qr, svd, svd_batch, eigh, eigh_batch, eig, eig_batch};
-    for (size_t i = 0; i < sizeof waiting / sizeof *waiting; i++)
-        if (workload->prepare == waiting[i])
-            return false;
-    return true;
 }
 
 const struct workload workloads[WORKLOAD_COUNT] = {

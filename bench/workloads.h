@@ -36,6 +36,7 @@ extern const struct workload workloads[WORKLOAD_COUNT];
 
 /* AdamW steps that teach a model random classes: one for each sample of a real `input`, or for each token. */
 struct job training(tn_module *model, tn_tensor *input, int64_t classes, struct variant variant);
+double bytes_of(tn_tensor *tensor);
 /* In per_sample.c. */
 struct job per_sample(struct variant variant);
 struct job per_sample_loop(struct variant variant);
