@@ -91,6 +91,14 @@ void error_probe_end(const tn_saved_error *outer, tn_saved_error *found) {
     tn_error_restore(outer);
 }
 
+bool error_probe_passed(const tn_saved_error *outer) {
+    tn_saved_error found;
+    error_probe_end(outer, &found);
+    if (found.code == TN_ERROR_MEMORY)
+        tn_error_set(found.code, "%s", found.message);
+    return found.code == TN_OK;
+}
+
 void warn(const char *format, ...) {
     char message[TN_ERROR_MESSAGE_SIZE];
     va_list values;

@@ -21,5 +21,7 @@ static inline bool require_pointer(const void *pointer, const char *caller, cons
    That suits a probe, whose failure is an answer, and clean-up that must not disturb a pending error. */
 void error_probe_begin(tn_saved_error *outer);
 void error_probe_end(const tn_saved_error *outer, tn_saved_error *found);
+/* Ends a probe and says whether it succeeded. Running out of memory is no answer, so that error alone is kept. */
+bool error_probe_passed(const tn_saved_error *outer);
 
 #endif

@@ -201,7 +201,7 @@ static bool can_stand_for(const struct tensor *result, const struct tensor *targ
 static bool *find_like_targets(tn_program *handle, int64_t id_count) {
     bool *alike = heap_zeroed((size_t)id_count, sizeof *alike);
     tn_scope scope = tn_scope_begin();
-    tn_saved_error outer, found;
+    tn_saved_error outer;
     error_probe_begin(&outer);
     tn_no_grad();
     tn_program *shapes = alike ? tn_program_to(handle, tn_meta()) : NULL;
@@ -224,10 +224,8 @@ static bool *find_like_targets(tn_program *handle, int64_t id_count) {
             frame_call(&frame, node, true);
         }
     frame_end(&frame);
-    error_probe_end(&outer, &found);
+    error_probe_passed(&outer);
     tn_scope_end(scope);
-    if (found.code == TN_ERROR_MEMORY)
-        tn_error_set(found.code, "%s", found.message);
     return alike;
 }
 

@@ -24,12 +24,10 @@ static void try_call(struct frame *examples, struct program_node *node) {
     visit_vars(node, check_ready, &readiness);
     if (!readiness.is_ready)
         return;
-    tn_saved_error outer, found;
+    tn_saved_error outer;
     error_probe_begin(&outer);
     frame_call(examples, node, true);
-    error_probe_end(&outer, &found);
-    if (found.code == TN_ERROR_MEMORY)
-        tn_error_set(found.code, "%s", found.message);
+    error_probe_passed(&outer);
 }
 
 bool find_examples(tn_program *program, struct frame *examples) {

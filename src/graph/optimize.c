@@ -113,14 +113,11 @@ static void load_constant(tn_variable *var, void *data) {
 
 /* An op that fails here is left to fail when the program runs. */
 static bool try_call(struct frame *frame, struct program_node *node) {
-    tn_saved_error outer, found;
+    tn_saved_error outer;
     error_probe_begin(&outer);
     visit_vars(node, load_constant, frame);
     frame_call(frame, node, false);
-    error_probe_end(&outer, &found);
-    if (found.code == TN_ERROR_MEMORY)
-        tn_error_set(found.code, "%s", found.message);
-    return found.code == TN_OK;
+    return error_probe_passed(&outer);
 }
 
 struct sweep {

@@ -89,7 +89,7 @@ static void free_operand(tn_program *program, const tn_node *node, int arg, cons
 
 /* A module that takes only the one size gives NULL, with no error. */
 static tn_program *capture_doubled(tn_module *module, tn_list *inputs, int64_t batch) {
-    tn_saved_error outer, found;
+    tn_saved_error outer;
     error_probe_begin(&outer);
     tn_list *doubled = tn_list_copy(inputs);
     for (int64_t i = 0; i < tn_list_size(inputs) && !pending_error(); i++) {
@@ -98,9 +98,7 @@ static tn_program *capture_doubled(tn_module *module, tn_list *inputs, int64_t b
             tn_list_set(doubled, i, tn_cat(TN_LIST(input, input), 0));
     }
     tn_program *program = tn_program_capture_module(module, doubled);
-    error_probe_end(&outer, &found);
-    if (found.code == TN_ERROR_MEMORY)
-        tn_error_set(found.code, "%s", found.message);
+    error_probe_passed(&outer);
     return program;
 }
 

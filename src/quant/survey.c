@@ -32,13 +32,10 @@ static tn_tensor *example_for(const tn_input_spec *spec) {
 }
 
 static bool try_call(struct frame *frame, const struct program_node *node) {
-    tn_saved_error outer, found;
+    tn_saved_error outer;
     error_probe_begin(&outer);
     frame_call(frame, node, true);
-    error_probe_end(&outer, &found);
-    if (found.code == TN_ERROR_MEMORY)
-        tn_error_set(found.code, "%s", found.message);
-    return found.code == TN_OK;
+    return error_probe_passed(&outer);
 }
 
 static bool makes_output(const struct program_node *node) {
