@@ -88,7 +88,7 @@ TEST(the_handler_hears_each_error_once) {
 }
 
 TEST(the_environment_can_ask_for_an_abort) {
-    pid_t child = fork();
+    pid_t child = test_fork();
     if (child == 0) {
         close(STDERR_FILENO);
         setenv("TN_ON_ERROR", "abort", 1);

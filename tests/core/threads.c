@@ -106,7 +106,7 @@ static double work_in_parallel(void) {
 TEST(a_forked_child_can_compute) {
     tn_set_num_threads(2);
     EXPECT(work_in_parallel() == 1024);
-    pid_t child = fork();
+    pid_t child = test_fork();
     if (child == 0)
         _exit(work_in_parallel() == 1024 ? 0 : 1);
     int status = -1;

@@ -108,7 +108,7 @@ TEST_LOOP(a_forked_child_goes_on_from_the_same_batch, 10) {
     tn_loader *loader = tn_loader_new(noisy_numbers(64), options), *unused = tn_loader_new(noisy_numbers(64), options);
     tn_loader_next(loader);
     tn_loader_next(unused);
-    pid_t child = fork();
+    pid_t child = test_fork();
     if (child == 0)
         _exit(tn_free(unused) == TN_OK && tn_equal(rest_of_epoch(loader, 1), expected) ? 0 : 1);
     EXPECT_EQUAL(rest_of_epoch(loader, 1), expected);

@@ -68,7 +68,7 @@ TEST_LOOP(a_save_that_is_killed_leaves_the_old_file, COUNT_OF(savers)) {
     scratch_begin();
     EXPECT_OK(savers[_i](NAMED("old", VECTOR(1, 2)), PATH));
     tn_list *model = new_model();
-    pid_t child = fork();
+    pid_t child = test_fork();
     if (child == 0)
         _exit((int)save_without_room(_i, model, kill_self));
     int status;

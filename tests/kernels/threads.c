@@ -116,7 +116,7 @@ TEST(concurrent_callers_get_their_own_products) {
 TEST_LOOP(a_forked_child_computes_on_one_thread, 2) {
     tn_set_num_threads(2);
     product_check check = prepare_check(_i ? TN_FLOAT64 : TN_FLOAT32);
-    pid_t child = fork();
+    pid_t child = test_fork();
     if (child == 0) {
         tn_set_num_threads(2);
         run_check(&check);

@@ -69,7 +69,7 @@ static int live(const struct fate *fate) {
 }
 
 static pid_t begin_life(struct fate fate) {
-    pid_t child = fork();
+    pid_t child = test_fork();
     if (child == 0)
         _exit(live(&fate));
     EXPECT(child > 0);

@@ -16,6 +16,7 @@
 
 #include <check.h>
 #include <math.h>
+#include <sys/types.h>
 #include <tensor.h>
 
 #ifdef __cplusplus
@@ -66,6 +67,9 @@ void test_count_call(void *counter);
 /* Runs `function` on `count` threads at once, at most 8, and waits for them. Each gives NULL or a problem's text, which
    must outlive the thread; one that leaves an error pending has a problem too. */
 const char *test_on_threads(int count, const char *(*function)(int thread, void *data), void *data);
+/* fork, with a child that is killed if it hangs. Unlike glibc's malloc, a sanitizer's leaves a lock that another thread
+   holds locked in the child, so a sanitized build first waits until the other threads sleep. */
+pid_t test_fork(void);
 
 /* ---- Checks. Each gives NULL, or text about the first thing that is wrong; a pending error is one. ---- */
 

@@ -80,7 +80,7 @@ TEST(the_environment_can_name_the_interface) {
 static const char *use_in_a_child(tn_process_group *world, void *data) {
     (void)data;
     int status = -1;
-    pid_t child = fork();
+    pid_t child = test_fork();
     if (child == 0) {
         tn_barrier(world);
         _exit(test_take_error(TN_ERROR_STATE, "forked") || tn_free(world) != TN_OK);

@@ -167,7 +167,7 @@ const char *test_on_job(test_job job, const char *(*body)(tn_process_group *worl
     bool forked = true;
     fflush(NULL);
     for (int rank = 0; rank < job.world_size && forked; rank++) {
-        pids[rank] = fork();
+        pids[rank] = test_fork();
         forked = pids[rank] >= 0;
         if (pids[rank] == 0) {
             prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -30,7 +30,7 @@ int gpu_count(void) {
     if (count)
         return count;
     int status = 0;
-    pid_t child = fork();
+    pid_t child = test_fork();
     if (child == 0)
         _exit(tn_device_count(TN_DEVICE_CUDA));
     ck_assert_msg(waitpid(child, &status, 0) == child && WEXITSTATUS(status), "run this program through with-gpu");

@@ -96,7 +96,7 @@ TEST_LOOP(a_forked_child_uses_and_frees_its_copy, KIND_COUNT) {
     tn_store *store = open_store(_i);
     /* AddressSanitizer's allocator is not safe to fork while the server's thread is in it. */
     usleep(20000);
-    pid_t child = fork();
+    pid_t child = test_fork();
     for (int i = 0; i < 50; i++)
         tn_store_add(store, "n", child ? 1 : 100, NULL);
     if (child == 0) {

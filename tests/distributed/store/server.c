@@ -258,7 +258,7 @@ TEST(a_closing_server_lets_a_peer_finish_but_does_not_keep_it_waiting) {
 
 TEST(a_frozen_or_killed_server_gives_an_error_and_no_signal) {
     int port, holder = reserve_port(&port), status;
-    pid_t server = fork();
+    pid_t server = test_fork();
     if (server == 0) {
         tn_tcp_store(LOOPBACK, port, true, PATIENT);
         _exit(poll(NULL, 0, 1000 * (int)PATIENT));
