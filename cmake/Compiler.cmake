@@ -26,6 +26,18 @@ endif()
 if(TN_SANITIZE)
   add_compile_options("$<${host_language}:-fsanitize=address,undefined;-fno-sanitize-recover=all;-g1>")
   add_link_options(-fsanitize=address,undefined)
+  if(CMAKE_C_COMPILER_ID MATCHES Clang)
+    add_compile_definitions($<${host_language}:__SANITIZE_ADDRESS__=1>) # as GCC does
+    # These two need a run time that a C program does not link.
+    add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr,function>)
+  endif()
+endif()
+
+# A library stays loaded after dlclose, since threads still have its destructors to run.
+set(library_link_options LINKER:-z,nodelete)
+# Clang leaves a sanitizer's symbols for the program to define.
+if(NOT TN_SANITIZE AND NOT TN_SANITIZE_THREADS)
+  list(APPEND library_link_options LINKER:-z,defs)
 endif()
 
 # TLS descriptors make a thread's context nearly as cheap as initial-exec TLS, which would break dlopen.

@@ -6,8 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define TN_VERSION_MAJOR 0
-#define TN_VERSION_MINOR 1
+#define TN_VERSION_MAJOR 1
+#define TN_VERSION_MINOR 0
 #define TN_VERSION_PATCH 0
 
 #ifdef __cplusplus
@@ -17,7 +17,7 @@
 #endif
 #define TN_PRINTF(string, first) __attribute__((format(printf, string, first)))
 
-/* The version of the library that is running, such as "0.1.0". */
+/* The version of the library that is running, such as "1.0.0". */
 TN_API const char *tn_version(void);
 
 /* Handles. Each is a token, not an address; <tensor/scope.h> has the ownership rule. */

@@ -14,6 +14,9 @@ if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT TN_SANITIZE)
   # -O3 would double the compile time to unroll the tails of loops. Sinking a call into a branch keeps a loop scalar.
   target_compile_options(cpu-settings INTERFACE $<$<CONFIG:Release>:-O2> -ftree-vectorize -fvect-cost-model=dynamic
                                                 -funswitch-loops -fno-tree-sink)
+elseif(CMAKE_C_COMPILER_ID MATCHES Clang)
+  # A loop that is marked for vectors is shared by dtypes and formulas that have none.
+  target_compile_options(cpu-settings INTERFACE -Wno-pass-failed)
 endif()
 
 # cpu_add_objects(NAME SOURCES file... [OPTIONS flag...] [LIBRARIES target...]) compiles a part of libtensor.

@@ -15,7 +15,7 @@ target_include_directories(tensor_distributed PRIVATE ${PROJECT_SOURCE_DIR}/src)
 find_package(Threads REQUIRED)
 target_link_libraries(tensor_distributed PUBLIC tensor::tensor PRIVATE Threads::Threads m)
 set(exports ${PROJECT_SOURCE_DIR}/src/exports.map)
-target_link_options(tensor_distributed PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:--version-script=${exports})
+target_link_options(tensor_distributed PRIVATE ${library_link_options} LINKER:--version-script=${exports})
 set_property(TARGET tensor_distributed APPEND PROPERTY LINK_DEPENDS ${exports})
 
 target_sources(tensor_distributed PRIVATE support.c ../core/heap.c ../core/options.c)

@@ -37,7 +37,7 @@ find_package(Threads REQUIRED)
 target_link_libraries(tensor_rpc PUBLIC tensor::distributed
                       PRIVATE PkgConfig::ZEROMQ PkgConfig::SODIUM Threads::Threads m)
 set(exports ${PROJECT_SOURCE_DIR}/src/exports.map)
-target_link_options(tensor_rpc PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:--version-script=${exports})
+target_link_options(tensor_rpc PRIVATE ${library_link_options} LINKER:--version-script=${exports})
 set_property(TARGET tensor_rpc APPEND PROPERTY LINK_DEPENDS ${exports})
 
 foreach(part autograd training pipeline)

@@ -1,4 +1,4 @@
-/* version_1.safetensors was written by libtensor 0.1.0, and every release must open it. Never write it again.
+/* version_1.safetensors holds version 1 of the format, and every release must open it. Never write it again.
 
    Its run took two steps on the loss sum(model(batch)). Beside it, a scheduler of each kind took three steps, and an
    optimizer of each kind two. */

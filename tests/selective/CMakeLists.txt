@@ -9,7 +9,7 @@ make_selective(tensor-selective OPS ${CMAKE_CURRENT_SOURCE_DIR}/ops.txt
                UNREACHED transforms names layers optim schedules data profiler resume distributions quant)
 get_target_property(libraries tensor LINK_LIBRARIES)
 target_link_libraries(tensor-selective PRIVATE ${libraries})
-target_link_options(tensor-selective PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic-functions)
+target_link_options(tensor-selective PRIVATE ${library_link_options} LINKER:-Bsymbolic-functions)
 target_include_directories(tensor-selective INTERFACE ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(tensor-selective-objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 

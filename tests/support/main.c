@@ -6,6 +6,15 @@
 
 enum { SETTING_COUNT = TN_SETTING_CONV_WINOGRAD + 1, DEFAULT_OVERSIZE = 200 << 20, TIMEOUT_SECONDS = 300 };
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* In a forked child, LLVM's OpenMP drops its tables and starts afresh. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
+    return "leak:libomp.so";
+}
+#endif
+
 tn_device test_device(void) {
     static tn_device device;
     static bool parsed;

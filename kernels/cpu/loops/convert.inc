@@ -34,7 +34,9 @@ static ALWAYS_INLINE SCALAR read_element(const void *at, tn_dtype dtype) {
     }
 }
 
-static ALWAYS_INLINE void write_element(void *at, tn_dtype dtype, SCALAR x) {
+/* As in PyTorch, a real number that no integer holds becomes whatever the chip's conversion gives. */
+__attribute__((no_sanitize("float-cast-overflow"))) static ALWAYS_INLINE void write_element(void *at, tn_dtype dtype,
+                                                                                            SCALAR x) {
     switch (dtype) {
     case TN_BOOL:
         *(uint8_t *)at = (REAL_PART(x) != 0) | (IMAGINARY_PART(x) != 0);

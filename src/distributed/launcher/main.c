@@ -4,7 +4,6 @@
 #include "distributed/launcher/machines.h"
 #include "distributed/launcher/ranks.h"
 
-#include <sched.h>
 #include <string.h>
 
 /* How often it looks for news of other machines. */
@@ -17,16 +16,6 @@ struct launcher {
     sigset_t signals;
     int ending_signal; /* the first that asked to end the job, or 0 */
 };
-
-/* With OMP_PROC_BIND set, loading OpenMP ties this process to one core, and every rank would inherit that. So the
-   affinity is noted before any library starts. */
-static cpu_set_t first_affinity;
-
-static void note_affinity(void) {
-    sched_getaffinity(0, sizeof first_affinity, &first_affinity);
-}
-
-__attribute__((section(".preinit_array"), used)) static void (*const before_libraries)(void) = note_affinity;
 
 /* ---- Signals ---- */
 
@@ -151,8 +140,6 @@ static int run_job(struct launcher *launcher) {
 
 int main(int argc, char **argv) {
     struct launcher launcher = {.job = job_from_flags(argc, argv)};
-    if (CPU_COUNT(&first_affinity))
-        sched_setaffinity(0, sizeof first_affinity, &first_affinity);
     if (!ranks_init(&launcher.ranks, &launcher.job))
         tn_error_set(TN_ERROR_MEMORY, "out of memory");
     launcher.store = machines_join(&launcher.job);

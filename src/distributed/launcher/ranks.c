@@ -3,10 +3,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* With OMP_PROC_BIND set, loading OpenMP ties this process to one core, and every rank would inherit that. So the
+   affinity is noted before any library starts, and restored after the fork, in which LLVM's OpenMP sets it again. */
+static cpu_set_t first_affinity;
+
+static void note_affinity(void) {
+    sched_getaffinity(0, sizeof first_affinity, &first_affinity);
+}
+
+__attribute__((section(".preinit_array"), used)) static void (*const before_libraries)(void) = note_affinity;
 
 static int global_rank(const struct job *job, int local_rank) {
     return job->node_rank * job->local_ranks + local_rank;
@@ -104,6 +115,8 @@ static _Noreturn void become_rank(const struct ranks *ranks, pid_t launcher, int
     if (getppid() != launcher)
         _exit(STATUS_FAILED);
     sigprocmask(SIG_SETMASK, &ranks->signal_mask, NULL);
+    if (CPU_COUNT(&first_affinity))
+        sched_setaffinity(0, sizeof first_affinity, &first_affinity);
     execvp(ranks->job->command[0], ranks->job->command);
     int problem = errno;
     _exit(write(pipe, &problem, sizeof problem) > 0 ? STATUS_CANNOT_RUN : STATUS_FAILED);
