@@ -39,6 +39,10 @@ TN_API tn_program *tn_program_capture(tn_list_function function, tn_list *inputs
                                       const tn_capture_options *options);
 /* The module's forward pass, in its present mode, with its parameters and buffers under their own names. */
 TN_API tn_program *tn_program_capture_module(tn_module *module, tn_list *inputs);
+/* The same for any batch size: that is dimension 0 of the first input, and of each other that has the same size there.
+   The module runs twice, the second time on twice the batch. It is a TN_ERROR_UNSUPPORTED if that fails, or if more
+   differs than sizes in proportion to the batch. The module's buffers keep their values. */
+TN_API tn_program *tn_program_capture_batched(tn_module *module, tn_list *inputs);
 
 /* ---- Running ---- */
 

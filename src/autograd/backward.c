@@ -40,7 +40,9 @@ static struct flow *flows_from(const struct list *list, const char *role, const 
 
 struct tensor *root_gradient(const tn_array *output, struct tensor *given, int64_t index, const char *caller) {
     if (!given && (output->numel != 1 || dtype_category(output->dtype) != CATEGORY_REAL))
-        tn_error_set(TN_ERROR_AUTOGRAD, "%s: output %lld is %s %s; only a real tensor of one element needs no gradient",
+        tn_error_set(TN_ERROR_AUTOGRAD,
+                     "%s: output %lld is %s %s; only a real tensor of one element can start a backward pass by itself, "
+                     "so reduce it or give its gradient",
                      caller, (long long)index, tn_dtype_name(output->dtype), array_shape_text(output).text);
     if (!given)
         return tensor_from_handle(tn_ones(tn_array_shape(output), output->dtype, output->device));

@@ -17,6 +17,7 @@ struct sighting {
     struct storage *storage; /* its own at the time */
     tn_variable var;
     struct sighting *earlier, *earlier_in_storage;
+    bool follows_base; /* a view whose history the tape gave to an alias, since this recorder holds the view itself */
 };
 
 struct recorder {
@@ -31,8 +32,12 @@ struct recorder {
 static tn_variable remember(struct recorder *recorder, struct tensor *tensor, tn_variable var) {
     struct sighting *sighting = tensor && var.node ? heap_alloc(sizeof *sighting) : NULL;
     if (sighting) {
-        *sighting = (struct sighting){object_retain(tensor), object_retain(tensor->storage), var, recorder->latest,
-                                      address_map_get(&recorder->storages, tensor->storage)};
+        *sighting = (struct sighting){object_retain(tensor),
+                                      object_retain(tensor->storage),
+                                      var,
+                                      recorder->latest,
+                                      address_map_get(&recorder->storages, tensor->storage),
+                                      false};
         recorder->latest = sighting;
         address_map_set(&recorder->tensors, tensor, sighting);
         address_map_set(&recorder->storages, tensor->storage, sighting);
@@ -92,7 +97,7 @@ static tn_variable find_alias(const struct recorder *recorder, const struct sigh
                               const struct tensor *origin) {
     const struct sighting *root = NULL;
     for (; seen; seen = seen->earlier_in_storage) {
-        if (origin && origin_of(seen->tensor) != origin)
+        if (origin && (seen->follows_base ? seen->tensor->base : origin_of(seen->tensor)) != origin)
             continue;
         root = seen;
         if (seen->tensor->offset == tensor->offset && seen->tensor->array.dtype == tensor->array.dtype &&
@@ -180,6 +185,14 @@ static tn_operand operand_of(struct recorder *recorder, const struct arg *arg, t
     return tn_operand_variable(room);
 }
 
+/* Whether the tape, once this call returns to it, will make the results views that follow their base. */
+static bool makes_taped_views(const tn_op_call *call) {
+    if (!call->context->modes.tape_paused || (call->entry->op.tags & (TN_OP_VIEW | TN_OP_NO_GRADIENT)) != TN_OP_VIEW)
+        return false;
+    struct tensor *source = call->args[0].tensor;
+    return !source->base || (source->tracked && !is_trainable_leaf(source));
+}
+
 static void record(struct recorder *recorder, tn_op_call *call) {
     const struct schema *schema = &call->entry->schema;
     struct modes *modes = &call->context->modes;
@@ -206,8 +219,12 @@ static void record(struct recorder *recorder, tn_op_call *call) {
     options.item_count = schema->returns_list && call->list_result ? (int32_t)call->list_result->count : 0;
     tn_variable first =
         tn_program_add_call(recorder->program, call->entry->descriptor, args, schema->arg_count, &options);
-    for (int32_t i = 0; first.node && i < call_result_count(call); i++)
-        remember(recorder, *call_result(call, i), (tn_variable){first.node, i});
+    for (int32_t i = 0; first.node && i < call_result_count(call); i++) {
+        struct tensor *result = *call_result(call, i);
+        remember(recorder, result, (tn_variable){first.node, i});
+        if (result && result->base && !pending_error())
+            recorder->latest->follows_base = makes_taped_views(call);
+    }
     free(vars);
 }
 

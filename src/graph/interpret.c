@@ -113,8 +113,8 @@ static bool all_named(const struct list *list) {
 tn_list *program_check_inputs(const struct program *program, tn_list *inputs) {
     const struct list *given = handle_use(inputs, KIND_LIST, "program_run");
     if (given && given->count != program->input_count)
-        tn_error_set(TN_ERROR_ARGUMENT, "program_run: takes %lld inputs, but got %lld", (long long)program->input_count,
-                     (long long)given->count);
+        tn_error_set(TN_ERROR_ARGUMENT, "program_run: takes %lld input%s, but got %lld",
+                     (long long)program->input_count, program->input_count == 1 ? "" : "s", (long long)given->count);
     if (!given || pending_error())
         return NULL;
     tn_list *ordered = tn_list_new();
@@ -124,7 +124,12 @@ tn_list *program_check_inputs(const struct program *program, tn_list *inputs) {
         const struct program_node *node = program->nodes[program->inputs[i]];
         int64_t at = by_name ? tn_list_index(inputs, node->public.name) : i;
         struct tensor *input = at < 0 ? NULL : given->items[at].tensor;
-        if (!input)
+        if (at < 0)
+            tn_error_set(
+                TN_ERROR_NOT_FOUND,
+                "program_run: input `%s` is missing; inputs that all have names are taken by name, and not in order",
+                node->public.name);
+        else if (!input)
             tn_error_set(TN_ERROR_NOT_FOUND, "program_run: input `%s` is missing", node->public.name);
         else if (input->array.dtype != node->spec.dtype)
             tn_error_set(TN_ERROR_DTYPE, "program_run: input `%s` must be %s, but is %s", node->public.name,

@@ -58,7 +58,10 @@ static bool read_archive(const struct load *load, const struct input *input) {
     if (!archive)
         return false;
     int64_t pickle = find_pt_pickle(archive);
-    bool done = pickle >= 0 ? read_pt(load, archive, pickle) : read_npz(load, archive);
+    bool done = pickle >= 0 ? read_pt(load, archive, pickle)
+                : zip_name_locate(archive, "package.json", ZIP_FL_ENC_RAW) >= 0
+                    ? fault("it is a package with a program; open it with tn_program_load")
+                    : read_npz(load, archive);
     zip_discard(archive);
     return done;
 }

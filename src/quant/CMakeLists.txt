@@ -1,2 +1,2 @@
-target_sources(tensor PRIVATE batches.c convert.c histogram.c layers.c normalize.c observer.c prepare.c qconfig.c
+target_sources(tensor PRIVATE convert.c histogram.c layers.c normalize.c observer.c prepare.c qconfig.c
                               recipe.c survey.c weights.c)

@@ -1,7 +1,7 @@
 /* Carrying out a recipe: each step's calls give way to one quantized op, whose ranges are literals. */
 #include "core/heap.h"
+#include "graph/nodes.h"
 #include "nn/address_map.h"
-#include "quant/nodes.h"
 #include "quant/normalize.h"
 #include "quant/observer.h"
 #include "quant/recipe.h"

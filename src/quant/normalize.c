@@ -1,6 +1,6 @@
 /* Turning training off, and giving products and pooling one spelling each. */
 #include "quant/normalize.h"
-#include "quant/nodes.h"
+#include "graph/nodes.h"
 #include "quant/survey.h"
 
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Prepared models. Each runs a program with marks, which are calls of alias: the results of those pass through an
    observer or a fake quantizer. */
 #include "core/heap.h"
+#include "graph/batches.h"
+#include "graph/nodes.h"
 #include "nn/module.h"
-#include "quant/batches.h"
-#include "quant/nodes.h"
 #include "quant/normalize.h"
 #include "quant/recipe.h"
 
@@ -183,6 +183,7 @@ static tn_module *prepare_module(tn_module *module, tn_list *inputs, enum form f
                                  const char *caller) {
     tn_scope scope = tn_scope_begin();
     tn_set_grad_enabled(form == FORM_AWARE);
+    tn_no_autocast();
     return tn_scope_end_with(scope,
                              prepare_program(capture_for_any_batch(module, inputs, caller), form, qconfig, caller));
 }

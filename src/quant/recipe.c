@@ -4,7 +4,7 @@
    back into reals, and a program needs no separate calls to quantize or dequantize: products do both. */
 #include "quant/recipe.h"
 #include "core/heap.h"
-#include "quant/nodes.h"
+#include "graph/nodes.h"
 #include "quant/survey.h"
 
 /* What is known of the first result of a node. */

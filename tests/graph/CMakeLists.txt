@@ -1,4 +1,4 @@
-tn_add_test(graph SOURCES aliases.c capture.c editing.c fusing.c optimizing.c patterns.c)
+tn_add_test(graph SOURCES aliases.c batches.c capture.c editing.c fusing.c optimizing.c patterns.c)
 target_sources(test-graph PRIVATE quantized.c)
 add_subdirectory(runner)
 

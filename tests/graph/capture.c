@@ -25,6 +25,9 @@ TEST(checks_inputs_against_the_signature) {
     tn_list_append_named(swapped, "y", VECTOR(5, 6));
     tn_list_append_named(swapped, "x", VECTOR(1, 2, 3, 4));
     EXPECT_EQUAL(tn_list_get(tn_program_run(program, swapped), 0), tn_list_get(mixed(inputs, NULL), 0));
+    tn_list *misnamed = tn_list_new();
+    tn_list_extend_with_prefix(misnamed, "my_", inputs);
+    EXPECT_ERROR(tn_program_run(program, misnamed), TN_ERROR_NOT_FOUND, "`x` is missing; inputs that all have names");
     EXPECT_ERROR(RUN(program, VECTOR(1)), TN_ERROR_ARGUMENT, "takes 2 inputs, but got 1");
     EXPECT_ERROR(RUN(program, VECTOR(1), VECTOR(1, 2)), TN_ERROR_SHAPE, "`x` must have a shape of [4], but has [1]");
     EXPECT_ERROR(RUN(program, doubles(TN_DIMS(4)), VECTOR(1, 2)), TN_ERROR_DTYPE, "`x` must be float32");

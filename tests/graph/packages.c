@@ -215,3 +215,7 @@ TEST_LOOP(an_inconsistent_package_is_an_error_that_says_where, COUNT_OF(faults))
     const char *path = with_edit(VERSION_1, "package.json", faults[_i].from, faults[_i].to);
     EXPECT_FAILURE(tn_program_load(path), NULL, faults[_i].code, faults[_i].message);
 }
+
+TEST(loading_a_package_as_tensors_names_the_right_function) {
+    EXPECT_ERROR(tn_load(VERSION_1), TN_ERROR_IO, "open it with tn_program_load");
+}

@@ -1,10 +1,10 @@
 /* Capturing a module so that it takes any batch size. */
-#ifndef QUANT_BATCHES_H
-#define QUANT_BATCHES_H
+#ifndef GRAPH_BATCHES_H
+#define GRAPH_BATCHES_H
 
 #include <tensor.h>
 
-/* As tn_module_prepare_static describes. */
+/* As tn_program_capture_batched, but a module that depends on its batch size keeps that size, with no error. */
 tn_program *capture_for_any_batch(tn_module *module, tn_list *inputs, const char *caller);
 
 #endif

@@ -1,6 +1,6 @@
 /* Shorthand for reading and adding the calls of a program. */
-#ifndef QUANT_NODES_H
-#define QUANT_NODES_H
+#ifndef GRAPH_NODES_H
+#define GRAPH_NODES_H
 
 #include "graph/passes.h"
 #include "graph/program.h"

@@ -1,8 +1,8 @@
 /* A capture fixes every size. Comparing it with a second one, of twice the batch, shows which literals follow the batch
    size, and whether anything else does. */
-#include "quant/batches.h"
+#include "graph/batches.h"
 #include "core/error.h"
-#include "quant/nodes.h"
+#include "graph/nodes.h"
 
 /* ---- Comparing ---- */
 
@@ -130,10 +130,23 @@ tn_program *capture_for_any_batch(tn_module *module, tn_list *inputs, const char
     if (!handle_use(module, KIND_MODULE, caller) || !handle_use(inputs, KIND_LIST, caller))
         return NULL;
     tn_scope scope = tn_scope_begin();
-    tn_no_autocast();
     tn_list *buffers = tn_module_buffers(module), *values = tn_list_clone(buffers);
     tn_program *program = tn_program_capture_module(module, inputs);
     free_batch_size(program, module, inputs, caller);
     restore_buffers(buffers, values);
+    return tn_scope_end_with(scope, pending_error() ? NULL : program);
+}
+
+tn_program *tn_program_capture_batched(tn_module *module, tn_list *inputs) {
+    const char *caller = "program_capture_batched";
+    tn_scope scope = tn_scope_begin();
+    tn_program *program = capture_for_any_batch(module, inputs, caller);
+    tn_dims first = program && tn_list_size(inputs) > 0 ? tn_shape(tn_list_get(inputs, 0)) : TN_NO_DIMS;
+    if (first.count < 1 || first.at[0] == 0)
+        tn_error_set(TN_ERROR_SHAPE, "%s: the first input must have a batch of at least 1 in dimension 0", caller);
+    else if (!tn_program_input(program, 0)->input->ranges)
+        tn_error_set(TN_ERROR_UNSUPPORTED,
+                     "%s: %s depends on its batch size: on twice the batch it fails, or more than its sizes change",
+                     caller, tn_module_type(module));
     return tn_scope_end_with(scope, pending_error() ? NULL : program);
 }
