@@ -1,5 +1,5 @@
 if(TN_BUILD_PROGRAMS)
-  foreach(program fashion_mnist fashion_mnist_trial gaussian_process gpt2 resnet tensor-bench tensor-model)
+  foreach(program fashion_mnist fashion_mnist_trial gaussian_process gpt2 resnet tensor-bench tensor-model trend_server vae)
     add_test(NAME ${program} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${program}.sh $<TARGET_FILE:${program}>)
   endforeach()
   add_test(NAME per_sample_gradients COMMAND per_sample_gradients)
