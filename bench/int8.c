@@ -28,10 +28,6 @@ static double time_step(const struct form *form) {
     return elapsed * 1e3;
 }
 
-static int compare_times(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* Speed-ups are over the first form. */
 static void compare(const char *model, struct form *forms) {
     for (int round = 0; round < ROUNDS && !tn_error(); round++) {
@@ -43,7 +39,7 @@ static void compare(const char *model, struct form *forms) {
         }
     }
     for (struct form *form = forms; form < forms + FORMS && !tn_error(); form++) {
-        qsort(form->times, sizeof form->times / sizeof *form->times, sizeof *form->times, compare_times);
+        sort_times(form->times, sizeof form->times / sizeof *form->times);
         double median = form->times[ROUNDS * STEPS / 2];
         printf("%-12s %-22s %9.3f %9.3f %9.2f\n", model, form->name, form->times[0], median,
                forms->times[ROUNDS * STEPS / 2] / median);

@@ -20,6 +20,10 @@ static int compare_times(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+void sort_times(double *times, size_t count) {
+    qsort(times, count, sizeof *times, compare_times);
+}
+
 static double quantile(int64_t count, double share) {
     double place = share * (double)(count - 1);
     int64_t below = (int64_t)place, above = below + 1 < count ? below + 1 : below;
@@ -49,7 +53,7 @@ static int64_t take_samples(const struct job *job, tn_device device, struct meth
         tn_synchronize(device);
         samples[count++] = seconds_now() - start;
     } while (count < MOST_SAMPLES && (count < fewest || seconds_now() < end) && !tn_error());
-    qsort(samples, (size_t)count, sizeof samples[0], compare_times);
+    sort_times(samples, (size_t)count);
     return count;
 }
 

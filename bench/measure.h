@@ -29,6 +29,7 @@ struct result {
 };
 
 double seconds_now(void);
+void sort_times(double *times, size_t count);
 struct result measure(const struct workload *workload, struct variant variant, struct method method);
 /* Takes a step, and counts the multiplications and additions in its products, convolutions and attention. */
 double count_operations(const struct job *job);

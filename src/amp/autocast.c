@@ -64,7 +64,9 @@ uint32_t convertible_dtypes(const struct list *list) {
     return dtypes;
 }
 
-tn_dtype target_dtype(const struct tensor *tensor, tn_autocast_policy policy, uint32_t dtypes) {
+/* The dtype that a policy gives to a tensor, or TN_DTYPE_AUTO if it stays as it is. `dtypes` has the bits of all the
+   call's tensors. */
+static tn_dtype target_dtype(const struct tensor *tensor, tn_autocast_policy policy, uint32_t dtypes) {
     if (!convertible_dtype(tensor))
         return TN_DTYPE_AUTO;
     bool mixed = (dtypes & (dtypes - 1)) != 0;

@@ -11,10 +11,7 @@ void autocast_open(void);
 
 /* A bit for each dtype among the tensors that the present mode could convert. An item may be NULL. */
 uint32_t convertible_dtypes(const struct list *list);
-/* The dtype that a policy gives to a tensor, or TN_DTYPE_AUTO if it stays as it is. `dtypes` has the bits of all the
-   call's tensors. */
-tn_dtype target_dtype(const struct tensor *tensor, tn_autocast_policy policy, uint32_t dtypes);
-/* A new list with the items converted by target_dtype. */
+/* A new list with the items converted as a policy says. `dtypes` has the bits of all the call's tensors. */
 tn_list *convert_items(const struct list *list, tn_autocast_policy policy, uint32_t dtypes);
 
 /* ---- In cast_cache.c ---- */

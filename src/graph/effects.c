@@ -1,8 +1,7 @@
 /* What calls do besides giving results, and which variables their writes may reach. */
-#include "core/error.h"
 #include "core/heap.h"
+#include "graph/examples.h"
 #include "graph/passes.h"
-#include "graph/program.h"
 #include "nn/address_map.h"
 
 bool is_aten_call(const struct program_node *node) {
@@ -197,34 +196,21 @@ static bool can_stand_for(const struct tensor *result, const struct tensor *targ
            array_same_layout(&result->array, &target->array) && fills_storage(target);
 }
 
-/* For each id, whether the node gives a tensor like its target. Those after an op that needs values stay false. */
+/* For each id, whether the node gives a tensor like its target. Those that depend on values stay false. */
 static bool *find_like_targets(tn_program *handle, int64_t id_count) {
     bool *alike = heap_zeroed((size_t)id_count, sizeof *alike);
     tn_scope scope = tn_scope_begin();
-    tn_saved_error outer;
-    error_probe_begin(&outer);
     tn_no_grad();
-    tn_program *shapes = alike ? tn_program_to(handle, tn_meta()) : NULL;
-    tn_list *inputs = tn_program_example_inputs(shapes);
-    struct frame frame;
-    int64_t next_input = 0;
-    if (frame_begin(&frame, program_use(shapes, "program_optimize")) && alike)
-        FOR_EACH_NODE(node, frame.program) {
-            tn_tensor **result = &frame.values[node->first_slot];
-            if (!node->entry)
-                *result = node->tensor ? handle_share(node->tensor) : tn_list_get(inputs, next_input++);
-            else if (!frame_call(&frame, node, false))
-                break;
-            if (!node->public.into)
-                continue;
-            tn_tensor *target = frame.values[var_slot(frame.program, node->into[0])];
-            alike[node->public.id] =
-                node->public.result_count == 1 &&
-                can_stand_for(tensor_use(*result, "program_optimize"), tensor_use(target, "program_optimize"));
-            frame_call(&frame, node, true);
+    struct frame examples;
+    if (find_examples(handle, &examples) && alike)
+        FOR_EACH_NODE(node, examples.program) {
+            tn_tensor *fresh = node->public.into ? example_if_not_written(&examples, node->public.id) : NULL;
+            if (fresh)
+                alike[node->public.id] =
+                    can_stand_for(tensor_use(fresh, "program_optimize"),
+                                  tensor_use(example_of(&examples, node->into[0]), "program_optimize"));
         }
-    frame_end(&frame);
-    error_probe_passed(&outer);
+    frame_end(&examples);
     tn_scope_end(scope);
     return alike;
 }

@@ -1,6 +1,5 @@
 /* Running a program on the meta device, as far as it goes. */
 #include "graph/examples.h"
-#include "core/error.h"
 
 tn_tensor *example_of(const struct frame *examples, tn_variable var) {
     const struct program *program = examples->program;
@@ -19,30 +18,38 @@ static void check_ready(tn_variable *var, void *data) {
     readiness->is_ready &= example_of(readiness->examples, *var) != NULL;
 }
 
-static void try_call(struct frame *examples, struct program_node *node) {
+static bool try_call(struct frame *examples, struct program_node *node, bool writes) {
     struct readiness readiness = {examples, true};
     visit_vars(node, check_ready, &readiness);
-    if (!readiness.is_ready)
-        return;
-    tn_saved_error outer;
-    error_probe_begin(&outer);
-    frame_call(examples, node, true);
-    error_probe_passed(&outer);
+    return readiness.is_ready && frame_try_call(examples, node, writes);
+}
+
+bool find_examples_for(tn_program *program, input_example input_for, struct frame *examples, const char *caller) {
+    if (!frame_begin(examples, program_use(tn_program_to(program, tn_meta()), caller)))
+        return false;
+    FOR_EACH_NODE(node, examples->program) {
+        if (pending_error())
+            break;
+        if (node->entry)
+            try_call(examples, node, true);
+        else
+            examples->values[node->first_slot] = node->tensor ? handle_share(node->tensor) : input_for(&node->spec);
+    }
+    return !pending_error();
+}
+
+static tn_tensor *as_specified(const tn_input_spec *spec) {
+    return tn_zeros(spec->shape, spec->dtype, spec->device);
 }
 
 bool find_examples(tn_program *program, struct frame *examples) {
-    tn_program *copy = tn_program_to(program, tn_meta());
-    tn_list *inputs = tn_program_example_inputs(copy);
-    if (!frame_begin(examples, program_use(copy, "program_optimize")))
-        return false;
-    int64_t next_input = 0;
-    for (struct program_node *node = examples->program->nodes[examples->program->first]; node && !pending_error();
-         node = examples->program->nodes[node->public.next]) {
-        if (node->entry)
-            try_call(examples, node);
-        else
-            examples->values[node->first_slot] =
-                node->tensor ? handle_share(node->tensor) : tn_list_get(inputs, next_input++);
-    }
-    return !pending_error();
+    return find_examples_for(program, as_specified, examples, "program_optimize");
+}
+
+tn_tensor *example_if_not_written(struct frame *examples, int32_t id) {
+    struct program_node *node = examples->program->nodes[id];
+    tn_tensor **result = &examples->values[node->first_slot], *written = *result;
+    tn_tensor *fresh = node->public.result_count == 1 && try_call(examples, node, false) ? *result : NULL;
+    *result = written;
+    return fresh;
 }

@@ -1,4 +1,5 @@
 /* Running a program, one op after another. A value is freed once its last user has run. */
+#include "core/error.h"
 #include "core/heap.h"
 #include "graph/program.h"
 
@@ -72,6 +73,13 @@ bool frame_call(struct frame *frame, const struct program_node *node, bool write
     return !pending_error();
 }
 
+bool frame_try_call(struct frame *frame, const struct program_node *node, bool writes) {
+    tn_saved_error outer;
+    error_probe_begin(&outer);
+    frame_call(frame, node, writes);
+    return error_probe_passed(&outer);
+}
+
 /* ---- Inputs ---- */
 
 struct symbol {
@@ -110,7 +118,8 @@ static bool all_named(const struct list *list) {
     return true;
 }
 
-tn_list *program_check_inputs(const struct program *program, tn_list *inputs) {
+/* The inputs in the program's order, once they are checked against its signature. */
+static tn_list *checked_inputs(const struct program *program, tn_list *inputs) {
     const struct list *given = handle_use(inputs, KIND_LIST, "program_run");
     if (given && given->count != program->input_count)
         tn_error_set(TN_ERROR_ARGUMENT, "program_run: takes %lld input%s, but got %lld",
@@ -233,7 +242,7 @@ static tn_list *run_nodes(struct run *run, tn_list *inputs, tn_module *module, t
 tn_list *program_run(struct program *program, tn_list *given, tn_module *module, tn_node_visitor visit, void *data) {
     tn_scope scope = tn_scope_begin();
     struct run run = {0};
-    tn_list *inputs = handle_share(program) ? program_check_inputs(program, given) : NULL, *outputs = NULL;
+    tn_list *inputs = handle_share(program) ? checked_inputs(program, given) : NULL, *outputs = NULL;
     if (inputs && frame_begin(&run.frame, program))
         run.waiting = heap_zeroed((size_t)(program->id_count + program->input_count), sizeof *run.waiting);
     if (run.waiting) {

@@ -117,13 +117,13 @@ bool frame_begin(struct frame *frame, struct program *program);
 void frame_end(struct frame *frame);
 /* Calls a node on the frame's values, and puts its results there. Without `writes`, it ignores `into`. */
 bool frame_call(struct frame *frame, const struct program_node *node, bool writes);
+/* The same, where failure is an answer: only an out-of-memory error is kept. */
+bool frame_try_call(struct frame *frame, const struct program_node *node, bool writes);
 
 /* `module` may be NULL, and otherwise stands in for the parameters and buffers. */
 tn_list *program_run(struct program *program, tn_list *inputs, tn_module *module, tn_node_visitor visit, void *data);
 /* The tensor of a parameter, buffer or constant, by the same rule. */
 tn_tensor *state_value(const struct program_node *node, tn_module *module);
-/* The inputs in the program's order, once they are checked against its signature. */
-tn_list *program_check_inputs(const struct program *program, tn_list *inputs);
 /* Programs take their inputs contiguous, from the start of a storage. The first function gives a list of such tensors,
    and the second copies back any that were written. `versions` has room for a number for each. */
 tn_list *conform_inputs(tn_list *inputs, int64_t *versions);

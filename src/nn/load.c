@@ -1,6 +1,7 @@
 /* A module's state dict: listing it, and loading one. A load checks and allocates before its first write. */
 #include "core/options.h"
 #include "nn/address_map.h"
+#include "nn/expanded.h"
 #include "nn/state.h"
 #include "nn/tree.h"
 
@@ -81,14 +82,6 @@ static void find_faults(struct load *load, tn_list *state, const struct state_fa
 
 static bool is_meta(tn_tensor *tensor) {
     return tn_tensor_device(tensor).type == TN_DEVICE_META;
-}
-
-static bool is_expanded(tn_tensor *tensor) {
-    tn_dims shape = tn_shape(tensor), strides = tn_strides(tensor);
-    for (int64_t d = 0; d < shape.count; d++)
-        if (shape.at[d] > 1 && strides.at[d] == 0)
-            return tn_numel(tensor) > 0;
-    return false;
 }
 
 static bool is_differentiable(tn_tensor *tensor) {

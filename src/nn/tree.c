@@ -169,7 +169,8 @@ static tn_list *list_tensors(tn_module *root, enum tree_reach reach, enum member
     return tn_scope_end_with(scope, pending_error() ? NULL : list);
 }
 
-tn_list *tree_tensors(tn_module *root, enum member_kind kind, const char *caller) {
+/* The distinct parameters or buffers of the whole tree, without the cost of names. */
+static tn_list *tree_tensors(tn_module *root, enum member_kind kind, const char *caller) {
     return list_tensors(root, EACH_MODULE, kind, false, caller);
 }
 

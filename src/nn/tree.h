@@ -27,8 +27,6 @@ void tree_free(struct tree *tree);
 
 /* Appends a tensor of the module at this place to a list, named by its path. */
 void tree_append_member(const struct tree *tree, int64_t place, const struct member *member, tn_list *list);
-/* The distinct parameters or buffers of the whole tree, without the cost of names. */
-tn_list *tree_tensors(tn_module *root, enum member_kind kind, const char *caller);
 
 /* Whether a module may lie at this depth, where a root has 1; otherwise it records an error. */
 bool depth_is_allowed(int depth, const char *caller);

@@ -1,5 +1,6 @@
 /* The batching and forward-mode rules that many ops share, and the parts that the others are made of. */
 #include "dispatch/call.h"
+#include "ops/batches.h"
 #include "ops/ops.h"
 
 #include <string.h>
@@ -21,16 +22,9 @@ void call_again(tn_op_call *call, const tn_value *values) {
 
 /* ---- Batching ---- */
 
-static tn_tensor *repeated(tn_tensor *tensor, int64_t size) {
-    tn_tensor *one = tn_unsqueeze(tensor, 0);
-    tn_dims shape = tn_shape(one);
-    shape.at[0] = size;
-    return tn_expand(one, shape);
-}
-
 tn_tensor *batched_arg(tn_op_call *call, const tn_batch *batch, int arg) {
     tn_tensor *tensor = tn_arg_tensor(call, arg);
-    return !tensor || is_batched(batch, arg) ? tensor : repeated(tensor, batch->size);
+    return !tensor || is_batched(batch, arg) ? tensor : repeat_for_batch(tensor, batch->size);
 }
 
 tn_tensor *merged_arg(tn_op_call *call, const tn_batch *batch, int arg) {

@@ -2,6 +2,7 @@
    writes that the method left for the end. */
 #include "optim/step.h"
 #include "core/heap.h"
+#include "nn/expanded.h"
 
 #include <inttypes.h>
 
@@ -66,15 +67,6 @@ tn_tensor *call_closure(tn_closure closure, void *data) {
 
 /* ---- The step ---- */
 
-static void check_not_expanded(tn_tensor *parameter) {
-    if (tn_is_contiguous(parameter))
-        return;
-    tn_dims shape = tn_shape(parameter), strides = tn_strides(parameter);
-    for (int64_t d = 0; d < shape.count; d++)
-        if (shape.at[d] > 1 && strides.at[d] == 0)
-            tn_error_set(TN_ERROR_ARGUMENT, STEP_CALLER ": the elements of an expanded parameter share their memory");
-}
-
 static void add_turns(struct step *step, int64_t group_index) {
     struct optimizer *optimizer = step->optimizer;
     const struct group *group = &optimizer->groups[group_index];
@@ -83,7 +75,8 @@ static void add_turns(struct step *step, int64_t group_index) {
         tn_tensor *grad = complete_grad(tensor, i - group->first, group_index);
         if (!grad || !partition_owns(optimizer, i))
             continue;
-        check_not_expanded(tensor);
+        if (!tn_is_contiguous(tensor) && is_expanded(tensor))
+            tn_error_set(TN_ERROR_ARGUMENT, STEP_CALLER ": the elements of an expanded parameter share their memory");
         tn_list *state = state_of(optimizer, group, &optimizer->parameters[i], tensor);
         step->turns[step->turn_count++] = (struct turn){group_index, i, tensor, grad, state};
     }

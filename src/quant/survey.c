@@ -1,7 +1,7 @@
 /* Finding shapes by a run on the meta device, and following what depends on the inputs. */
 #include "quant/survey.h"
-#include "core/error.h"
 #include "core/heap.h"
+#include "graph/examples.h"
 #include "graph/passes.h"
 
 const struct fact *fact_of(const struct survey *survey, tn_variable var) {
@@ -12,14 +12,12 @@ const struct fact *fact_of(const struct survey *survey, tn_variable var) {
 
 struct operands {
     const struct survey *survey;
-    bool known, fixed;
+    bool fixed;
 };
 
 static void note_operand(tn_variable *var, void *data) {
     struct operands *operands = data;
-    const struct fact *fact = fact_of(operands->survey, *var);
-    operands->known &= fact->dtype != TN_DTYPE_AUTO;
-    operands->fixed &= fact->fixed;
+    operands->fixed &= fact_of(operands->survey, *var)->fixed;
 }
 
 /* A size that can vary is not left at 1, where a broadcast would look like a match. */
@@ -31,13 +29,6 @@ static tn_tensor *example_for(const tn_input_spec *spec) {
     return tn_empty(shape, spec->dtype, tn_meta());
 }
 
-static bool try_call(struct frame *frame, const struct program_node *node) {
-    tn_saved_error outer;
-    error_probe_begin(&outer);
-    frame_call(frame, node, true);
-    return error_probe_passed(&outer);
-}
-
 static bool makes_output(const struct program_node *node) {
     for (int64_t i = 0; i < node->user_count; i++)
         if (node->users[i] == 0)
@@ -45,27 +36,21 @@ static bool makes_output(const struct program_node *node) {
     return false;
 }
 
-/* `frame` is that of the program's copy on the meta device. */
-static void survey_node(const struct survey *survey, const struct writes *writes, struct frame *frame,
+static void survey_node(const struct survey *survey, const struct writes *writes, const struct frame *examples,
                         struct program_node *node) {
-    struct program_node *copy = frame->program->nodes[node->public.id];
-    tn_tensor **values = &frame->values[copy->first_slot];
-    struct operands operands = {survey, true, node->public.kind != TN_NODE_INPUT};
+    struct operands operands = {survey, node->public.kind != TN_NODE_INPUT};
     visit_vars(node, note_operand, &operands);
-    if (node->entry) {
-        operands.known = operands.known && try_call(frame, copy);
+    if (node->entry)
         operands.fixed &= !has_effects(node) && !is_random(node) && !makes_output(node);
-    } else {
-        *values = copy->tensor ? handle_share(copy->tensor) : example_for(&node->spec);
-    }
     for (int32_t i = 0; i < node->public.result_count; i++)
         operands.fixed &= !is_written(writes, (tn_variable){node->public.id, i});
     for (int32_t i = 0; i < node->public.result_count; i++) {
+        tn_variable result = {node->public.id, i};
+        tn_tensor *example = example_of(examples, result);
         struct fact *fact = &survey->facts[node->first_slot + i];
-        if (operands.known && values[i])
-            *fact = (struct fact){tn_shape(values[i]), tn_tensor_dtype(values[i]),
-                                  .contiguous = tn_is_contiguous(values[i])};
-        fact->written = is_written(writes, (tn_variable){node->public.id, i});
+        if (example)
+            *fact = (struct fact){tn_shape(example), tn_tensor_dtype(example), .contiguous = tn_is_contiguous(example)};
+        fact->written = is_written(writes, result);
         fact->fixed = operands.fixed;
     }
 }
@@ -79,12 +64,12 @@ struct survey take_survey(tn_program *handle, const char *caller) {
     tn_scope scope = tn_scope_begin();
     tn_no_grad();
     struct writes *writes = find_writes(handle);
-    struct frame frame;
-    if (frame_begin(&frame, program_use(tn_program_to(handle, tn_meta()), caller)) && survey.facts)
-        FOR_EACH_NODE(node, program)
-    if (!pending_error())
-        survey_node(&survey, writes, &frame, node);
-    frame_end(&frame);
+    struct frame examples;
+    if (find_examples_for(handle, example_for, &examples, caller) && survey.facts)
+        FOR_EACH_NODE(node, program) {
+            survey_node(&survey, writes, &examples, node);
+        }
+    frame_end(&examples);
     writes_free(writes);
     tn_scope_end(scope);
     if (!pending_error())

@@ -37,7 +37,6 @@ struct message {
 void *message_take_annex(struct message *message);
 tn_rpc_values *message_take_values(struct message *message, bool with_rider);
 
-void part_free(void *part);
 void message_free(struct message *message);
 
 #endif

@@ -278,10 +278,6 @@ static tn_rpc_values *local_value(tn_future *made, void *rref) {
     return tn_rref_local_value(rref);
 }
 
-static void free_handle(void *handle) {
-    tn_free(handle);
-}
-
 /* Frees the future. The callback gets a handle to the reference, which may be NULL. */
 static tn_future *follow(tn_future *future, tn_future_callback callback, tn_rref *rref) {
     tn_future *follower = tn_future_then(future, callback, tn_keep(tn_ref(rref)), free_handle);

@@ -15,7 +15,7 @@ struct tracking {
     int64_t count, capacity;
 };
 
-void part_free(void *part) {
+static void part_free(void *part) {
     if (part)
         zmq_msg_close(part);
     free(part);

@@ -34,16 +34,6 @@ void transform_end(struct transform *transform) {
 
 /* ---- Layouts ---- */
 
-tn_dims with_first(tn_dims dims, int64_t first) {
-    if (dims.count == TN_MAX_DIMS)
-        tn_error_set(TN_ERROR_SHAPE, "vmap: a sample can have at most %d dimensions", TN_MAX_DIMS - 1);
-    if (dims.count < 0 || dims.count == TN_MAX_DIMS)
-        return dims;
-    memmove(dims.at + 1, dims.at, (size_t)dims.count++ * sizeof *dims.at);
-    dims.at[0] = first;
-    return dims;
-}
-
 static tn_array sample_of(const tn_array *batch) {
     tn_array sample = *batch;
     sample.ndim--;
@@ -55,11 +45,8 @@ static tn_array sample_of(const tn_array *batch) {
     return sample;
 }
 
-tn_tensor *repeat_for_batch(tn_tensor *tensor, int64_t size) {
-    return tn_expand(tensor, with_first(tn_shape(tensor), size));
-}
-
-tn_tensor *with_strides(tn_tensor *handle, tn_dims strides) {
+/* The tensor itself if it has these strides already, and otherwise a copy that has. They must not overlap. */
+static tn_tensor *with_strides(tn_tensor *handle, tn_dims strides) {
     struct tensor *tensor = tensor_use(handle, "transform");
     if (!tensor)
         return NULL;

@@ -4,6 +4,7 @@
 
 #include "autograd/node.h"
 #include "core/wrapping.h"
+#include "ops/batches.h"
 
 #include <tensor.h>
 
@@ -35,13 +36,7 @@ bool adopt(struct transform *transform, struct tensor *tensor);
 bool make_room_for_batch(struct tensor *tensor);
 bool make_room_for_tangent(struct tensor *tensor);
 
-/* A sample's sizes or strides, after the batch's. */
-tn_dims with_first(tn_dims dims, int64_t first);
-/* A view that is the same for all samples. */
-tn_tensor *repeat_for_batch(tn_tensor *tensor, int64_t size);
-/* The tensor itself if it has these strides already, and otherwise a copy that has. They must not overlap. */
-tn_tensor *with_strides(tn_tensor *tensor, tn_dims strides);
-/* The same for a batch, whose samples each get these dense strides. */
+/* The batch itself if its samples each have these dense strides already, and otherwise a copy whose samples have. */
 tn_tensor *with_sample_strides(tn_tensor *batch, tn_dims strides);
 
 static inline struct tensor *tensor_or_null(tn_tensor *handle) {

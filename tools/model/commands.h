@@ -35,5 +35,7 @@ void quantize_model(const struct request *request);
 tn_program *load_model(const struct request *request, tn_list **extra_files);
 /* The arrays in the request's files, on its device. They have names only if those are the names of the inputs. */
 tn_list *load_inputs(const struct request *request, tn_program *program);
+/* The calls of ops whose names contain this text. */
+int64_t count_calls(tn_program *program, const char *part_of_name);
 
 #endif

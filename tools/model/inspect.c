@@ -1,6 +1,8 @@
 /* tensor-model info and ops. */
 #include "commands.h"
 
+#include <string.h>
+
 /* A name from a file must not drive the terminal. */
 static void print_name(const char *name) {
     for (const unsigned char *at = (const unsigned char *)name; *at; at++)
@@ -80,10 +82,10 @@ static void print_total(const char *label, tn_list *tensors) {
                bytes / 1e6);
 }
 
-static int64_t count_calls(tn_program *program) {
+int64_t count_calls(tn_program *program, const char *part_of_name) {
     int64_t count = 0;
     for (const tn_node *node = tn_program_first(program); node; node = tn_program_node(program, node->next))
-        count += node->kind == TN_NODE_CALL;
+        count += node->op && strstr(tn_op_name(node->op), part_of_name);
     return count;
 }
 
@@ -98,7 +100,7 @@ void show_info(const struct request *request) {
     print_total("parameters", tn_program_parameters(program));
     print_total("buffers", tn_program_buffers(program));
     print_total("constants", constants_of(program));
-    printf("calls       %lld, of %lld ops\n", (long long)count_calls(program),
+    printf("calls       %lld, of %lld ops\n", (long long)count_calls(program, ""),
            (long long)tn_list_size(tn_program_op_names(program)));
     for (int64_t i = 0; i < tn_list_size(extra_files); i++) {
         printf("extra file  ");

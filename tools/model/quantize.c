@@ -70,13 +70,6 @@ static void compare(tn_program *program, tn_program *quantized, const struct sam
 
 /* ---- Quantizing ---- */
 
-static int count_calls(tn_program *program, const char *part_of_name) {
-    int count = 0;
-    for (const tn_node *node = tn_program_first(program); node; node = tn_program_node(program, node->next))
-        count += node->op && strstr(tn_op_name(node->op), part_of_name);
-    return count;
-}
-
 /* Of the forms that need no samples, weight-only loses less, but leaves convolutions as they are. */
 static enum form choose_form(const struct request *request, tn_program *program) {
     if (request->form != FORM_ANY)
@@ -120,8 +113,8 @@ void quantize_model(const struct request *request) {
     tn_program *quantized = quantize(program, form, request, &samples);
     if (tn_program_save(quantized, request->outputs.at[0], extra_files) != TN_OK)
         return;
-    printf("form        %s\ncalls       %d on int8\nsize        %.2f MB, from %.2f\n", form_names[form],
-           count_calls(quantized, "quantized_") + count_calls(quantized, "weight_only_"),
+    printf("form        %s\ncalls       %lld on int8\nsize        %.2f MB, from %.2f\n", form_names[form],
+           (long long)count_calls(quantized, "quantized_") + count_calls(quantized, "weight_only_"),
            megabytes(request->outputs.at[0]), before);
     if (samples.arrays)
         compare(program, quantized, &samples);

@@ -41,10 +41,6 @@ static int64_t size_in_bytes(tn_tensor *tensor) {
     return tn_numel(tensor) * (int64_t)tn_dtype_size(tn_tensor_dtype(tensor));
 }
 
-static bool same_kind(tn_tensor *a, tn_tensor *b) {
-    return tn_tensor_dtype(a) == tn_tensor_dtype(b) && tn_device_equal(tn_tensor_device(a), tn_tensor_device(b));
-}
-
 /* Moves the tensor at `first`, and later ones of its dtype and device, out of `waiting`. */
 static tn_list *fill_parcel(tn_list *waiting, int64_t first) {
     tn_tensor *like = tn_list_get(waiting, first);
@@ -90,8 +86,7 @@ tn_status broadcast_tensors(tn_list *tensors, int source, tn_process_group *grou
             broadcast_parcel(fill_parcel(waiting, i), source, group);
         tn_scope_end(one);
     }
-    if (tn_error())
-        tn_process_group_abort(group);
+    abort_on_error(group);
     tn_scope_end(scope);
     return tn_error_code();
 }

@@ -46,10 +46,7 @@ static tn_list *ddp_forward(tn_module *self, tn_list *inputs, void *data) {
     reducer_prepare(reducer);
     tn_list *outputs = tn_module_forward(module, inputs);
     reducer_watch(reducer, outputs);
-    if (!tn_error())
-        return outputs;
-    tn_process_group_abort(reducer->group);
-    return NULL;
+    return abort_on_error(reducer->group) ? NULL : outputs;
 }
 
 /* ---- Wrapping ---- */

@@ -209,8 +209,7 @@ static void shadow_others(const struct join *join) {
     else if (join->members[announced.member]->hooks.shadow)
         join->members[announced.member]->hooks.shadow(announced.message, join->members[announced.member]->data);
     tn_scope_end(scope);
-    if (tn_error())
-        tn_process_group_abort(join->group);
+    abort_on_error(join->group);
 }
 
 static void finish_members(const struct join *join) {
@@ -220,8 +219,7 @@ static void finish_members(const struct join *join) {
         if (member->hooks.finish)
             member->hooks.finish(first_rank(join, join->board, true), member->data);
         tn_scope_end(scope);
-        if (tn_error())
-            tn_process_group_abort(join->group);
+        abort_on_error(join->group);
     }
 }
 

@@ -7,7 +7,7 @@
 
    M is divided by the loss scale, so nothing that is kept depends on the scale. A scaler skips the whole step if any
    bucket overflows, so new state waits until the last bucket is done, and is then kept or dropped on the device. */
-#include "distributed/support.h"
+#include "distributed/ddp/replicas.h"
 
 #include <float.h>
 #include <math.h>
@@ -23,10 +23,6 @@ struct power_sgd {
 
 /* A bucket's scratch list. After these it has each gradient's M, and then each one's P; NULL for those sent whole. */
 enum { SCALE, IN_FLIGHT, MATRICES };
-
-static tn_dtype working_dtype(tn_tensor *gradient) {
-    return tn_promote_types(tn_tensor_dtype(gradient), TN_FLOAT32);
-}
 
 /* NULL if there is none. State follows a parameter that has been moved or converted. */
 static tn_tensor *state_for(tn_list *states, const char *name, tn_tensor *gradient) {

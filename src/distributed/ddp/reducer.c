@@ -216,8 +216,7 @@ static void finish_reduction(void *data) {
 /* It runs whether or not the pass has failed. */
 static void leave_pass(void *data) {
     struct reducer *reducer = data;
-    if (tn_error())
-        tn_process_group_abort(reducer->group);
+    abort_on_error(reducer->group);
     reset_buckets(reducer);
     for (struct slot *slot = reducer->slots; slot < reducer->slots + reducer->slot_count; slot++) {
         slot->arrival = 0;

@@ -6,11 +6,6 @@
 
 #include <tensor/distributed/ddp.h>
 
-/* The destructor of a callback's data that is a kept handle. */
-static inline void free_handle(void *handle) {
-    tn_free(handle);
-}
-
 /* Bytes on the heap, with a zero after the last. */
 struct bytes {
     char *at;
@@ -30,5 +25,10 @@ tn_status broadcast_buffers(tn_module *module, int source, tn_process_group *gro
 
 /* Gives every rank the same error, and leaves the group usable, if any rank's options or model are not rank 0's. */
 tn_status check_same_model(tn_module *module, const tn_ddp_options *options, tn_device device, tn_process_group *group);
+
+/* The dtype in which to add up a tensor's values. */
+static inline tn_dtype working_dtype(tn_tensor *tensor) {
+    return tn_promote_types(tn_tensor_dtype(tensor), TN_FLOAT32);
+}
 
 #endif

@@ -22,10 +22,6 @@ struct call {
     struct statistics statistics; /* borrowed, for the forward pass */
 };
 
-static tn_dtype working_dtype(tn_tensor *input) {
-    return tn_promote_types(tn_tensor_dtype(input), TN_FLOAT32);
-}
-
 /* NULL stays NULL. */
 static tn_tensor *widened(tn_tensor *vector, tn_tensor *input) {
     return vector ? tn_to_dtype(vector, working_dtype(input)) : NULL;
@@ -138,8 +134,7 @@ static tn_list *backward(tn_function_context *context, tn_list *grads, void *dat
         tn_needs_input_grad(context, INPUT) ? input_gradient(call, saved, dy, z, TN_LIST(dbias, dweight)) : NULL;
     tn_list *results = TN_LIST(dx, tn_needs_input_grad(context, WEIGHT) ? dweight : NULL,
                                tn_needs_input_grad(context, BIAS) ? dbias : NULL);
-    if (tn_error())
-        tn_process_group_abort(call->group);
+    abort_on_error(call->group);
     return results;
 }
 
@@ -193,10 +188,8 @@ tn_tensor *tn_sync_batch_norm(tn_tensor *input, tn_tensor *running_mean, tn_tens
     check_vector(bias, "bias", input);
     if (!running_mean != !running_var)
         tn_error_set(TN_ERROR_ARGUMENT, "%s: `running_mean` and `running_var` must be given together", caller);
-    if (tn_error()) {
-        tn_process_group_abort(group);
+    if (abort_on_error(group))
         return NULL;
-    }
     tn_scope scope = tn_scope_begin();
     tn_no_autocast();
     struct statistics statistics = gather_statistics(tn_detach(input), group);

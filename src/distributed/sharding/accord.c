@@ -37,12 +37,6 @@ bool ranks_concur(tn_process_group *group, tn_device device, uint64_t digest, co
     return !tn_error();
 }
 
-bool abort_on_error(tn_process_group *group) {
-    if (tn_error())
-        tn_process_group_abort(group);
-    return tn_error() != NULL;
-}
-
 void check_destination(tn_process_group *group, int destination, const char *caller) {
     if (destination < 0 || destination >= tn_get_world_size(group))
         tn_error_set(TN_ERROR_ARGUMENT, "%s: there is no rank %d in a group of %d", caller, destination,
@@ -54,8 +48,4 @@ tn_scope plain_scope(void) {
     tn_no_grad();
     tn_no_autocast();
     return scope;
-}
-
-void free_kept_handle(void *handle) {
-    tn_free(handle);
 }

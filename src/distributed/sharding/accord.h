@@ -15,16 +15,10 @@ uint64_t digest_shape_and_dtype(uint64_t digest, tn_tensor *tensor);
    is left with an error, and the group can still be used. `subject` is what the digest covers, in the plural. */
 bool ranks_concur(tn_process_group *group, tn_device device, uint64_t digest, const char *subject, const char *caller);
 
-/* Aborts the group if an error is pending, so that no peer waits for this rank. Returns whether one is. */
-bool abort_on_error(tn_process_group *group);
-
 /* Records an error unless the rank is in the group. */
 void check_destination(tn_process_group *group, int destination, const char *caller);
 
 /* Opens a scope in which nothing is recorded or autocast. */
 tn_scope plain_scope(void);
-
-/* A tn_destructor for a kept handle. */
-void free_kept_handle(void *handle);
 
 #endif

@@ -56,6 +56,6 @@ tn_scaler *tn_sharded_grad_scaler(tn_device device, tn_process_group *group, con
         return NULL;
     tn_scope scope = tn_scope_begin();
     tn_scaler *scaler = tn_grad_scaler(device, options);
-    tn_scaler_set_overflow_hook(scaler, share_overflow, tn_keep(tn_ref(group)), free_kept_handle);
+    tn_scaler_set_overflow_hook(scaler, share_overflow, tn_keep(tn_ref(group)), free_handle);
     return tn_scope_end_with(scope, tn_error() ? NULL : scaler);
 }

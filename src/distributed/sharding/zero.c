@@ -93,10 +93,6 @@ static void broadcast_bucket(const struct zero *zero, tn_list *bucket, int64_t e
     tn_scope_end(scope);
 }
 
-static bool same_kind(tn_tensor *a, tn_tensor *b) {
-    return tn_tensor_dtype(a) == tn_tensor_dtype(b) && tn_device_equal(tn_tensor_device(a), tn_tensor_device(b));
-}
-
 static void broadcast_each(const struct zero *zero, tn_list *tensors, int source) {
     tn_list *bucket = tn_list_new();
     int64_t elements = 0;
@@ -221,7 +217,7 @@ tn_status tn_join_add_zero(tn_join *join, tn_optimizer *optimizer) {
     if (tn_join_is_open(zero->member))
         return tn_error_set(TN_ERROR_STATE, "join_add_zero: the optimizer is in a join already");
     tn_free(zero->member);
-    zero->member = tn_keep(tn_join_add(join, &hooks, tn_keep(tn_ref(optimizer)), free_kept_handle));
+    zero->member = tn_keep(tn_join_add(join, &hooks, tn_keep(tn_ref(optimizer)), free_handle));
     return tn_error_code();
 }
 

@@ -74,8 +74,6 @@ tn_tensor *repeated_value(tn_op_call *call, int arg, tn_dims shape);
 tn_tensor *value_on(tn_tensor *value, tn_dtype dtype, tn_device device);
 /* The tape does not see this. */
 void scatter_into(tn_tensor *self, struct scattering how);
-/* A view of the first elements, as many along each dimension as `shape` has. */
-tn_tensor *corner_of(tn_tensor *tensor, tn_dims shape);
 
 /* ---- In scatter_gradients.c ---- */
 

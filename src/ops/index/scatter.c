@@ -44,7 +44,8 @@ tn_tensor *repeated_value(tn_op_call *call, int arg, tn_dims shape) {
     return tn_expand(value_on(single_value(call, arg), self->dtype, self->device), shape);
 }
 
-tn_tensor *corner_of(tn_tensor *tensor, tn_dims shape) {
+/* A view of the first elements, as many along each dimension as `shape` has. */
+static tn_tensor *corner_of(tn_tensor *tensor, tn_dims shape) {
     tn_dims own = tn_shape(tensor);
     for (int64_t d = 0; d < own.count; d++)
         if (own.at[d] != shape.at[d])

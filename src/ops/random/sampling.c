@@ -1,13 +1,9 @@
 /* Draws whose parameters are tensors. */
 #include "ops/checks.h"
+#include "ops/pointwise/pointwise.h"
 #include "ops/random/random.h"
 
 #include <math.h>
-
-static void zero_gradients(tn_backward_step *step) {
-    tn_set_arg_grad(step, 0, NULL);
-    tn_set_arg_grad(step, 1, NULL);
-}
 
 /* ---- bernoulli ---- */
 

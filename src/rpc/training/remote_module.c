@@ -46,16 +46,12 @@ static tn_list *forward(tn_module *self, tn_list *inputs, void *unused) {
     return tn_rpc_get_list(tn_future_wait(tn_remote_module_forward_async(self, inputs, NULL)), 0);
 }
 
-static void free_reference(void *reference) {
-    tn_free(reference);
-}
-
 tn_module *tn_remote_module(tn_rref *module) {
     tn_scope scope = tn_scope_begin();
     /* Once the module is there, no call of ours holds a thread of its owner to wait for it. */
     tn_future_wait(tn_rref_ready(module, NULL));
     tn_rpc_values *facts = ask_owner(module, "tensor.module.describe", NULL);
-    tn_module *remote = tn_module_new_with_lists(module_type, forward, tn_keep(tn_ref(module)), free_reference);
+    tn_module *remote = tn_module_new_with_lists(module_type, forward, tn_keep(tn_ref(module)), free_handle);
     const char *type = tn_rpc_get_string(facts, 0);
     if (!tn_error())
         tn_module_set_description(remote, "%s on %s", type, tn_rref_owner(module));
