@@ -7,6 +7,6 @@ target_sources(tensor PRIVATE
 target_sources(tensor PRIVATE
   package/bundle.c package/fields.c package/load.c package/read.c package/tensors.c package/values.c package/write.c
   pt2/calls.c pt2/encoder.c pt2/guards.c pt2/inputs.c pt2/model.c pt2/nodes.c pt2/outputs.c pt2/renamings.c
-  pt2/state.c pt2/subgraphs.c pt2/values.c)
+  pt2/state.c pt2/subgraphs.c pt2/trees.c pt2/values.c)
 target_sources(tensor PRIVATE pack_quantized.c)
 target_sources(tensor PRIVATE batches.c examples.c fold_norms.c fuse.c fuse_attention.c layouts.c pack.c products.c)

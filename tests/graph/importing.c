@@ -87,6 +87,37 @@ TEST_LOOP(guards_follow_pythons_rules, COUNT_OF(guards)) {
         EXPECT_ERROR(0, TN_ERROR_ARGUMENT, "the model was exported for inputs where");
 }
 
+/* The two inputs as arguments named x and X, in a dict under the keys "a.b" and "a_b", and as a list given by keyword.
+ */
+#define LEAF "{\\'type\\': null}"
+#define BRANCH(type, keys, children)                                                                                   \
+    "{\\'type\\': \\'builtins." type "\\', \\'context\\': \\'" keys "\\', \\'children_spec\\': [" children "]}"
+#define KEY(text) "\\\\\\'" text "\\\\\\'"
+static const struct {
+    const char *arguments, *keywords, *first, *second;
+} namesakes[] = {
+    {BRANCH("tuple", "", LEAF "," LEAF), BRANCH("dict", "[]", ""), "L[`x`]", "L[`X`]"},
+    {BRANCH("tuple", "", BRANCH("dict", "[" KEY("a.b") "," KEY("a_b") "]", LEAF "," LEAF)), BRANCH("dict", "[]", ""),
+     "L[`x`][`a.b`]", "L[`x`][`a_b`]"},
+    {BRANCH("tuple", "", ""), BRANCH("dict", "[" KEY("k") "]", BRANCH("list", "", LEAF "," LEAF)), "L[`k`][0]",
+     "L[`k`][1]"},
+};
+
+TEST_LOOP(a_guard_finds_its_input_by_path_and_not_by_name, COUNT_OF(namesakes)) {
+    scratch_begin();
+    char tree[1000];
+    snprintf(tree, sizeof tree,
+             "'in_spec': '[1, " BRANCH("tuple", "", "%s,%s") "]', 'unused':", namesakes[_i].arguments,
+             namesakes[_i].keywords);
+    const char *path = with_edit(SAMPLE, MODEL, "'in_spec':", tree);
+    path = with_edit(path, MODEL, "['x', 'y']", "['x', 'X']");
+    path = with_edit(path, MODEL, "'y'", "'x_1'");
+    path = with_edit(path, MODEL, "L[`x`]", namesakes[_i].first);
+    tn_program *program = tn_program_load(with_edit(path, MODEL, "L[`y`]", namesakes[_i].second));
+    EXPECT(tn_program_run(program, ones_for(2, 4, 6)));
+    EXPECT_ERROR(tn_program_run(program, ones_for(2, 4, 3)), TN_ERROR_ARGUMENT, ".size()[1] % 2) == 0");
+}
+
 /* A decomposed graph gives the old value of what it writes by naming that very input, or a view of it. */
 TEST(outputs_are_taken_before_anything_is_written_back) {
     scratch_begin();

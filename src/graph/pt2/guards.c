@@ -5,7 +5,7 @@
 
 #include <ctype.h>
 
-enum { LONGEST_GUARD = 4000, DEEPEST_NESTING = 40, LONGEST_SHOWN = 300 };
+enum { LONGEST_GUARD = 4000, DEEPEST_NESTING = 40, LONGEST_SHOWN = 300, NAME_ROOM = 200 };
 
 struct term {
     tn_variable var; /* or none, for a literal */
@@ -18,7 +18,7 @@ struct term {
 
 struct parser {
     const struct walk *walk;
-    json_t *specs;
+    json_t *specs, *places;
     const char *at;
     int depth;
     bool emits; /* false while it finds whether the guard is understood */
@@ -84,8 +84,8 @@ static void parse_path(struct parser *parser, char *name, size_t room) {
     name[length] = '\0';
 }
 
-/* Strict exports say L['flat_args'][2], which counts the inputs that the export fixed too. */
-static const char *input_at(json_t *specs, const char *place) {
+/* A place counts the inputs that the export fixed too. */
+static const char *input_at(json_t *specs, size_t index) {
     size_t first = 0, count = json_array_size(specs);
     for (size_t end = count; first < end;) {
         json_t *spec = json_array_get(specs, (first + end) / 2);
@@ -94,14 +94,26 @@ static const char *input_at(json_t *specs, const char *place) {
         else
             first = (first + end) / 2 + 1;
     }
-    size_t index = strtoul(place, NULL, 10);
     return index < count ? value_name(json_object_get(json_array_get(specs, first + index), "user_input")) : NULL;
 }
 
+/* Paths such as L['x'] and L['X'] give one name, to which the exporter then adds a number; so the tree of the inputs is
+   asked first. Strict exports say L['flat_args'][2]. */
+static const char *parse_input_name(struct parser *parser, char *name) {
+    const char *start = parser->at;
+    parse_path(parser, name, NAME_ROOM);
+    char path[NAME_ROOM];
+    snprintf(path, sizeof path, "%.*s", (int)(parser->at - start), start);
+    json_t *place = json_object_get(parser->places, path);
+    if (place)
+        return input_at(parser->specs, (size_t)json_integer_value(place));
+    const char *number = after_prefix(name, "flat_args_");
+    return number ? input_at(parser->specs, strtoul(number, NULL, 10)) : name;
+}
+
 static struct term parse_input(struct parser *parser) {
-    char path[200];
-    parse_path(parser, path, sizeof path);
-    const char *place = after_prefix(path, "flat_args_"), *name = place ? input_at(parser->specs, place) : path;
+    char room[NAME_ROOM];
+    const char *name = parse_input_name(parser, room);
     if (!name || !json_object_get(parser->walk->vars, name)) {
         parser->failed = true;
         return (struct term){0};
@@ -201,14 +213,14 @@ static bool only_excludes_one(const char *guard, const struct term *holds) {
     return length > 5 && same_text(guard + length - 5, " != 1") && !holds->tests_remainder;
 }
 
-static void add_guard(const struct walk *walk, json_t *specs, const char *guard) {
+static void add_guard(const struct walk *walk, json_t *specs, json_t *places, const char *guard) {
     if (strlen(guard) > LONGEST_GUARD)
         return;
-    struct parser parser = {.walk = walk, .specs = specs, .at = guard};
+    struct parser parser = {.walk = walk, .specs = specs, .places = places, .at = guard};
     struct term holds = parse_expression(&parser, ANY_PRECEDENCE);
     if (parser.failed || *parser.at || holds.always || only_excludes_one(guard, &holds))
         return;
-    parser = (struct parser){.walk = walk, .specs = specs, .at = guard, .emits = true};
+    parser = (struct parser){.walk = walk, .specs = specs, .places = places, .at = guard, .emits = true};
     holds = parse_expression(&parser, ANY_PRECEDENCE);
     char message[LONGEST_SHOWN + 64];
     snprintf(message, sizeof message, "the model was exported for inputs where %s",
@@ -217,11 +229,12 @@ static void add_guard(const struct walk *walk, json_t *specs, const char *guard)
 }
 
 void add_guards(const struct walk *walk, json_t *specs) {
-    json_t *seen = json_object(), *item;
+    json_t *seen = json_object(), *places = input_places(walk->import), *item;
     FOR_EACH_ITEM (i, item, json_object_get(walk->import->model, "guards_code")) {
         const char *guard = as_text(item, "guards_code");
         if (!json_object_get(seen, guard) && put_json(seen, guard, json_true()))
-            add_guard(walk, specs, guard);
+            add_guard(walk, specs, places, guard);
     }
+    json_decref(places);
     json_decref(seen);
 }

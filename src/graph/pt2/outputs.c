@@ -5,50 +5,6 @@
 #include "graph/program.h"
 #include "graph/pt2/pt2.h"
 
-/* ---- Names, from the tree of dicts and tuples that the model returned ---- */
-
-struct naming {
-    json_t *names; /* a string for each leaf that lies in a dict, and null for the others */
-    char path[200];
-};
-
-enum { DEEPEST_TREE = 64 };
-
-/* `length` is that of the path so far, which past its room gives no name. */
-static void name_leaves(struct naming *naming, json_t *tree, size_t length, bool has_key, int depth) {
-    if (!json_is_string(json_object_get(tree, "type"))) {
-        bool named = has_key && length < sizeof naming->path;
-        naming->names = appended(naming->names, named ? json_string(naming->path + 1) : json_null());
-        return;
-    }
-    if (depth == DEEPEST_TREE)
-        fault("its outputs nest more than %d deep", DEEPEST_TREE);
-    const char *context = json_string_value(json_object_get(tree, "context"));
-    json_t *keys = context ? json_loads(context, 0, NULL) : NULL, *child;
-    FOR_EACH_ITEM (i, child, json_object_get(tree, "children_spec")) {
-        const char *key = json_string_value(json_array_get(keys, i));
-        size_t start = length < sizeof naming->path ? length : sizeof naming->path - 1,
-               room = sizeof naming->path - start;
-        int added =
-            key ? snprintf(naming->path + start, room, ".%s", key) : snprintf(naming->path + start, room, ".%zu", i);
-        name_leaves(naming, child, start + (size_t)added, has_key || key, depth + 1);
-    }
-    json_decref(keys);
-}
-
-static json_t *output_names(const struct import *import) {
-    json_t *calls = json_object_get(json_object_get(import->model, "graph_module"), "module_call_graph");
-    const char *text =
-        json_string_value(json_object_get(json_object_get(json_array_get(calls, 0), "signature"), "out_spec"));
-    json_t *tree = text ? json_loads(text, 0, NULL) : NULL;
-    struct naming naming = {.names = json_array()};
-    name_leaves(&naming, json_array_get(tree, 1), 0, false, 0);
-    json_decref(tree);
-    return naming.names;
-}
-
-/* ---- Outputs ---- */
-
 /* The names of the graph's inputs, by the paths of the parameters and buffers that they are. */
 static json_t *state_inputs(json_t *signature) {
     json_t *inputs = json_object(), *item, *spec;

@@ -107,6 +107,11 @@ void inline_branches(const struct walk *walk, json_t *node);
 /* The dtype that autocast gives to the arguments of this call; or TN_DTYPE_AUTO. */
 tn_dtype autocast_dtype(const struct walk *walk, json_t *node, const struct op_entry *entry);
 
+/* In trees.c. The caller releases each. The first maps a path such as "['pair'][0]" to its place among the flat inputs.
+   The second has, for each output, its path if it lies in a dict, and otherwise null. */
+json_t *input_places(const struct import *import);
+json_t *output_names(const struct import *import);
+
 /* In state.c, inputs.c, guards.c and outputs.c. The first two take the signature's "input_specs". */
 void add_state(const struct walk *walk, json_t *specs);
 void add_inputs(const struct walk *walk, json_t *specs);
