@@ -9,12 +9,25 @@ struct affine {
 struct folding {
     tn_program *program;
     struct frame examples;
+    const struct program_node *squeeze; /* the first one after which ranks may vary; or NULL */
 };
+
+/* Whether a squeeze drops a dimension depends on its size, which may not be the example's. */
+static const struct program_node *first_varying_squeeze(const struct program *program) {
+    bool sizes_vary = false;
+    FOR_EACH_NODE(node, program) {
+        sizes_vary |= node->public.kind == TN_NODE_INPUT && node->spec.ranges;
+        if (sizes_vary && is_aten_call(node) && strncmp(node->entry->schema.name, "squeeze", strlen("squeeze")) == 0)
+            return node;
+    }
+    return NULL;
+}
 
 /* The rank of a product's result; or 0, if that is not known. */
 static int64_t rank_of(const struct folding *folding, const struct product *product) {
     tn_tensor *example = example_of(&folding->examples, first_result(product->node));
-    if (example)
+    const struct program_node *node = (const struct program_node *)product->node;
+    if (example && (!folding->squeeze || node->position < folding->squeeze->position))
         return tn_dim(example);
     return is_call_of(product->node, "convolution") ? product->axes + 2 : 0;
 }
@@ -160,7 +173,8 @@ static bool fold_next(const struct folding *folding, const tn_node *node) {
 bool fold_batch_norms(tn_program *program) {
     tn_scope outer = tn_scope_begin();
     struct folding folding = {.program = program};
-    find_examples(program, &folding.examples);
+    if (find_examples(program, &folding.examples))
+        folding.squeeze = first_varying_squeeze(program_get(program, "program_optimize"));
     for (const tn_node *node = tn_program_first(program); node && !tn_error();) {
         tn_scope scope = tn_scope_begin();
         if (!fold_next(&folding, node))

@@ -64,6 +64,22 @@ TEST(batch_norm_folds_only_along_the_outputs) {
     check(normed_linear, data, TN_DIMS(2, 3, 5), "linear batch_norm", "_packed_linear batch_norm");
 }
 
+FUNCTION(squeezed_linear) {
+    return normed(tn_linear(tn_squeeze_dim(x, 0), W(0), NULL), W(1));
+}
+
+TEST(batch_norm_stays_where_a_squeeze_makes_the_rank_vary) {
+    tn_list *data = TN_LIST(uniform(TN_DIMS(3, 5)), uniform(TN_DIMS(3)));
+    tn_program *program = CAPTURE(squeezed_linear, data, uniform(TN_DIMS(1, 3, 5)));
+    EXPECT_CALLS(optimised(program, false), "squeeze linear");
+    tn_input_spec spec = *tn_program_input(program, 0)->input;
+    spec.ranges = (const tn_size_range[]){{1, 9, 0}, {3, 3, 0}, {5, 5, 0}};
+    tn_program_set_input(program, 0, &spec);
+    program = optimised(program, true);
+    expect_same_result(program, squeezed_linear, data, TN_DIMS(1, 3, 5));
+    expect_same_result(program, squeezed_linear, data, TN_DIMS(2, 3, 5));
+}
+
 FUNCTION(normed_transpose) {
     tn_conv_transpose_options options = tn_conv_transpose_defaults();
     options.groups = 2;
