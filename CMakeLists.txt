@@ -15,7 +15,7 @@ option(TN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" 
 option(TN_SANITIZE_THREADS "Build all but the ops and kernels with ThreadSanitizer" OFF)
 set(TN_OPS "" CACHE FILEPATH "Build only the ops that this file lists, and those that they call")
 option(TN_OPS_GRADIENTS "With TN_OPS, also build the ops that their derivatives call" OFF)
-set(TN_LAYERS "" CACHE STRING "Build only these optional folders of src/, or none; with TN_OPS the default is io;graph")
+set(TN_FEATURES "" CACHE STRING "Build only these optional folders of src/, or none; with TN_OPS the default is io;graph")
 set(TN_CPU_ISAS "" CACHE STRING "Build only these of baseline, avx2 and avx512; with TN_OPS the default is avx2")
 
 include(GNUInstallDirs)

@@ -93,7 +93,7 @@ int main(int argc, char **argv) {
     tn_scope scope = tn_scope_begin();
     tn_no_grad();
     printf("%d threads, %s, engine %s\n%-12s %-22s %9s %9s %9s\n", tn_get_num_threads(), tn_cpu_isa(),
-           tn_quantized_engine(), "model", "form", "least ms", "median ms", "speed-up");
+           tn_get_quantized_engine(), "model", "form", "least ms", "median ms", "speed-up");
     if (resnets)
         compare_resnets();
     if (decoders)

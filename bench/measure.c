@@ -61,11 +61,11 @@ static void print_profile(const struct job *job, tn_device device) {
     tn_profiler *profiler = tn_profiler_start(NULL);
     take_step(job);
     tn_profiler_stop(profiler);
-    tn_profile_table_options table = tn_profile_table_defaults();
+    tn_profiler_table_options table = tn_profiler_table_defaults();
     table.row_limit = 30;
     table.group_by_input_shape = true;
-    table.sort_by = device.type == TN_DEVICE_CPU ? TN_BY_SELF_CPU_TIME : TN_BY_SELF_GPU_TIME;
-    tn_fprint_profile(stderr, profiler, &table);
+    table.sort_by = device.type == TN_DEVICE_CPU ? TN_PROFILER_BY_SELF_CPU_TIME : TN_PROFILER_BY_SELF_GPU_TIME;
+    tn_profiler_fprint(stderr, profiler, &table);
 }
 
 struct result measure(const struct workload *workload, struct variant variant, struct method method) {

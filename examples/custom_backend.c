@@ -36,15 +36,17 @@ static tn_tensor *fetch(const struct board *board, const tn_collective *call, in
 static tn_status board_start(void *state, const tn_collective *call, void **work) {
     (void)work;
     struct board *board = state;
-    bool sums = call->kind == TN_ALL_REDUCE && call->op <= TN_COLLECTIVE_AVG;
-    if (!sums && call->kind != TN_BROADCAST && call->kind != TN_ALL_GATHER && call->kind != TN_BARRIER)
+    bool sums = call->kind == TN_COLLECTIVE_KIND_ALL_REDUCE && call->op <= TN_COLLECTIVE_AVG;
+    if (!sums && call->kind != TN_COLLECTIVE_KIND_BROADCAST && call->kind != TN_COLLECTIVE_KIND_ALL_GATHER &&
+        call->kind != TN_COLLECTIVE_KIND_BARRIER)
         return tn_error_set(TN_ERROR_UNSUPPORTED, "%s: the back end \"store\" cannot do that", call->name);
 
     post(board, call->input);
     tn_list *inputs = tn_list_new();
     for (int rank = 0; rank < board->world_size; rank++)
         tn_list_append(inputs,
-                       fetch(board, call, rank, call->kind == TN_BROADCAST && rank != call->peer ? 0 : call->count));
+                       fetch(board, call, rank,
+                             call->kind == TN_COLLECTIVE_KIND_BROADCAST && rank != call->peer ? 0 : call->count));
     /* Every rank has posted for this call, so none still reads the last one. */
     tn_store_delete_key(board->store, key_of(board->calls++ - 1, board->rank).text);
 
@@ -78,7 +80,7 @@ static void board_close(void *state) {
 int main(void) {
     tn_collective_backend backend = {
         .size = sizeof backend, .name = "store", .open = board_open, .close = board_close, .start = board_start};
-    tn_register_collective_backend(&backend);
+    tn_register_collective_backend(&backend, NULL, NULL);
 
     tn_scope scope = tn_scope_begin();
     tn_process_group_options options = tn_process_group_defaults();

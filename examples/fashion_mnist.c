@@ -37,7 +37,7 @@ static void train_epoch(tn_training_state *run, int64_t count, const struct fash
 
 /* The model on 8-bit integers, with the ranges that its activations have on some training images. */
 static tn_module *quantize(tn_module *model, tn_dataset *train) {
-    int64_t count = tn_dataset_length(train) < CALIBRATION_IMAGES ? tn_dataset_length(train) : CALIBRATION_IMAGES;
+    int64_t count = tn_dataset_size(train) < CALIBRATION_IMAGES ? tn_dataset_size(train) : CALIBRATION_IMAGES;
     tn_loader *loader = fashion_batches(fashion_slice(train, 0, count), false);
     tn_module *prepared = NULL;
     for (tn_list *batch; (batch = tn_loader_next(loader));) {
@@ -51,7 +51,7 @@ static tn_module *quantize(tn_module *model, tn_dataset *train) {
 static void report(const char *what, tn_module *model, tn_dataset *test, const struct fashion_settings *settings) {
     int64_t correct = fashion_count_correct(model, test, settings);
     if (!tn_error())
-        printf("%s accuracy %.4f\n", what, (double)correct / (double)tn_dataset_length(test));
+        printf("%s accuracy %.4f\n", what, (double)correct / (double)tn_dataset_size(test));
 }
 
 static void train_and_test(struct fashion_settings *settings, bool int8) {
@@ -61,7 +61,7 @@ static void train_and_test(struct fashion_settings *settings, bool int8) {
         return;
     printf("training on %s\n", tn_device_name(settings->device));
     while (tn_loader_epoch(run.loader) < settings->epochs && !tn_error())
-        train_epoch(&run, tn_dataset_length(train), settings);
+        train_epoch(&run, tn_dataset_size(train), settings);
     report("test", run.model, test, settings);
     settings->autocast = TN_FLOAT32;
     if (int8)

@@ -60,7 +60,7 @@ static void resume(struct job *job) {
     run->extra = tn_list_new();
     tn_list_append_named(run->extra, "plan", plan_of(job));
     if (access(path, F_OK) == 0)
-        tn_load_training_state(path, run);
+        tn_load_training_state(run, path);
     if (!tn_equal(tn_list_find(run->extra, "plan"), plan_of(job)))
         tn_error_set(TN_ERROR_USER, "the run in %s had another --epochs, --seed, --autocast or number of ranks", path);
     int64_t earliest = over_ranks(job, TN_COLLECTIVE_MIN, run->step);
@@ -74,7 +74,7 @@ static void save_if_due(const struct job *job) {
     const struct settings *settings = job->settings;
     if (job->rank != 0 || !settings->checkpoint || job->run.step % settings->save_every != 0)
         return;
-    if (tn_save_training_state(settings->checkpoint, &job->run) == TN_OK)
+    if (tn_save_training_state(&job->run, settings->checkpoint) == TN_OK)
         printf("saved step %lld\n", (long long)job->run.step);
 }
 
@@ -82,7 +82,7 @@ static void save_if_due(const struct job *job) {
 
 /* The ranks shuffle alike and deal the items out, so together they take fashion_mnist's number of steps. */
 static tn_loader *share_of_batches(const struct job *job, tn_dataset *dataset) {
-    tn_sampler *whole = tn_random_sampler(tn_dataset_length(dataset));
+    tn_sampler *whole = tn_random_sampler(tn_dataset_size(dataset));
     tn_loader_options options = tn_loader_defaults();
     options.sampler = tn_distributed_sampler(whole, job->ranks, job->rank, job->settings->common.seed, false);
     options.batch_size = (FASHION_BATCH + job->ranks - 1) / job->ranks;
@@ -97,7 +97,7 @@ static void seed_step(const struct job *job) {
 
 static void report_if_due(const struct job *job, tn_tensor *loss, double start) {
     tn_loader *loader = job->run.loader;
-    int64_t done = tn_loader_position(loader), length = tn_loader_length(loader);
+    int64_t done = tn_loader_position(loader), length = tn_loader_batch_count(loader);
     if (done % FASHION_BATCHES_IN_REPORT != 0 && done != length)
         return;
     tn_all_reduce(loss, TN_COLLECTIVE_AVG, job->world);
@@ -123,7 +123,7 @@ static void train(struct job *job) {
 
 /* A distributed sampler would repeat items to even out the shares, so each rank takes a slice instead. */
 static double accuracy(const struct job *job, tn_dataset *dataset) {
-    int64_t count = tn_dataset_length(dataset);
+    int64_t count = tn_dataset_size(dataset);
     tn_dataset *share = fashion_slice(dataset, count * job->rank / job->ranks, count * (job->rank + 1) / job->ranks);
     int64_t correct = fashion_count_correct(job->run.model, share, &job->settings->common);
     return (double)over_ranks(job, TN_COLLECTIVE_SUM, correct) / (double)count;

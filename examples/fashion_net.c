@@ -73,7 +73,7 @@ tn_training_state fashion_new_run(tn_loader *loader, struct fashion_hyperparamet
     tn_adamw_options options = tn_adamw_defaults();
     options.lr = hyperparameters.lr;
     run.optimizer = tn_adamw(tn_module_parameters(run.model), &options);
-    run.scheduler = tn_cosine_annealing_lr(run.optimizer, settings->epochs * tn_loader_length(loader), 0);
+    run.scheduler = tn_cosine_annealing_lr(run.optimizer, settings->epochs * tn_loader_batch_count(loader), 0);
     return run;
 }
 

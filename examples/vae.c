@@ -130,12 +130,12 @@ int main(int argc, char **argv) {
     tn_seed((uint64_t)settings.seed);
     tn_training_state run = new_run(&settings);
     if (settings.checkpoint && access(settings.checkpoint, F_OK) == 0 &&
-        tn_load_training_state(settings.checkpoint, &run) == TN_OK)
+        tn_load_training_state(&run, settings.checkpoint) == TN_OK)
         printf("resuming after epoch %lld\n", (long long)tn_loader_epoch(run.loader));
     while (tn_loader_epoch(run.loader) < settings.epochs && flush_output()) {
         train_epoch(&run, settings.device);
         if (settings.checkpoint)
-            tn_save_training_state(settings.checkpoint, &run);
+            tn_save_training_state(&run, settings.checkpoint);
     }
     if (settings.samples)
         save_samples(run.model, &settings);

@@ -6,9 +6,18 @@
      - Ops have PyTorch's names, argument order and results. One that ends in _ works in place.
 
    An options struct starts with its own size, so that it can grow. Get one from its _defaults function (in a binding,
-   from _init), change what you need, and pass its address; NULL means the defaults.
+   from _init), change what you need, and pass its address; NULL means the defaults. Leave `reserved` as it comes.
 
-   To write an op or a kernel, also include <tensor/op.h>. */
+   A callback that the library keeps comes with a `void *` and its destructor, which is also called if the call fails.
+   Several results come through out-pointers, where NULL skips one.
+
+   Within a major version, a program works with any later library:
+     - A struct that starts with `size` may gain members at its end, as may one that says so. No other struct changes.
+     - An enum keeps its values and may gain more, so give a switch over one a default.
+     - TN_MAX_DIMS, TN_MAX_ARGS, TN_LOOP_MAX_OPERANDS and TN_ERROR_MESSAGE_SIZE stay. Other limits may rise.
+   Macros and inline functions only fill structs, call exported functions or convert numbers, so a binding needs none.
+
+   To write an op or a kernel, also include <tensor/op.h>; for a type of handle, <tensor/object.h>. */
 #ifndef TENSOR_H
 #define TENSOR_H
 
@@ -20,6 +29,7 @@
 #include <tensor/averaging.h>
 #include <tensor/base.h>
 #include <tensor/bijectors.h>
+#include <tensor/call.h>
 #include <tensor/compare.h>
 #include <tensor/complex.h>
 #include <tensor/conv.h>
@@ -56,7 +66,7 @@
 #include <tensor/profiler.h>
 #include <tensor/program.h>
 #include <tensor/quantization.h>
-#include <tensor/quantized.h>
+#include <tensor/quantized_ops.h>
 #include <tensor/random.h>
 #include <tensor/recurrent.h>
 #include <tensor/recurrent_layers.h>

@@ -34,6 +34,7 @@ function(tn_add_test name)
   endif()
 endfunction()
 
+add_subdirectory(headers)
 foreach(folder core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume graph distributions quant kernels programs install emulator cuda
                selective distributed rpc)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)

@@ -22,8 +22,8 @@ static void check_on(tn_device device) {
     }
     tn_tensor *x = tn_t(tn_randn(TN_DIMS(3, 4), TN_FLOAT64, device));
     tn_requires_grad_(x, true);
-    tn_gradcheck(clip_at_two, NULL, TN_LIST(x), NULL);
-    if (tn_gradgradcheck(clip_at_two, NULL, TN_LIST(x), NULL) == TN_OK)
+    tn_gradcheck(clip_at_two, TN_LIST(x), NULL, NULL);
+    if (tn_gradgradcheck(clip_at_two, TN_LIST(x), NULL, NULL) == TN_OK)
         printf("soft_clip passes on %s\n", tn_device_text(device).text);
 }
 

@@ -127,7 +127,7 @@ static tn_loader *new_loader(const struct trainer *trainer, const struct config 
     tn_loader_options loader = tn_loader_defaults();
     loader.batch_size = options->batch / trainer->ranks;
     loader.drop_last = true;
-    loader.sampler = tn_distributed_sampler(tn_random_sampler(tn_dataset_length(sequences)), trainer->ranks,
+    loader.sampler = tn_distributed_sampler(tn_random_sampler(tn_dataset_size(sequences)), trainer->ranks,
                                             trainer->rank, options->seed, true);
     return tn_loader_new(sequences, &loader);
 }
@@ -148,7 +148,7 @@ static void set_up(struct trainer *trainer, const struct config *config) {
     scaler.enabled = options->dtype == TN_FLOAT16;
     state->scaler = tn_sharded_grad_scaler(options->device, trainer->world, &scaler);
     if (begun)
-        tn_distributed_load_training_state(path_in(options->output, CHECKPOINT).text, state, trainer->world);
+        tn_distributed_load_training_state(state, path_in(options->output, CHECKPOINT).text, trainer->world);
 }
 
 /* ---- Training ---- */
@@ -189,7 +189,7 @@ static void save(const struct trainer *trainer, const struct config *config) {
     tn_scope scope = tn_scope_begin();
     /* A run that has diverged must not replace a good checkpoint. */
     finite_average(trainer, tn_get_total_norm(tn_module_parameters(trainer->state.model), 2), "the weights are");
-    tn_distributed_save_training_state(path_in(output, CHECKPOINT).text, &trainer->state, trainer->world);
+    tn_distributed_save_training_state(&trainer->state, path_in(output, CHECKPOINT).text, trainer->world);
     tn_list *weights = tn_fsdp_full_state_dict(trainer->state.model, 0);
     if (trainer->rank == 0) {
         tn_module *plain = model_new(config);

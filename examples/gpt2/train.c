@@ -114,12 +114,12 @@ static void resume(struct trainer *trainer) {
     tn_list *given = trainer->state.extra;
     tn_training_state saved = tn_training_state_defaults();
     saved.extra = tn_list_clone(given);
-    tn_load_training_state(path.text, &saved);
+    tn_load_training_state(&saved, path.text);
     for (int64_t i = 0; i < tn_list_size(given) && !tn_error(); i++) {
         if (!tn_equal(tn_list_get(given, i), tn_list_get(saved.extra, i)))
             tn_error_set(TN_ERROR_USER, "%s is of a run with another --%s", path.text, tn_list_name(given, i));
     }
-    tn_load_training_state(path.text, &trainer->state);
+    tn_load_training_state(&trainer->state, path.text);
     if (!tn_error())
         printf("resuming after step %lld\n", (long long)trainer->state.step);
 }
@@ -127,7 +127,7 @@ static void resume(struct trainer *trainer) {
 /* The checkpoint goes first: whatever else a killed run leaves in the folder, --resume writes it again. */
 static void save(const struct trainer *trainer) {
     const char *output = trainer->options->output;
-    tn_save_training_state(path_in(output, CHECKPOINT).text, &trainer->state);
+    tn_save_training_state(&trainer->state, path_in(output, CHECKPOINT).text);
     model_save(trainer->state.model, output);
     vocabulary_save(trainer->vocabulary, output);
     write_json(path_in(output, "config.json").text, trainer->json);

@@ -35,15 +35,15 @@ static void train_epoch(tn_training_state *run, const struct fashion_settings *s
 static void advance(const struct settings *settings) {
     const struct fashion_settings *common = &settings->common;
     tn_dataset *all = fashion_load(common, "train");
-    int64_t used = settings->limit < tn_dataset_length(all) ? settings->limit : tn_dataset_length(all);
+    int64_t used = settings->limit < tn_dataset_size(all) ? settings->limit : tn_dataset_size(all);
     int64_t held_out = (used + 5) / 6;
     tn_loader *loader = fashion_batches(fashion_slice(all, held_out, used), true);
     tn_training_state run = fashion_new_run(loader, settings->hyperparameters, common);
     if (access(settings->checkpoint, F_OK) == 0)
-        tn_load_training_state(settings->checkpoint, &run);
+        tn_load_training_state(&run, settings->checkpoint);
     if (tn_loader_epoch(loader) < common->epochs)
         train_epoch(&run, common);
-    tn_save_training_state(settings->checkpoint, &run);
+    tn_save_training_state(&run, settings->checkpoint);
     int64_t correct = fashion_count_correct(run.model, fashion_slice(all, 0, held_out), common);
     if (!tn_error())
         printf("{\"epoch\": %lld, \"accuracy\": %.4f}\n", (long long)tn_loader_epoch(loader),

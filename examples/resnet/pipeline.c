@@ -99,7 +99,7 @@ static double train_epoch(tn_rpc *rpc, tn_pipeline *pipeline, tn_rpc_optimizer *
         tn_rpc_optimizer_step(optimizer);
         tn_scope_end(step);
     }
-    return sum / (double)tn_loader_length(loader);
+    return sum / (double)tn_loader_batch_count(loader);
 }
 
 static double accuracy(tn_pipeline *pipeline, tn_loader *loader) {

@@ -22,7 +22,7 @@ static tn_training_state new_run(tn_module *model, tn_loader *loader, const stru
     run.model = model;
     run.loader = loader;
     run.optimizer = tn_adamw(tn_module_parameters(model), NULL);
-    run.scheduler = tn_one_cycle_lr(run.optimizer, peak_rate, options->epochs * tn_loader_length(loader), NULL);
+    run.scheduler = tn_one_cycle_lr(run.optimizer, peak_rate, options->epochs * tn_loader_batch_count(loader), NULL);
     run.extra = tn_list_new();
     tn_list_append_named(run.extra, "plan", plan_of(options));
     return run;
@@ -33,7 +33,7 @@ static void open_output(tn_training_state *run, const struct options *options) {
     const char *output = options->output;
     bool begun = exists(output, checkpoint_name);
     if (begun && options->resume)
-        tn_load_training_state(path_in(output, checkpoint_name).text, run);
+        tn_load_training_state(run, path_in(output, checkpoint_name).text);
     else if (begun)
         tn_error_set(TN_ERROR_USER, "%s holds a checkpoint: pass --resume, or choose another --output", output);
     else if (exists(output, "config.json") || exists(output, "model.safetensors"))
@@ -57,7 +57,7 @@ static tn_tensor *loss_of(tn_module *model, tn_list *batch, const struct options
 }
 
 static void report(tn_loader *loader, tn_tensor *loss, double start) {
-    int64_t done = tn_loader_position(loader), length = tn_loader_length(loader);
+    int64_t done = tn_loader_position(loader), length = tn_loader_batch_count(loader);
     if (done % BATCHES_IN_REPORT != 0 && done != length)
         return;
     double value = tn_item(loss);
@@ -67,7 +67,7 @@ static void report(tn_loader *loader, tn_tensor *loss, double start) {
 }
 
 static void fit(tn_training_state *run, const struct options *options) {
-    int64_t steps = options->epochs * tn_loader_length(run->loader);
+    int64_t steps = options->epochs * tn_loader_batch_count(run->loader);
     double start = seconds_now();
     while (run->step < steps && !tn_error()) {
         for (tn_list *batch; (batch = tn_loader_next(run->loader)); tn_free(batch)) {
@@ -79,7 +79,7 @@ static void fit(tn_training_state *run, const struct options *options) {
             tn_scheduler_step(run->scheduler);
             report(run->loader, loss, start);
             if (++run->step % options->save_every == 0 && options->output)
-                tn_save_training_state(path_in(options->output, checkpoint_name).text, run);
+                tn_save_training_state(run, path_in(options->output, checkpoint_name).text);
             tn_scope_end(step);
         }
     }

@@ -85,7 +85,7 @@ static void serve(tn_rpc *rpc, const struct fashion_settings *settings) {
     tn_rpc_start(rpc, SERVER);
     if (tn_rpc_shutdown(rpc) != TN_OK)
         return;
-    double accuracy = (double)fashion_count_correct(server.model, test, settings) / (double)tn_dataset_length(test);
+    double accuracy = (double)fashion_count_correct(server.model, test, settings) / (double)tn_dataset_size(test);
     if (!tn_error())
         printf("test accuracy %.4f\n", accuracy);
     if (accuracy < GOAL)
@@ -98,7 +98,7 @@ static void serve(tn_rpc *rpc, const struct fashion_settings *settings) {
 static tn_loader *share_of_batches(tn_rpc *rpc, const struct fashion_settings *settings) {
     tn_dataset *training = fashion_load(settings, "train");
     tn_loader_options options = tn_loader_defaults();
-    options.sampler = tn_distributed_sampler(tn_random_sampler(tn_dataset_length(training)), tn_rpc_world_size(rpc) - 1,
+    options.sampler = tn_distributed_sampler(tn_random_sampler(tn_dataset_size(training)), tn_rpc_world_size(rpc) - 1,
                                              tn_rpc_rank(rpc) - 1, settings->seed, false);
     options.batch_size = FASHION_BATCH;
     return tn_loader_new(training, &options);
@@ -122,7 +122,7 @@ static void train(tn_rpc *rpc, const struct fashion_settings *settings) {
     tn_loader *loader = share_of_batches(rpc, settings);
     tn_rpc_start(rpc, NULL);
     tn_module_load_state_dict(model, tn_rpc_get_list(tn_rpc_sync(rpc, SERVER, "weights", NULL), 0));
-    double start = seconds_now(), length = (double)tn_loader_length(loader);
+    double start = seconds_now(), length = (double)tn_loader_batch_count(loader);
     for (long long epoch = 0, step = 0; epoch < settings->epochs && !tn_error(); epoch++) {
         double sum = 0;
         for (tn_list *batch; (batch = tn_loader_next(loader)); tn_free(batch), step++)

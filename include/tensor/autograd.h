@@ -101,7 +101,7 @@ TN_API bool tn_backward_pass_reaches(tn_backward_pass *pass, tn_tensor *leaf);
 TN_API tn_status tn_backward_pass_supply(tn_backward_pass *pass, int64_t output, tn_tensor *grad);
 
 /* Writes the part of the tape that leads to these tensors, in Graphviz's DOT language. */
-TN_API tn_status tn_fprint_graph(FILE *file, tn_list *outputs);
+TN_API tn_status tn_tape_fprint(FILE *file, tn_list *outputs);
 
 /* ---- Checkpointing ---- */
 

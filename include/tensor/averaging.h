@@ -55,7 +55,7 @@ TN_API tn_status tn_average_update_parameters(tn_average *average, tn_module *mo
    beside a 16-bit model, or rounding swallows the updates. */
 TN_API tn_module *tn_average_module(tn_average *average);
 /* The number of updates so far. */
-TN_API int64_t tn_average_count(tn_average *average);
+TN_API int64_t tn_average_update_count(tn_average *average);
 
 /* Under PyTorch's names: "n_averaged", and the module's state dict after "module.", which shares its memory. */
 TN_API tn_list *tn_average_state_dict(tn_average *average);

@@ -72,7 +72,8 @@ typedef enum tn_kernel_result {
 /* A kernel is not called when the op has results and all of them are empty. It may run on many threads at once. */
 typedef tn_kernel_result (*tn_kernel)(const tn_kernel_call *call);
 
-/* Adds a kernel for a registered op, by its full name, such as "add.Tensor". The latest is tried first. */
+/* Adds a kernel for a registered op, by its full name, such as "add.Tensor". The latest is tried first.
+   A kernel is never removed, so `data` must last as long as the process. */
 TN_API tn_status tn_register_kernel(const char *op, tn_device_type device, tn_kernel kernel, const void *data);
 
 /* Records an error that starts with the op's name. Call it on the thread that the kernel was called on. */

@@ -1,8 +1,8 @@
 /* Tensors: what they hold, and getting data in and out.
 
    A tensor is a dtype, a shape, strides and an offset into a storage that its views share. The functions that inspect
-   one work while an error is pending. For a bad handle they record an error, and give -1, a count of -1, false or
-   NULL. */
+   one work while an error is pending. For a bad handle they record an error, and give -1, a count of -1, false,
+   NULL, TN_DTYPE_AUTO or the CPU. */
 #ifndef TENSOR_CORE_H
 #define TENSOR_CORE_H
 

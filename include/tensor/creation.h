@@ -1,4 +1,7 @@
-/* Making, filling, copying and converting tensors. TN_DTYPE_AUTO means float32 unless a comment says otherwise. */
+/* Making, filling, copying and converting tensors. TN_DTYPE_AUTO means float32 unless a comment says otherwise.
+
+   Converting a real tensor to an integer dtype rounds toward zero. An element that the dtype cannot hold, such as NaN,
+   an infinity or one out of range, gives an unspecified value, which may differ between devices, and is no error. */
 #ifndef TENSOR_CREATION_H
 #define TENSOR_CREATION_H
 

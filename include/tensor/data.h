@@ -46,7 +46,7 @@ TN_API tn_dataset *tn_concat_dataset(tn_dataset *const *parts, int64_t count);
    are rounded down, and the first parts get one each of the items left over. A NULL generator is the default one. */
 TN_API tn_status tn_random_split(tn_dataset *dataset, tn_floats lengths, tn_generator *generator, tn_dataset **parts);
 
-TN_API int64_t tn_dataset_length(tn_dataset *dataset);
+TN_API int64_t tn_dataset_size(tn_dataset *dataset);
 /* One item. A negative index counts from the end. */
 TN_API tn_list *tn_dataset_get(tn_dataset *dataset, int64_t index);
 
@@ -128,7 +128,7 @@ TN_API tn_status tn_loader_set_collate(tn_loader *loader, tn_collate_function co
  */
 TN_API tn_list *tn_loader_next(tn_loader *loader);
 /* The number of batches in the present epoch. It runs the sampler, if the epoch has not yet. */
-TN_API int64_t tn_loader_length(tn_loader *loader);
+TN_API int64_t tn_loader_batch_count(tn_loader *loader);
 /* The present epoch, and how many of its batches have been given. Both start at 0. */
 TN_API int64_t tn_loader_epoch(tn_loader *loader);
 TN_API int64_t tn_loader_position(tn_loader *loader);

@@ -8,7 +8,7 @@
 
 #include <tensor/base.h>
 
-#define TN_MAX_DEVICES 16
+#define TN_MAX_DEVICES 16 /* of one type; any further ones are not seen */
 
 /* The first GPU if there is one, and otherwise the CPU. It never records an error. */
 TN_API tn_device tn_best_device(void);
@@ -87,7 +87,7 @@ TN_API tn_cuda_graph *tn_cuda_graph_begin(tn_device device);
    Any other stream that joined the capture must have been waited for. */
 TN_API tn_status tn_cuda_graph_end(tn_cuda_graph *graph);
 /* Whether this context is between those two calls. */
-TN_API bool tn_is_capturing(void);
+TN_API bool tn_cuda_graph_is_capturing(void);
 /* Queues the recorded work on the current stream. */
 TN_API tn_status tn_cuda_graph_replay(tn_cuda_graph *graph);
 

@@ -24,11 +24,11 @@ static inline tn_gradcheck_options tn_gradcheck_defaults(void) {
     return options;
 }
 
-TN_API tn_status tn_gradcheck(tn_list_function function, void *data, tn_list *inputs,
+TN_API tn_status tn_gradcheck(tn_list_function function, tn_list *inputs, void *data,
                               const tn_gradcheck_options *options);
 /* Checks the derivatives of the function's gradients. In a message, the outputs are those gradients, and the inputs are
    the function's own, followed by a gradient for each of its outputs. */
-TN_API tn_status tn_gradgradcheck(tn_list_function function, void *data, tn_list *inputs,
+TN_API tn_status tn_gradgradcheck(tn_list_function function, tn_list *inputs, void *data,
                                   const tn_gradcheck_options *options);
 
 #endif

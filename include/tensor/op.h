@@ -30,7 +30,7 @@ typedef enum tn_op_tag {
     TN_OP_MAY_ALIAS = 1 << 8      /* a result may share memory with any argument; Tensor(a) says so of argument 0 */
 } tn_op_tag;
 
-/* What a batching rule is told. */
+/* What a batching rule is told. The library makes this, and may append members. */
 typedef struct tn_batch {
     int64_t size;
     /* A bit for each argument that has the samples along a new dimension 0. In a list, every item then has. */

@@ -3,7 +3,7 @@
        tn_profiler *profiler = tn_profiler_start(NULL);
        train_step();
        tn_profiler_stop(profiler);
-       tn_fprint_profile(stdout, profiler, NULL);
+       tn_profiler_fprint(stdout, profiler, NULL);
        tn_profiler_export_chrome_trace(profiler, "trace.json");
 
    While none runs, ops take the same path as if there were no profiler. */
@@ -92,35 +92,35 @@ TN_API tn_status tn_profiler_get_event(tn_profiler *profiler, int64_t index, tn_
 /* The events that found no room. Their cost counts as that of the event around them. */
 TN_API int64_t tn_profiler_dropped_count(tn_profiler *profiler);
 
-typedef enum tn_profile_order {
-    TN_BY_SELF_CPU_TIME = 0,
-    TN_BY_CPU_TIME = 1,
-    TN_BY_SELF_GPU_TIME = 2,
-    TN_BY_GPU_TIME = 3,
-    TN_BY_SELF_CPU_MEMORY = 4,
-    TN_BY_CPU_MEMORY = 5,
-    TN_BY_SELF_GPU_MEMORY = 6,
-    TN_BY_GPU_MEMORY = 7,
-    TN_BY_CALLS = 8
-} tn_profile_order;
+typedef enum tn_profiler_order {
+    TN_PROFILER_BY_SELF_CPU_TIME = 0,
+    TN_PROFILER_BY_CPU_TIME = 1,
+    TN_PROFILER_BY_SELF_GPU_TIME = 2,
+    TN_PROFILER_BY_GPU_TIME = 3,
+    TN_PROFILER_BY_SELF_CPU_MEMORY = 4,
+    TN_PROFILER_BY_CPU_MEMORY = 5,
+    TN_PROFILER_BY_SELF_GPU_MEMORY = 6,
+    TN_PROFILER_BY_GPU_MEMORY = 7,
+    TN_PROFILER_BY_CALLS = 8
+} tn_profiler_order;
 
-typedef struct tn_profile_table_options {
+typedef struct tn_profiler_table_options {
     size_t size;
     int64_t row_limit;         /* 100; TN_NONE for all */
-    tn_profile_order sort_by;  /* TN_BY_SELF_CPU_TIME; the largest comes first */
+    tn_profiler_order sort_by; /* TN_PROFILER_BY_SELF_CPU_TIME; the largest comes first */
     bool group_by_input_shape; /* false */
     uint8_t reserved[3];
-} tn_profile_table_options;
+} tn_profiler_table_options;
 
-TN_API void tn_profile_table_options_init(tn_profile_table_options *options, size_t size);
-static inline tn_profile_table_options tn_profile_table_defaults(void) {
-    tn_profile_table_options options;
-    tn_profile_table_options_init(&options, sizeof options);
+TN_API void tn_profiler_table_options_init(tn_profiler_table_options *options, size_t size);
+static inline tn_profiler_table_options tn_profiler_table_defaults(void) {
+    tn_profiler_table_options options;
+    tn_profiler_table_options_init(&options, sizeof options);
     return options;
 }
 
 /* Writes a table with a row for each name. */
-TN_API tn_status tn_fprint_profile(FILE *file, tn_profiler *profiler, const tn_profile_table_options *options);
+TN_API tn_status tn_profiler_fprint(FILE *file, tn_profiler *profiler, const tn_profiler_table_options *options);
 /* Writes a JSON file for Perfetto or chrome://tracing. Bytes of a name that are not UTF-8 appear there as U+FFFD. */
 TN_API tn_status tn_profiler_export_chrome_trace(tn_profiler *profiler, const char *path);
 

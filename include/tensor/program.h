@@ -18,7 +18,7 @@ typedef struct tn_program tn_program;
    they were then. So reading a tensor's values meanwhile is an error, as is an op whose shape depends on them. The
    tensors that it finds outside its inputs become the program's state, which is shared and not copied. */
 
-typedef struct tn_capture_options {
+typedef struct tn_program_capture_options {
     size_t size;
     /* NULL: named tensors that the function may find. Others get made-up names. */
     tn_list *parameters, *buffers;
@@ -26,17 +26,17 @@ typedef struct tn_capture_options {
        without gradients, and have run once before, so that the optimizer has made its state. */
     bool training_step;
     uint8_t reserved[7];
-} tn_capture_options;
+} tn_program_capture_options;
 
-TN_API void tn_capture_options_init(tn_capture_options *options, size_t size);
-static inline tn_capture_options tn_capture_defaults(void) {
-    tn_capture_options options;
-    tn_capture_options_init(&options, sizeof options);
+TN_API void tn_program_capture_options_init(tn_program_capture_options *options, size_t size);
+static inline tn_program_capture_options tn_program_capture_defaults(void) {
+    tn_program_capture_options options;
+    tn_program_capture_options_init(&options, sizeof options);
     return options;
 }
 
 TN_API tn_program *tn_program_capture(tn_list_function function, tn_list *inputs, void *data,
-                                      const tn_capture_options *options);
+                                      const tn_program_capture_options *options);
 /* The module's forward pass, in its present mode, with its parameters and buffers under their own names. */
 TN_API tn_program *tn_program_capture_module(tn_module *module, tn_list *inputs);
 /* The same for any batch size: that is dimension 0 of the first input, and of each other that has the same size there.
@@ -85,7 +85,7 @@ typedef struct tn_size_range {
 } tn_size_range;
 
 typedef struct tn_input_spec {
-    size_t size;
+    size_t size;                 /* sizeof(tn_input_spec) */
     tn_dims shape;               /* of the example that the program was made from */
     const tn_size_range *ranges; /* one for each dimension; NULL if the shape is fixed */
     tn_device device;
@@ -140,7 +140,7 @@ TN_API const char *tn_program_output_name(tn_program *program, int64_t index);
 /* Its ops, sorted and each once, as "aten::add.Tensor" or "aten::relu": a list of names with no tensors. */
 TN_API tn_list *tn_program_op_names(tn_program *program);
 /* A line for each node. */
-TN_API tn_status tn_fprint_program(FILE *file, tn_program *program);
+TN_API tn_status tn_program_fprint(FILE *file, tn_program *program);
 
 /* tn_program_run, which shows `visit` each node's results as they are made. It may put others in their place with
    tn_list_set, or record an error to stop the run. */
@@ -218,7 +218,7 @@ TN_API int64_t tn_program_rewrite(tn_program *program, tn_program *pattern, tn_p
 
 /* ---- Optimising ---- */
 
-typedef struct tn_optimize_options {
+typedef struct tn_program_optimize_options {
     size_t size;
     /* true: the parameters, and the buffers that the program does not write, are taken as constants. That allows all of
        the following, and the result is for inference only. With false, only dead and repeated nodes are dropped. */
@@ -227,16 +227,16 @@ typedef struct tn_optimize_options {
     bool
         pack; /* true: lay weights out for this machine's kernels. Such a program is for running, and not for saving. */
     uint8_t reserved[5];
-} tn_optimize_options;
+} tn_program_optimize_options;
 
-TN_API void tn_optimize_options_init(tn_optimize_options *options, size_t size);
-static inline tn_optimize_options tn_optimize_defaults(void) {
-    tn_optimize_options options;
-    tn_optimize_options_init(&options, sizeof options);
+TN_API void tn_program_optimize_options_init(tn_program_optimize_options *options, size_t size);
+static inline tn_program_optimize_options tn_program_optimize_defaults(void) {
+    tn_program_optimize_options options;
+    tn_program_optimize_options_init(&options, sizeof options);
     return options;
 }
 
 /* A new program with the same results, up to rounding. The given one, and its tensors, stay as they are. */
-TN_API tn_program *tn_program_optimize(tn_program *program, const tn_optimize_options *options);
+TN_API tn_program *tn_program_optimize(tn_program *program, const tn_program_optimize_options *options);
 
 #endif

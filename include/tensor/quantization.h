@@ -1,5 +1,5 @@
-/* Converting whole models to 8-bit integers. docs/quantization.md is the guide; <tensor/quantized.h> has the ops, and
-   the choice of engine.
+/* Converting whole models to 8-bit integers. docs/quantization.md is the guide; <tensor/quantized_ops.h> has the ops,
+   and the choice of engine.
 
        tn_module *prepared = tn_program_prepare_static(program, NULL);
        for (tn_list *batch; (batch = tn_loader_next(loader)); tn_free(batch))

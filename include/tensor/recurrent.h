@@ -103,11 +103,11 @@ TN_API tn_status tn_pack_sequence(tn_list *sequences, tn_tensor **data, tn_tenso
                                   tn_tensor **sorted_indices);
 
 /* The inverse, which restores the batch's order if `sorted_indices` is not NULL. The plain form pads with zeros to the
-   longest length, as does a `total_length` of TN_NONE. `padding_value` is a number. */
+   longest length, as does a `total_length` of TN_NONE. */
 TN_API tn_status tn_pad_packed_sequence(tn_tensor *data, tn_tensor *batch_sizes, tn_tensor *sorted_indices,
                                         bool batch_first, tn_tensor **padded, tn_tensor **lengths);
 TN_API tn_status tn_pad_packed_sequence_with(tn_tensor *data, tn_tensor *batch_sizes, tn_tensor *sorted_indices,
-                                             bool batch_first, tn_tensor *padding_value, int64_t total_length,
+                                             bool batch_first, double padding_value, int64_t total_length,
                                              tn_tensor **padded, tn_tensor **lengths);
 
 #endif

@@ -5,11 +5,11 @@
        run.optimizer = optimizer;
        run.loader = loader;
        if (access(path, F_OK) == 0)
-           tn_load_training_state(path, &run);
+           tn_load_training_state(&run, path);
        while (run.step < steps && !tn_error()) {
            train_step();
            if (++run.step % 1000 == 0)
-               tn_save_training_state(path, &run);
+               tn_save_training_state(&run, path);
        }
 
    With the same build, device and thread count, a resumed run gives the same bits as an unbroken one. Gradients and
@@ -58,12 +58,12 @@ static inline tn_training_state tn_training_state_defaults(void) {
 
 /* Replaces the file atomically: whenever the process is killed, and if the save fails, `path` holds either the whole
    old checkpoint or the whole new one. It waits for the device. */
-TN_API tn_status tn_save_training_state(const char *path, const tn_training_state *state);
+TN_API tn_status tn_save_training_state(const tn_training_state *state, const char *path);
 
 /* Loads into objects that were made as the saved ones were, on any device. The file must hold each that `state` names,
    and may hold more. A file that is damaged, of a later format, or made for other objects is an error that names it and
    the fault; then no object, nor `step`, nor the random state has changed. */
-TN_API tn_status tn_load_training_state(const char *path, tn_training_state *state);
+TN_API tn_status tn_load_training_state(tn_training_state *state, const char *path);
 
 /* ---- Changing parts on their way to or from the file, as to rename entries or to divide them among processes ---- */
 
@@ -73,10 +73,10 @@ TN_API tn_status tn_load_training_state(const char *path, tn_training_state *sta
 typedef tn_list *(*tn_part_converter)(const tn_training_part *part, const char *kind, tn_list *entries, void *data);
 
 /* With a NULL path, it only calls the converter. */
-TN_API tn_status tn_save_training_state_with(const char *path, const tn_training_state *state,
+TN_API tn_status tn_save_training_state_with(const tn_training_state *state, const char *path,
                                              tn_part_converter convert, void *data);
 /* Each part is checked against its checksum and then converted, all before any object changes. */
-TN_API tn_status tn_load_training_state_with(const char *path, tn_training_state *state, tn_part_converter convert,
+TN_API tn_status tn_load_training_state_with(tn_training_state *state, const char *path, tn_part_converter convert,
                                              void *data);
 
 #endif

@@ -60,6 +60,6 @@ TN_API tn_status tn_runner_get_stats(tn_runner *runner, tn_runner_stats *stats);
 /* Why the last call went to tn_program_run and made no plan; or NULL if it did not. It lasts until the next call. */
 TN_API const char *tn_runner_fallback_reason(tn_runner *runner);
 /* The plan that was used last, with a line for each kernel. */
-TN_API tn_status tn_fprint_runner(FILE *file, tn_runner *runner);
+TN_API tn_status tn_runner_fprint(FILE *file, tn_runner *runner);
 
 #endif

@@ -63,7 +63,7 @@ TN_API tn_context *tn_context_swap(tn_context *context);
 /* All of a context's modes, such as no-grad and the current streams, as a value that any thread can restore.
    All zeros are the modes of a new context. */
 typedef struct tn_modes {
-    uint64_t opaque[16];
+    uint64_t opaque[32];
 } tn_modes;
 
 TN_API void tn_get_modes(tn_modes *modes);

@@ -56,7 +56,7 @@ bool bind(void *library, const char *name, Function *function) {
 
 /* The emulator uses NVRTC only when it is told to. */
 std::string library_name() {
-    const char *chosen = getenv("TN_NVRTC");
+    const char *chosen = secure_getenv("TN_NVRTC_LIBRARY");
 #ifdef TN_CUDA_EMULATOR
     return chosen ? chosen : "";
 #else

@@ -230,7 +230,7 @@ static tn_scope begin_check(struct check *check, const tn_gradcheck_options *opt
     return scope;
 }
 
-tn_status tn_gradcheck(tn_list_function function, void *data, tn_list *inputs, const tn_gradcheck_options *options) {
+tn_status tn_gradcheck(tn_list_function function, tn_list *inputs, void *data, const tn_gradcheck_options *options) {
     struct check check = {.function = function, .data = data, .given = inputs};
     tn_scope scope = begin_check(&check, options, "gradcheck");
     if (!tn_error())
@@ -267,7 +267,7 @@ static tn_list *inputs_and_weights(const struct check *first) {
     return both;
 }
 
-tn_status tn_gradgradcheck(tn_list_function function, void *data, tn_list *inputs,
+tn_status tn_gradgradcheck(tn_list_function function, tn_list *inputs, void *data,
                            const tn_gradcheck_options *options) {
     struct check first = {.function = function, .data = data, .given = inputs};
     tn_scope scope = begin_check(&first, options, "gradgradcheck");

@@ -81,7 +81,7 @@ static long long visit(struct walk *walk, const struct node *node) {
     }
     free(added);
     if (!found)
-        tn_error_set(TN_ERROR_MEMORY, "fprint_graph: out of memory");
+        tn_error_set(TN_ERROR_MEMORY, "tape_fprint: out of memory");
     return found ? (*found)->number : -1;
 }
 
@@ -95,9 +95,9 @@ static void print_node(struct walk *walk, const struct visit *at) {
                     at->number, input_name(node, i), array_kind_text(&node->inputs[i].array).text);
 }
 
-tn_status tn_fprint_graph(FILE *file, tn_list *output_list) {
-    const struct list *outputs = handle_use(output_list, KIND_LIST, "fprint_graph");
-    if (!outputs || !require_pointer(file, "fprint_graph", "file"))
+tn_status tn_tape_fprint(FILE *file, tn_list *output_list) {
+    const struct list *outputs = handle_use(output_list, KIND_LIST, "tape_fprint");
+    if (!outputs || !require_pointer(file, "tape_fprint", "file"))
         return pending_error();
     struct walk walk = {.file = file, .last = &walk.first};
     fputs("digraph tape {\n  node [shape=box];\n", file);
@@ -112,6 +112,6 @@ tn_status tn_fprint_graph(FILE *file, tn_list *output_list) {
         print_node(&walk, at);
     tdestroy(walk.seen, free);
     if (fputs("}\n", file) < 0 || ferror(file))
-        tn_error_set(TN_ERROR_IO, "fprint_graph: cannot write: %s", strerror(errno));
+        tn_error_set(TN_ERROR_IO, "tape_fprint: cannot write: %s", strerror(errno));
     return pending_error();
 }

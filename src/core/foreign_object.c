@@ -2,6 +2,7 @@
 #include "core/error.h"
 #include "core/handle.h"
 #include "core/heap.h"
+#include "core/options.h"
 
 #include <tensor/object.h>
 
@@ -18,7 +19,7 @@ static void foreign_destroy(struct object *object) {
 }
 
 static bool type_check(const tn_object_type *type, const char *caller) {
-    if (type && type->size >= sizeof *type && type->name)
+    if (type && type->size >= SIZE_THROUGH(tn_object_type, destroy) && type->name)
         return true;
     tn_error_set(TN_ERROR_ARGUMENT, "%s: the object's type needs its size and a name", caller);
     return false;

@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* The size of a struct when `member` was its last. Unlike sizeof, it stays when the struct grows. */
+#define SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)NULL)->member))
+
 /* Fills the `size` bytes of a caller's struct from ours, with zeros for members that we do not know. */
 void options_write(void *theirs, size_t size, const void *ours, size_t our_size);
 

@@ -77,7 +77,7 @@ tn_status host_may_wait(const struct device *device, bool implicit, const char *
     return TN_OK;
 }
 
-bool tn_is_capturing(void) {
+bool tn_cuda_graph_is_capturing(void) {
     return context_get()->capture != NULL;
 }
 

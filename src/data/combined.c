@@ -100,7 +100,7 @@ static bool split_counts(tn_floats lengths, int64_t total, int64_t *counts) {
 }
 
 static void deal(tn_dataset *dataset, tn_floats lengths, tn_generator *generator, tn_dataset **parts) {
-    int64_t total = tn_dataset_length(dataset), counts[TN_MAX_DIMS];
+    int64_t total = tn_dataset_size(dataset), counts[TN_MAX_DIMS];
     if (!split_counts(lengths, total, counts))
         return;
     tn_tensor *order = tn_randperm(total, TN_INT64, tn_cpu(), generator);

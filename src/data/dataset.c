@@ -31,8 +31,8 @@ tn_dataset *dataset_new(struct dataset description, const char *caller) {
     return handle_new(dataset);
 }
 
-int64_t tn_dataset_length(tn_dataset *handle) {
-    struct dataset *dataset = handle_get(handle, KIND_DATASET, "dataset_length");
+int64_t tn_dataset_size(tn_dataset *handle) {
+    struct dataset *dataset = handle_get(handle, KIND_DATASET, "dataset_size");
     return dataset ? dataset->length : -1;
 }
 

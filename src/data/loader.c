@@ -147,9 +147,9 @@ tn_status tn_loader_seek(tn_loader *handle, int64_t number, int64_t position) {
     return pending_error();
 }
 
-int64_t tn_loader_length(tn_loader *handle) {
-    struct loader *loader = handle_use(handle, KIND_LOADER, "loader_length");
-    return loader && plan(loader, &loader->epoch, "loader_length") ? loader->epoch.length : -1;
+int64_t tn_loader_batch_count(tn_loader *handle) {
+    struct loader *loader = handle_use(handle, KIND_LOADER, "loader_batch_count");
+    return loader && plan(loader, &loader->epoch, "loader_batch_count") ? loader->epoch.length : -1;
 }
 
 int64_t tn_loader_epoch(tn_loader *handle) {
@@ -190,7 +190,7 @@ static void hand_to_current_stream(tn_tensor *tensor) {
 tn_list *tn_loader_next(tn_loader *handle) {
     const char *caller = "loader_next";
     struct loader *loader = handle_use(handle, KIND_LOADER, caller);
-    if (loader && tn_is_capturing())
+    if (loader && tn_cuda_graph_is_capturing())
         tn_error_set(TN_ERROR_STATE, "%s: a CUDA graph cannot capture it; copy each batch into the graph's inputs",
                      caller);
     if (!loader || pending_error() || !plan(loader, &loader->epoch, caller))

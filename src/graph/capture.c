@@ -260,9 +260,9 @@ void capture_open(void) {
 
 /* ---- A whole capture ---- */
 
-static const tn_capture_options default_options = {.size = sizeof default_options};
+static const tn_program_capture_options default_options = {.size = sizeof default_options};
 
-void tn_capture_options_init(tn_capture_options *options, size_t size) {
+void tn_program_capture_options_init(tn_program_capture_options *options, size_t size) {
     options_write(options, size, &default_options, sizeof default_options);
 }
 
@@ -327,9 +327,9 @@ static void recorder_end(struct recorder *recorder) {
 }
 
 tn_program *tn_program_capture(tn_list_function function, tn_list *inputs, void *data,
-                               const tn_capture_options *given) {
+                               const tn_program_capture_options *given) {
     const char *caller = "program_capture";
-    tn_capture_options options = default_options;
+    tn_program_capture_options options = default_options;
     if (!function)
         tn_error_set(TN_ERROR_ARGUMENT, "%s: `function` is NULL", caller);
     if (context_get()->recorder || context_get()->transform)
@@ -359,7 +359,7 @@ static tn_list *run_module(tn_list *inputs, void *module) {
 
 tn_program *tn_program_capture_module(tn_module *module, tn_list *inputs) {
     tn_scope scope = tn_scope_begin();
-    tn_capture_options options = default_options;
+    tn_program_capture_options options = default_options;
     options.parameters = tn_module_parameters(module);
     options.buffers = tn_module_buffers(module);
     return tn_scope_end_with(scope, tn_program_capture(run_module, inputs, module, &options));

@@ -166,14 +166,14 @@ bool merge_repeated_nodes(tn_program *handle) {
 
 /* ---- All of them ---- */
 
-static const tn_optimize_options default_options = {sizeof default_options, true, true, true, {0}};
+static const tn_program_optimize_options default_options = {sizeof default_options, true, true, true, {0}};
 
-void tn_optimize_options_init(tn_optimize_options *options, size_t size) {
+void tn_program_optimize_options_init(tn_program_optimize_options *options, size_t size) {
     options_write(options, size, &default_options, sizeof default_options);
 }
 
-tn_program *tn_program_optimize(tn_program *given, const tn_optimize_options *given_options) {
-    tn_optimize_options options = default_options;
+tn_program *tn_program_optimize(tn_program *given, const tn_program_optimize_options *given_options) {
+    tn_program_optimize_options options = default_options;
     if (!program_use(given, CALLER) || !options_read(&options, sizeof options, given_options, CALLER))
         return NULL;
     tn_scope scope = tn_scope_begin();

@@ -123,9 +123,9 @@ static void print_node(FILE *file, const struct program *program, const struct p
     fputc('\n', file);
 }
 
-tn_status tn_fprint_program(FILE *file, tn_program *handle) {
-    const struct program *program = program_get(handle, "fprint_program");
-    if (!program || !require_pointer(file, "fprint_program", "file"))
+tn_status tn_program_fprint(FILE *file, tn_program *handle) {
+    const struct program *program = program_get(handle, "program_fprint");
+    if (!program || !require_pointer(file, "program_fprint", "file"))
         return pending_error();
     FOR_EACH_NODE(node, program)
     print_node(file, program, node);
@@ -139,6 +139,6 @@ tn_status tn_fprint_program(FILE *file, tn_program *handle) {
         print_var(file, program, program->outputs[i].var);
     }
     if (fputc('\n', file) == EOF || ferror(file))
-        return tn_error_set(TN_ERROR_IO, "fprint_program: cannot write to the file");
+        return tn_error_set(TN_ERROR_IO, "program_fprint: cannot write to the file");
     return TN_OK;
 }

@@ -42,7 +42,7 @@ static uint8_t type_code(tn_dtype dtype) {
 /* The owner reuses memory in the order of its own stream, and knows nothing of the borrower's. That stream may be gone
    by now, so this waits for the device. It runs in destructors, perhaps with an error pending. */
 static void wait_for_borrower(tn_device device) {
-    if (device.type != TN_DEVICE_CUDA || tn_is_capturing())
+    if (device.type != TN_DEVICE_CUDA || tn_cuda_graph_is_capturing())
         return;
     tn_saved_error pending;
     tn_error_take(&pending);

@@ -164,7 +164,7 @@ static void change_option(struct found found, double value, const char *caller) 
 
 static tn_status set_option(tn_optimizer *handle, int64_t group, const char *name, double value, const char *caller) {
     struct found found = find(handle, group, name, caller);
-    if (tn_is_capturing())
+    if (tn_cuda_graph_is_capturing())
         tn_error_set(TN_ERROR_STATE, "%s: a CUDA graph would replay this one value; set it between replays", caller);
     if (!found.group || pending_error())
         return pending_error();

@@ -2,7 +2,7 @@
 #include "optim/step.h"
 
 bool may_set_up_state(void) {
-    if (tn_is_capturing() || tn_is_interceptor_enabled(TN_LEVEL_CAPTURE))
+    if (tn_cuda_graph_is_capturing() || tn_is_interceptor_enabled(TN_LEVEL_CAPTURE))
         tn_error_set(TN_ERROR_STATE, STEP_CALLER ": cannot set up state while a CUDA graph or a program is being "
                                                  "captured; take one step before the capture");
     return !pending_error();

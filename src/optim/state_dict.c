@@ -242,7 +242,7 @@ static void load_entries(struct optimizer *optimizer, tn_list *entries) {
 }
 
 tn_status tn_optimizer_load_state_dict(tn_optimizer *handle, tn_list *state) {
-    if (tn_is_capturing())
+    if (tn_cuda_graph_is_capturing())
         tn_error_set(TN_ERROR_STATE, LOAD ": a CUDA graph would load it again on every replay");
     tn_scope scope;
     struct optimizer *optimizer = optimizer_enter(handle, &scope, LOAD);

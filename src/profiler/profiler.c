@@ -259,7 +259,7 @@ static bool inputs_are_sound(const tn_profiler_event *event) {
 }
 
 static const char *event_fault(const tn_profiler_event *event, int64_t index) {
-    if (!event || event->size < sizeof *event || !event->name || !event->process)
+    if (!event || event->size < SIZE_THROUGH(tn_profiler_event, process) || !event->name || !event->process)
         return "lacks its size, its name or its process";
     if ((unsigned)event->kind > TN_PROFILER_RANGE)
         return "is of no known kind";

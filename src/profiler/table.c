@@ -8,18 +8,18 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define CALLER "fprint_profile"
+#define CALLER "profiler_fprint"
 
-enum { COLUMNS = TN_BY_CALLS + 1 };
+enum { COLUMNS = TN_PROFILER_BY_CALLS + 1 };
 
 struct row {
     const tn_profiler_event *example;
-    int64_t values[COLUMNS]; /* by tn_profile_order */
+    int64_t values[COLUMNS]; /* by tn_profiler_order */
 };
 
-static const tn_profile_table_options defaults = {.size = sizeof defaults, .row_limit = 100};
+static const tn_profiler_table_options defaults = {.size = sizeof defaults, .row_limit = 100};
 
-void tn_profile_table_options_init(tn_profile_table_options *options, size_t size) {
+void tn_profiler_table_options_init(tn_profiler_table_options *options, size_t size) {
     options_write(options, size, &defaults, sizeof defaults);
 }
 
@@ -63,15 +63,15 @@ static int compare_events(const void *first, const void *second, void *by_shape)
 
 /* Each total's column follows that of the self cost. */
 static void add_cost(struct row *row, const tn_profiler_cost *cost, bool total) {
-    row->values[TN_BY_SELF_CPU_TIME + total] += cost->cpu_time;
-    row->values[TN_BY_SELF_GPU_TIME + total] += cost->gpu_time;
-    row->values[TN_BY_SELF_CPU_MEMORY + total] += cost->cpu_memory;
-    row->values[TN_BY_SELF_GPU_MEMORY + total] += cost->gpu_memory;
+    row->values[TN_PROFILER_BY_SELF_CPU_TIME + total] += cost->cpu_time;
+    row->values[TN_PROFILER_BY_SELF_GPU_TIME + total] += cost->gpu_time;
+    row->values[TN_PROFILER_BY_SELF_CPU_MEMORY + total] += cost->cpu_memory;
+    row->values[TN_PROFILER_BY_SELF_GPU_MEMORY + total] += cost->gpu_memory;
 }
 
 /* An event inside another of its row is already part of that row's totals. */
 static struct row sum_group(const tn_profiler_event *const *events, int64_t count) {
-    struct row row = {.example = events[0], .values[TN_BY_CALLS] = count};
+    struct row row = {.example = events[0], .values[TN_PROFILER_BY_CALLS] = count};
     const tn_profiler_event *outer = NULL;
     for (int64_t i = 0; i < count; i++) {
         const tn_profiler_event *event = events[i];
@@ -111,7 +111,7 @@ static bool add_rows(struct table *table, const struct profiler *profiler, bool 
 
 static int compare_rows(const void *first, const void *second, void *column) {
     const struct row *a = first, *b = second;
-    tn_profile_order by = *(const tn_profile_order *)column;
+    tn_profiler_order by = *(const tn_profiler_order *)column;
     int order = compare_numbers(b->values[by], a->values[by]);
     return order ? order : compare_groups(a->example, b->example, true);
 }
@@ -129,9 +129,9 @@ static void print_quantity(FILE *file, int64_t value, double step, const char *c
 
 static void print_value(FILE *file, int column, int64_t value) {
     static const char *const times[] = {"ns", "us", "ms", "s", NULL}, *const sizes[] = {"B", "KiB", "MiB", "GiB", NULL};
-    if (column == TN_BY_CALLS)
+    if (column == TN_PROFILER_BY_CALLS)
         fprintf(file, " %12" PRId64, value);
-    else if (column < TN_BY_SELF_CPU_MEMORY)
+    else if (column < TN_PROFILER_BY_SELF_CPU_MEMORY)
         print_quantity(file, value, 1000, times);
     else
         print_quantity(file, value, 1024, sizes);
@@ -158,13 +158,14 @@ static void print_name(FILE *file, const tn_profiler_event *event, bool with_sha
 }
 
 /* Columns with nothing but zeros are left out. */
-static void print_rows(FILE *file, const struct table *table, const tn_profile_table_options *options) {
+static void print_rows(FILE *file, const struct table *table, const tn_profiler_table_options *options) {
     static const char *const titles[COLUMNS] = {"Self CPU", "CPU total",    "Self GPU", "GPU total", "Self CPU mem",
                                                 "CPU mem",  "Self GPU mem", "GPU mem",  "Calls"};
-    bool shown[COLUMNS] = {[TN_BY_SELF_CPU_TIME] = true, [TN_BY_CPU_TIME] = true, [TN_BY_CALLS] = true};
+    bool shown[COLUMNS] = {
+        [TN_PROFILER_BY_SELF_CPU_TIME] = true, [TN_PROFILER_BY_CPU_TIME] = true, [TN_PROFILER_BY_CALLS] = true};
     int64_t all_time = 0;
     for (int64_t i = 0; i < table->count; i++) {
-        all_time += table->rows[i].values[TN_BY_SELF_CPU_TIME];
+        all_time += table->rows[i].values[TN_PROFILER_BY_SELF_CPU_TIME];
         for (int column = 0; column < COLUMNS; column++)
             shown[column] |= table->rows[i].values[column] != 0;
     }
@@ -175,7 +176,8 @@ static void print_rows(FILE *file, const struct table *table, const tn_profile_t
     fputs("  Name\n", file);
     for (int64_t i = 0; i < table->count && (options->row_limit == TN_NONE || i < options->row_limit); i++) {
         const struct row *row = &table->rows[i];
-        fprintf(file, "%9.2f%%", all_time ? 100 * (double)row->values[TN_BY_SELF_CPU_TIME] / (double)all_time : 0);
+        fprintf(file, "%9.2f%%",
+                all_time ? 100 * (double)row->values[TN_PROFILER_BY_SELF_CPU_TIME] / (double)all_time : 0);
         for (int column = 0; column < COLUMNS; column++)
             if (shown[column])
                 print_value(file, column, row->values[column]);
@@ -186,8 +188,8 @@ static void print_rows(FILE *file, const struct table *table, const tn_profile_t
 static void print_summary(FILE *file, const struct table *table, const struct profiler *profiler) {
     int64_t cpu_time = 0, gpu_time = 0;
     for (int64_t i = 0; i < table->count; i++) {
-        cpu_time += table->rows[i].values[TN_BY_SELF_CPU_TIME];
-        gpu_time += table->rows[i].values[TN_BY_SELF_GPU_TIME];
+        cpu_time += table->rows[i].values[TN_PROFILER_BY_SELF_CPU_TIME];
+        gpu_time += table->rows[i].values[TN_PROFILER_BY_SELF_GPU_TIME];
     }
     fprintf(file, "%" PRId64 " events in %" PRId64 " rows: %.3f ms on the CPU", profiler->count, table->count,
             (double)cpu_time * 1e-6);
@@ -198,20 +200,20 @@ static void print_summary(FILE *file, const struct table *table, const struct pr
         fprintf(file, "%" PRId64 " later events were dropped; raise `max_bytes` to keep them\n", profiler->dropped);
 }
 
-static bool read_options(tn_profile_table_options *options, const tn_profile_table_options *given) {
+static bool read_options(tn_profiler_table_options *options, const tn_profiler_table_options *given) {
     *options = defaults;
     if (!options_read(options, sizeof *options, given, CALLER))
         return false;
     if ((unsigned)options->sort_by >= COLUMNS)
-        tn_error_set(TN_ERROR_ARGUMENT, CALLER ": %d is not a tn_profile_order", (int)options->sort_by);
+        tn_error_set(TN_ERROR_ARGUMENT, CALLER ": %d is not a tn_profiler_order", (int)options->sort_by);
     if (options->row_limit < 0 && options->row_limit != TN_NONE)
         tn_error_set(TN_ERROR_ARGUMENT, CALLER ": `row_limit` cannot be %" PRId64, options->row_limit);
     return !pending_error();
 }
 
-tn_status tn_fprint_profile(FILE *file, tn_profiler *handle, const tn_profile_table_options *given) {
+tn_status tn_profiler_fprint(FILE *file, tn_profiler *handle, const tn_profiler_table_options *given) {
     const struct profiler *profiler = stopped_profiler(handle, CALLER);
-    tn_profile_table_options options;
+    tn_profiler_table_options options;
     struct table table = {0};
     table.rows = heap_reserve(NULL, &table.capacity, 1, sizeof *table.rows);
     if (profiler && table.rows && require_pointer(file, CALLER, "file") && read_options(&options, given) &&

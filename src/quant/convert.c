@@ -244,7 +244,7 @@ tn_program *apply_recipe(tn_program *program, const struct recipe *recipe, tn_mo
     free(converter.grids);
     weight_store_free(&converter.store);
     address_map_free(&converter.constants);
-    tn_optimize_options options = tn_optimize_defaults();
+    tn_program_optimize_options options = tn_program_optimize_defaults();
     options.fuse = options.pack = false;
     return tn_program_optimize(program, &options);
 }

@@ -37,7 +37,7 @@ static tn_list *converted(struct converter converter, const struct part *part, t
 
 /* ---- Saving ---- */
 
-tn_status tn_save_training_state_with(const char *path, const tn_training_state *state, tn_part_converter convert,
+tn_status tn_save_training_state_with(const tn_training_state *state, const char *path, tn_part_converter convert,
                                       void *data) {
     const char *caller = "save_training_state";
     if (tn_error() || (!convert && !require_pointer(path, caller, "path")))
@@ -61,8 +61,8 @@ tn_status tn_save_training_state_with(const char *path, const tn_training_state 
     return tn_error_code();
 }
 
-tn_status tn_save_training_state(const char *path, const tn_training_state *state) {
-    return tn_save_training_state_with(path, state, NULL, NULL);
+tn_status tn_save_training_state(const tn_training_state *state, const char *path) {
+    return tn_save_training_state_with(state, path, NULL, NULL);
 }
 
 /* ---- Loading. Only an object can tell whether a state suits it, so each is loaded in turn, and if one refuses,
@@ -129,7 +129,7 @@ static void load_all(const struct parts *parts, const char *path) {
     }
 }
 
-tn_status tn_load_training_state_with(const char *path, tn_training_state *state, tn_part_converter convert,
+tn_status tn_load_training_state_with(tn_training_state *state, const char *path, tn_part_converter convert,
                                       void *data) {
     if (tn_error() || !require_pointer(path, loading, "path"))
         return tn_error_code();
@@ -148,6 +148,6 @@ tn_status tn_load_training_state_with(const char *path, tn_training_state *state
     return tn_error_code();
 }
 
-tn_status tn_load_training_state(const char *path, tn_training_state *state) {
-    return tn_load_training_state_with(path, state, NULL, NULL);
+tn_status tn_load_training_state(tn_training_state *state, const char *path) {
+    return tn_load_training_state_with(state, path, NULL, NULL);
 }

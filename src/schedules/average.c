@@ -83,8 +83,8 @@ tn_module *tn_average_module(tn_average *handle) {
     return average ? handle_share(average->module) : NULL;
 }
 
-int64_t tn_average_count(tn_average *handle) {
-    struct average *average = handle_get(handle, KIND_AVERAGE, "average_count");
+int64_t tn_average_update_count(tn_average *handle) {
+    struct average *average = handle_get(handle, KIND_AVERAGE, "average_update_count");
     return average ? average->count : -1;
 }
 
@@ -131,7 +131,7 @@ tn_status tn_average_update_parameters(tn_average *handle, tn_module *model) {
         return pending_error();
     if (source == average->module)
         return tn_error_set(TN_ERROR_ARGUMENT, "%s: the model is the average's own module", updating);
-    if (tn_is_capturing())
+    if (tn_cuda_graph_is_capturing())
         return tn_error_set(TN_ERROR_STATE, "%s: a CUDA graph would not count; call this between replays", updating);
     tn_scope scope = tn_scope_begin();
     tn_no_grad();

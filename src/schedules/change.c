@@ -47,7 +47,7 @@ static void prepare_tree(struct scheduler *scheduler, const struct rates *rates,
 }
 
 bool change_begin(struct scheduler *root, const char *caller) {
-    if (tn_is_capturing())
+    if (tn_cuda_graph_is_capturing())
         tn_error_set(TN_ERROR_STATE, "%s: a CUDA graph would replay one rate; call this between replays", caller);
     if (pending_error())
         return false;

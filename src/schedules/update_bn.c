@@ -105,7 +105,7 @@ static void run_epoch(tn_module *model, void *data) {
     const struct feed *feed = data;
     if (tn_loader_position(feed->loader) > 0)
         tn_loader_seek(feed->loader, tn_loader_epoch(feed->loader), 0);
-    if (tn_loader_length(feed->loader) == 0)
+    if (tn_loader_batch_count(feed->loader) == 0)
         tn_error_set(TN_ERROR_ARGUMENT, "update_bn: the loader has no batches");
     for (tn_list *batch; (batch = tn_loader_next(feed->loader)); tn_free(batch)) {
         tn_scope scope = tn_scope_begin();

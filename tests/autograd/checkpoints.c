@@ -68,7 +68,7 @@ TEST(parameters_get_gradients_although_no_input_needs_one) {
 TEST(a_checkpoint_has_a_second_derivative) {
     struct block block = new_block(TN_FLOAT64, 2, 2, 0);
     tn_list *inputs = TN_LIST(test_leaf(test_uniform(TN_FLOAT64, TN_DIMS(2, 2), -1, 1)));
-    EXPECT_OK(tn_gradgradcheck(nested_checkpoints, &block, inputs, NULL));
+    EXPECT_OK(tn_gradgradcheck(nested_checkpoints, inputs, &block, NULL));
 }
 
 TEST(a_function_that_changes_is_an_error) {

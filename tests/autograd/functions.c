@@ -37,9 +37,9 @@ static tn_function swell = {sizeof swell, "swell", swell_forward, swell_backward
 TEST_LOOP(a_function_has_first_and_second_derivatives, 2) {
     tn_dtype dtype = _i ? TN_COMPLEX128 : TN_FLOAT64;
     tn_tensor *bias = test_leaf(test_uniform(TN_FLOAT64, TN_DIMS(2), -1, 1));
-    EXPECT_OK(tn_gradcheck(apply, &swell, TN_LIST(variable(dtype), bias), NULL));
-    EXPECT_OK(tn_gradgradcheck(apply, &swell, TN_LIST(variable(dtype), bias), NULL));
-    EXPECT_OK(tn_gradcheck(apply, &swell, TN_LIST(tn_t(variable(dtype)), NULL), NULL));
+    EXPECT_OK(tn_gradcheck(apply, TN_LIST(variable(dtype), bias), &swell, NULL));
+    EXPECT_OK(tn_gradgradcheck(apply, TN_LIST(variable(dtype), bias), &swell, NULL));
+    EXPECT_OK(tn_gradcheck(apply, TN_LIST(tn_t(variable(dtype)), NULL), &swell, NULL));
 }
 
 TEST(a_function_is_one_step_that_checks_versions) {
@@ -126,21 +126,21 @@ TEST(an_input_that_is_returned_keeps_its_own_history) {
 
 TEST(the_checks_catch_wrong_derivatives) {
     tn_list *inputs = TN_LIST(variable(TN_FLOAT64));
-    EXPECT_ERROR(tn_gradcheck(apply, &reversed, inputs, NULL), TN_ERROR_AUTOGRAD,
+    EXPECT_ERROR(tn_gradcheck(apply, inputs, &reversed, NULL), TN_ERROR_AUTOGRAD,
                  "output 0 (element 0) by input 0 (element 0) is -1, but differences give 1");
-    EXPECT_OK(tn_gradcheck(apply, &detached, inputs, NULL));
-    EXPECT_ERROR(tn_gradgradcheck(apply, &detached, inputs, NULL), TN_ERROR_AUTOGRAD, "by input 1 (element 0) is 0");
+    EXPECT_OK(tn_gradcheck(apply, inputs, &detached, NULL));
+    EXPECT_ERROR(tn_gradgradcheck(apply, inputs, &detached, NULL), TN_ERROR_AUTOGRAD, "by input 1 (element 0) is 0");
     tn_gradcheck_options loose = tn_gradcheck_defaults();
     loose.atol = 3;
-    EXPECT_OK(tn_gradcheck(apply, &reversed, inputs, &loose));
+    EXPECT_OK(tn_gradcheck(apply, inputs, &reversed, &loose));
 }
 
 TEST(the_checks_refuse_what_they_cannot_judge) {
-    EXPECT_ERROR(tn_gradcheck(apply, &detached, TN_LIST(variable(TN_FLOAT32)), NULL), TN_ERROR_DTYPE, "too coarse");
-    EXPECT_ERROR(tn_gradcheck(apply, &detached, TN_LIST(SCALAR(1)), NULL), TN_ERROR_ARGUMENT, "no input requires");
-    EXPECT_ERROR(tn_gradgradcheck(NULL, NULL, TN_LIST(variable(TN_FLOAT64)), NULL), TN_ERROR_ARGUMENT,
+    EXPECT_ERROR(tn_gradcheck(apply, TN_LIST(variable(TN_FLOAT32)), &detached, NULL), TN_ERROR_DTYPE, "too coarse");
+    EXPECT_ERROR(tn_gradcheck(apply, TN_LIST(SCALAR(1)), &detached, NULL), TN_ERROR_ARGUMENT, "no input requires");
+    EXPECT_ERROR(tn_gradgradcheck(NULL, TN_LIST(variable(TN_FLOAT64)), NULL, NULL), TN_ERROR_ARGUMENT,
                  "needs a function");
-    EXPECT_ERROR(tn_gradgradcheck(apply, &detached, NULL, NULL), TN_ERROR_HANDLE, "expected a list");
+    EXPECT_ERROR(tn_gradgradcheck(apply, NULL, &detached, NULL), TN_ERROR_HANDLE, "expected a list");
     tn_tensor *large = test_leaf(tn_zeros(TN_DIMS(5000), TN_FLOAT64, test_device()));
-    EXPECT_ERROR(tn_gradcheck(apply, &detached, TN_LIST(large), NULL), TN_ERROR_ARGUMENT, "more than 2^24");
+    EXPECT_ERROR(tn_gradcheck(apply, TN_LIST(large), &detached, NULL), TN_ERROR_ARGUMENT, "more than 2^24");
 }

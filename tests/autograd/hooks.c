@@ -241,7 +241,7 @@ TEST(the_tape_prints_as_graphviz) {
     tn_tensor *x = test_leaf(tn_ones(TN_DIMS(2), TN_FLOAT32, tn_cpu()));
     char text[512] = "";
     FILE *file = fmemopen(text, sizeof text, "w");
-    EXPECT_OK(tn_fprint_graph(file, TN_LIST(tn_mul(x, tn_exp(x)))));
+    EXPECT_OK(tn_tape_fprint(file, TN_LIST(tn_mul(x, tn_exp(x)))));
     fclose(file);
     ck_assert_str_eq(text, "digraph tape {\n"
                            "  node [shape=box];\n"

@@ -25,7 +25,7 @@ def test_format(tmp_path):
         run.optimizer = tn.sgd(tn.module_parameters(run.model), None)
         run.extra = list_from_torch(extra)
         tn.seed(2**64 - 1)
-        tn.save_training_state(path, run)
+        tn.save_training_state(run, path)
     with safe_open(path, "numpy") as file:
         metadata, tensors = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 

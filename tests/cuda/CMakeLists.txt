@@ -92,7 +92,7 @@ add_emulator_test(cuda-kernels-reversed test-cuda-kernels TN_EMULATOR_ORDER=reve
 
 # The real NVRTC compiles each chain, and the emulator runs the same source.
 if(TARGET CUDA::nvrtc)
-  add_emulator_test(cuda-nvrtc test-runner TN_NVRTC=$<TARGET_FILE:CUDA::nvrtc> CK_RUN_SUITE=chains)
+  add_emulator_test(cuda-nvrtc test-runner TN_NVRTC_LIBRARY=$<TARGET_FILE:CUDA::nvrtc> CK_RUN_SUITE=chains)
 endif()
 
 # The real cuDNN lists engines without a GPU, if the toolkit's stub stands in for the driver.

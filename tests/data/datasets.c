@@ -13,7 +13,7 @@ TEST(a_tensor_dataset_gives_named_rows_of_shared_tensors) {
     tn_dataset *dataset = tn_tensor_dataset(tensors);
     tn_list_set(tensors, 1, NULL);
     tn_neg_(x);
-    EXPECT(tn_dataset_length(dataset) == 3);
+    EXPECT(tn_dataset_size(dataset) == 3);
     EXPECT_EQUAL(tn_list_find(tn_dataset_get(dataset, 1), "x"), VECTOR(-3, -4));
     EXPECT(tn_item_int(tn_list_find(tn_dataset_get(dataset, -1), "y")) == 9);
     tn_list *batch = tn_loader_next(tn_loader_new(dataset, OPTIONS(.batch_size = 2)));
@@ -29,7 +29,7 @@ TEST(bad_tensors_are_refused) {
     EXPECT_ERROR(tn_tensor_dataset(tn_list_new()), TN_ERROR_ARGUMENT, "must start with a tensor");
     EXPECT_ERROR(tn_tensor_dataset(TN_LIST(SCALAR(1))), TN_ERROR_ARGUMENT, "one or more dimensions");
     EXPECT_ERROR(tn_tensor_dataset(TN_LIST(VECTOR(1, 2), VECTOR(1))), TN_ERROR_SHAPE, "1 has shape [1], but needs 2");
-    EXPECT_FAILURE(tn_dataset_length(NULL), -1, TN_ERROR_HANDLE, "expected a dataset");
+    EXPECT_FAILURE(tn_dataset_size(NULL), -1, TN_ERROR_HANDLE, "expected a dataset");
 }
 
 static tn_list *squares(tn_tensor *indices, void *calls) {
@@ -93,7 +93,7 @@ TEST(a_random_split_deals_every_item_once) {
     tn_random_split(whole, TN_FLOATS(15, 5), tn_generator_new(3), parts);
     tn_random_split(whole, TN_FLOATS(0.75, 0.25), tn_generator_new(3), again);
     tn_tensor *dealt = tn_cat(TN_LIST(all_items(parts[0]), all_items(parts[1])), 0);
-    EXPECT(tn_dataset_length(parts[1]) == 5 && !tn_equal(dealt, all_items(whole)));
+    EXPECT(tn_dataset_size(parts[1]) == 5 && !tn_equal(dealt, all_items(whole)));
     EXPECT_EQUAL(sorted(dealt), all_items(whole));
     EXPECT_EQUAL(all_items(again[1]), all_items(parts[1]));
 }
@@ -101,7 +101,7 @@ TEST(a_random_split_deals_every_item_once) {
 TEST(the_first_parts_get_what_fractions_leave_over) {
     tn_dataset *parts[3];
     tn_random_split(numbers(0, 9), TN_FLOATS(0.3, 0.3, 0.4), NULL, parts);
-    EXPECT(tn_dataset_length(parts[0]) == 3 && tn_dataset_length(parts[1]) == 3 && tn_dataset_length(parts[2]) == 3);
+    EXPECT(tn_dataset_size(parts[0]) == 3 && tn_dataset_size(parts[1]) == 3 && tn_dataset_size(parts[2]) == 3);
 }
 
 TEST(a_bad_split_gives_no_parts_and_draws_nothing) {

@@ -27,7 +27,7 @@ tn_tensor *rest_of_epoch(tn_loader *loader, int64_t entry) {
 
 tn_tensor *all_items(tn_dataset *dataset) {
     tn_list *items = tn_list_new();
-    for (int64_t i = 0; i < tn_dataset_length(dataset); i++)
+    for (int64_t i = 0; i < tn_dataset_size(dataset); i++)
         tn_list_append(items, tn_list_get(tn_dataset_get(dataset, i), 0));
     return tn_stack(items, 0);
 }

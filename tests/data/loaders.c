@@ -4,7 +4,8 @@
 TEST_LOOP(an_epoch_ends_with_one_null, 3) {
     tn_loader *loader = tn_loader_new(numbers(0, 5), OPTIONS(.batch_size = 2, .num_workers = _i * _i));
     for (int epoch = 0; epoch < 2; epoch++) {
-        EXPECT(tn_loader_epoch(loader) == epoch && tn_loader_position(loader) == 0 && tn_loader_length(loader) == 3);
+        EXPECT(tn_loader_epoch(loader) == epoch && tn_loader_position(loader) == 0 &&
+               tn_loader_batch_count(loader) == 3);
         EXPECT_EQUAL(next_entry(loader, 0), INDICES(0, 1));
         EXPECT_EQUAL(next_entry(loader, 0), INDICES(2, 3));
         EXPECT_EQUAL(next_entry(loader, 0), INDICES(4));

@@ -86,7 +86,7 @@ TEST(your_own_sampler_gets_the_epoch_and_its_indices_are_checked) {
     EXPECT_EQUAL(rest_of_epoch(loader, 0), INDICES(10, 11));
     EXPECT_EQUAL(rest_of_epoch(loader, 0), INDICES(11, 12));
     EXPECT_ERROR(tn_loader_next(loader), TN_ERROR_INDEX, "loader_next: the sampler's result: index 3 is out of range");
-    EXPECT_FAILURE(tn_loader_length(loader), -1, TN_ERROR_INDEX, "loader_length");
+    EXPECT_FAILURE(tn_loader_batch_count(loader), -1, TN_ERROR_INDEX, "loader_batch_count");
     tn_free(loader);
     EXPECT(destroyed == 1);
     EXPECT_ERROR(tn_sampler_new(NULL, &destroyed, test_count_call), TN_ERROR_ARGUMENT, "`sample` is NULL");
@@ -104,12 +104,12 @@ static tn_loader *loader_of_batches(tn_list *batches) {
 
 TEST(a_batch_sampler_chooses_the_batches) {
     tn_loader *loader = loader_of_batches(TN_LIST(INDICES(4), INDICES(0, 3, 1)));
-    EXPECT(tn_loader_length(loader) == 2);
+    EXPECT(tn_loader_batch_count(loader) == 2);
     EXPECT_EQUAL(next_entry(loader, 0), INDICES(14));
     EXPECT_EQUAL(next_entry(loader, 0), INDICES(10, 13, 11));
     EXPECT(!tn_loader_next(loader) && !tn_error());
     EXPECT_ERROR(tn_loader_next(loader), TN_ERROR_USER, "the sampler's function gave NULL");
-    EXPECT(tn_loader_length(loader_of_batches(tn_list_new())) == 0);
+    EXPECT(tn_loader_batch_count(loader_of_batches(tn_list_new())) == 0);
 }
 
 TEST(bad_uses_of_a_batch_sampler_are_refused) {

@@ -168,9 +168,9 @@ TEST_LOOP(derivatives_match_differences, FAMILIES) {
     tn_list *inputs = TN_LIST(test_leaf(parameters(TN_FLOAT64)), test_leaf(parameters(TN_FLOAT64)));
     tn_distribution *d = family(_i, tn_list_get(inputs, 0), tn_list_get(inputs, 1));
     tn_list_append(inputs, tn_distribution_sample(d, TN_DIMS(2), NULL));
-    EXPECT_OK(tn_gradcheck(scores_and_draws, &_i, inputs, NULL));
+    EXPECT_OK(tn_gradcheck(scores_and_draws, inputs, &_i, NULL));
     if (test_device().type == TN_DEVICE_CPU)
-        EXPECT_OK(tn_gradgradcheck(scores_and_draws, &_i, inputs, NULL));
+        EXPECT_OK(tn_gradgradcheck(scores_and_draws, inputs, &_i, NULL));
 }
 
 /* A rejection sampler's draws jump as its parameters change, so these derivatives are right only on average. */

@@ -101,7 +101,7 @@ FUNCTION(per_sample) {
 }
 
 TEST(transforms_are_captured_as_the_ops_that_they_become) {
-    tn_capture_options options = tn_capture_defaults();
+    tn_program_capture_options options = tn_program_capture_defaults();
     options.training_step = true;
     tn_program *program = tn_program_capture(per_sample, TN_LIST(doubles(TN_DIMS(2, 3, 4))), NULL, &options);
     tn_tensor *x = doubles(TN_DIMS(2, 3, 4));
@@ -166,9 +166,9 @@ TEST(a_captured_module_trains_like_the_module) {
 TEST_LOOP(a_whole_step_replays_and_follows_the_learning_rate, 2) {
     struct trainer captured = trainer_for(small_network()), eager = trainer_for(small_network());
     tn_tensor *y = VECTOR_OF(TN_INT64, 0, 2, 1);
-    tn_capture_options options = tn_capture_defaults();
+    tn_program_capture_options options = tn_program_capture_defaults();
     options.training_step = true;
-    tn_optimize_options tidy = tn_optimize_defaults();
+    tn_program_optimize_options tidy = tn_program_optimize_defaults();
     tidy.freeze = false;
     tn_program *program = NULL;
     for (int turn = 0; turn < 5; turn++) {
@@ -190,7 +190,7 @@ TEST_LOOP(a_whole_step_replays_and_follows_the_learning_rate, 2) {
 
 TEST(a_step_needs_an_optimizer_that_has_its_state) {
     struct trainer trainer = trainer_for(small_network());
-    tn_capture_options options = tn_capture_defaults();
+    tn_program_capture_options options = tn_program_capture_defaults();
     options.training_step = true;
     EXPECT_ERROR(tn_program_capture(step, TN_LIST(images(), VECTOR_OF(TN_INT64, 0, 2, 1)), &trainer, &options),
                  TN_ERROR_STATE, "take one step before");

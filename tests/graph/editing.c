@@ -44,7 +44,7 @@ TEST(prints_a_line_for_each_node) {
     char *text, expected[1400];
     size_t size;
     FILE *file = open_memstream(&text, &size);
-    tn_fprint_program(file, tn_program_copy(flattening()));
+    tn_program_fprint(file, tn_program_copy(flattening()));
     fclose(file);
     tn_text device = tn_device_text(test_device());
     snprintf(expected, sizeof expected,

@@ -8,7 +8,7 @@ static tn_tensor *uniform(tn_dims shape) {
 }
 
 static tn_program *optimised(tn_program *program, bool pack) {
-    tn_optimize_options options = tn_optimize_defaults();
+    tn_program_optimize_options options = tn_program_optimize_defaults();
     options.pack = pack;
     return tn_program_optimize(program, &options);
 }
@@ -321,7 +321,7 @@ TEST_LOOP(a_lack_of_memory_is_an_error_that_leaves_the_program_whole, 2) {
                             tn_ones(TN_DIMS(2048), TN_FLOAT32, tn_cpu()));
     tn_tensor *x = tn_ones(TN_DIMS(1, 2048), TN_FLOAT32, tn_cpu());
     tn_program *program = CAPTURE(scaled, data, x);
-    tn_optimize_options options = tn_optimize_defaults();
+    tn_program_optimize_options options = tn_program_optimize_defaults();
     options.fuse = _i == 0;
     tn_memory_trim(tn_cpu());
     EXPECT_OK(tn_memory_set_limit(tn_cpu(), tn_memory_reserved(tn_cpu()) + (4 << 20)));

@@ -5,7 +5,7 @@
 
 /* Checks the optimised program's calls, and its results on two runs. */
 static void check(tn_list_function function, void *data, bool freeze, const char *calls) {
-    tn_optimize_options options = tn_optimize_defaults();
+    tn_program_optimize_options options = tn_program_optimize_defaults();
     options.freeze = freeze;
     tn_program *program = CAPTURE(function, data, VECTOR(1, -2, 3, -4)),
                *optimised = tn_program_optimize(program, &options);
@@ -146,7 +146,7 @@ FUNCTION(writes_unseen_by_the_tape) {
 }
 
 TEST(a_history_that_came_through_a_view_is_kept) {
-    tn_optimize_options options = tn_optimize_defaults();
+    tn_program_optimize_options options = tn_program_optimize_defaults();
     options.freeze = false;
     tn_tensor *x = test_leaf(VECTOR(1, 2));
     tn_program *program = tn_program_optimize(CAPTURE(writes_unseen_by_the_tape, NULL, x), &options);

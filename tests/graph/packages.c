@@ -15,7 +15,7 @@ static char *printed(tn_program *program) {
     char *text;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
-    tn_fprint_program(stream, program);
+    tn_program_fprint(stream, program);
     fclose(stream);
     return text;
 }
@@ -44,7 +44,7 @@ TEST(a_package_keeps_every_node_and_the_present_state) {
     expect_sample_results(loaded, 4, 6, 1);
     tn_list *parameters = tn_program_parameters(loaded);
     EXPECT(tn_list_size(parameters) == 2 && tn_requires_grad(tn_list_get(parameters, 0)));
-    tn_optimize_options options = tn_optimize_defaults();
+    tn_program_optimize_options options = tn_program_optimize_defaults();
     options.pack = false;
     expect_sample_results(saved_and_loaded(tn_program_optimize(loaded, &options)), 3, 2, 2);
 }
@@ -151,7 +151,7 @@ TEST_LOOP(a_program_is_saved_before_it_is_packed, 2) {
               *weight = tn_randn(TN_DIMS(64, 64), TN_FLOAT32, tn_cpu());
     tn_program *program =
         _i == 0 ? CAPTURE(dense_layer, weight, x) : CAPTURE(quantized_layer, tn_to_dtype(weight, TN_INT8), x);
-    tn_optimize_options options = tn_optimize_defaults();
+    tn_program_optimize_options options = tn_program_optimize_defaults();
     options.pack = false;
     scratch_begin();
     tn_program_save(tn_program_optimize(program, &options), "package", NULL);

@@ -29,7 +29,7 @@ FUNCTION(small_network) {
 TEST_LOOP(packing_changes_no_result, 2) {
     tn_list *weights = random_weights();
     tn_tensor *x = test_uniform(TN_FLOAT32, TN_DIMS(2, 4, 3, 3), -1, 1);
-    tn_optimize_options options = tn_optimize_defaults();
+    tn_program_optimize_options options = tn_program_optimize_defaults();
     options.pack = _i;
     tn_program *program = tn_program_optimize(CAPTURE(small_network, weights, tn_zeros_like(x)), &options);
     bool packs = options.pack && test_device().type == TN_DEVICE_CPU;
@@ -50,7 +50,7 @@ TEST(a_runner_outlasts_a_change_of_engine) {
     tn_list *weights = random_weights();
     tn_tensor *x = test_uniform(TN_FLOAT32, TN_DIMS(2, 4, 3, 3), -1, 1);
     tn_runner *runner = tn_runner_new(tn_program_optimize(CAPTURE(small_network, weights, x), NULL), NULL);
-    const char *present = tn_quantized_engine();
+    const char *present = tn_get_quantized_engine();
     for (int64_t i = 0; tn_quantized_engine_at(i); i++) {
         tn_set_quantized_engine(tn_quantized_engine_at(i));
         x = test_uniform(TN_FLOAT32, tn_shape(x), -1, 1);

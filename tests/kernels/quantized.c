@@ -40,7 +40,7 @@ static tn_tensor *reals(int64_t count, double low, double high) {
 
 /* Runs `compute` on the reference engine and then on the others, or only on the present one. */
 static tn_tensor *expect_agreement(tn_tensor *(*compute)(const void *data), const void *data, bool every_engine) {
-    const char *present = tn_quantized_engine(), *problem = NULL;
+    const char *present = tn_get_quantized_engine(), *problem = NULL;
     tn_set_quantized_engine("reference");
     tn_tensor *expected = compute(data);
     const char *engine = NULL;
@@ -270,8 +270,8 @@ TEST(bad_scales_and_zero_points_are_refused) {
 }
 
 TEST(an_unknown_engine_is_refused) {
-    const char *present = tn_quantized_engine();
+    const char *present = tn_get_quantized_engine();
     EXPECT_ERROR(tn_set_quantized_engine("fbgemm"), TN_ERROR_ARGUMENT, "baseline, reference");
     EXPECT_ERROR(tn_set_quantized_engine(NULL), TN_ERROR_ARGUMENT, "no engine");
-    EXPECT(strcmp(tn_quantized_engine(), present) == 0 && !tn_quantized_engine_at(-1));
+    EXPECT(strcmp(tn_get_quantized_engine(), present) == 0 && !tn_quantized_engine_at(-1));
 }

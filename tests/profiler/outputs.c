@@ -8,10 +8,10 @@
 /* ---- The table ---- */
 
 /* It lasts until the next call. */
-static const char *table_of(tn_profiler *profiler, const tn_profile_table_options *options) {
+static const char *table_of(tn_profiler *profiler, const tn_profiler_table_options *options) {
     static char text[1 << 14];
     FILE *file = fmemopen(text, sizeof text, "w");
-    tn_fprint_profile(file, profiler, options);
+    tn_profiler_fprint(file, profiler, options);
     fclose(file);
     EXPECT(!tn_error());
     return text;
@@ -36,15 +36,15 @@ static tn_profiler *profile_negations(void) {
 
 TEST(rows_are_grouped_sorted_and_limited) {
     tn_profiler *profiler = profile_negations();
-    tn_profile_table_options options = tn_profile_table_defaults();
-    options.sort_by = TN_BY_CALLS;
+    tn_profiler_table_options options = tn_profiler_table_defaults();
+    options.sort_by = TN_PROFILER_BY_CALLS;
     options.row_limit = 1;
     const char *table = table_of(profiler, &options);
     EXPECT(count_lines(table) == 3 && strstr(table, "Calls  Name\n") && strstr(table, "30.00 KiB           30  neg\n"));
     EXPECT((strstr(table, "Self GPU") != NULL) == (test_device().type == TN_DEVICE_CUDA));
     options.group_by_input_shape = true;
     options.row_limit = TN_NONE;
-    options.sort_by = test_device().type == TN_DEVICE_CUDA ? TN_BY_GPU_MEMORY : TN_BY_CPU_MEMORY;
+    options.sort_by = test_device().type == TN_DEVICE_CUDA ? TN_PROFILER_BY_GPU_MEMORY : TN_PROFILER_BY_CPU_MEMORY;
     table = table_of(profiler, &options);
     const char *large = strstr(table, " 10  neg  float32[16, 32]\n"),
                *small = strstr(table, " 20  neg  float32[1, 2]\n");
@@ -75,13 +75,13 @@ TEST(bad_tables_are_errors) {
     tn_profiler *profiler = profile_step("step", NULL);
     char text[16];
     FILE *small = fmemopen(text, sizeof text, "w");
-    tn_profile_table_options options = tn_profile_table_defaults();
-    EXPECT_ERROR(tn_fprint_profile(small, profiler, &options), TN_ERROR_IO, "cannot write the table");
+    tn_profiler_table_options options = tn_profiler_table_defaults();
+    EXPECT_ERROR(tn_profiler_fprint(small, profiler, &options), TN_ERROR_IO, "cannot write the table");
     options.row_limit = -1;
-    EXPECT_ERROR(tn_fprint_profile(small, profiler, &options), TN_ERROR_ARGUMENT, "`row_limit` cannot be -1");
-    options.sort_by = (tn_profile_order)9;
-    EXPECT_ERROR(tn_fprint_profile(small, profiler, &options), TN_ERROR_ARGUMENT, "9 is not a tn_profile_order");
-    EXPECT_ERROR(tn_fprint_profile(NULL, profiler, NULL), TN_ERROR_ARGUMENT, "`file` is NULL");
+    EXPECT_ERROR(tn_profiler_fprint(small, profiler, &options), TN_ERROR_ARGUMENT, "`row_limit` cannot be -1");
+    options.sort_by = (tn_profiler_order)9;
+    EXPECT_ERROR(tn_profiler_fprint(small, profiler, &options), TN_ERROR_ARGUMENT, "9 is not a tn_profiler_order");
+    EXPECT_ERROR(tn_profiler_fprint(NULL, profiler, NULL), TN_ERROR_ARGUMENT, "`file` is NULL");
     fclose(small);
 }
 

@@ -6,7 +6,7 @@ static tn_program *(*const quantizers[])(tn_program *, const tn_qconfig *) = {tn
 static const char *const products[] = {"weight_only_linear", "quantized_linear"};
 
 static tn_program *capture(tn_list_function function, tn_tensor *input, tn_list *weights) {
-    tn_capture_options options = tn_capture_defaults();
+    tn_program_capture_options options = tn_program_capture_defaults();
     options.parameters = weights;
     return tn_program_capture(function, TN_LIST(input), weights, &options);
 }

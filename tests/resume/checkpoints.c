@@ -14,7 +14,7 @@ static tn_training_state run_at(uint64_t seed, int64_t step) {
 static void save_at(int64_t step) {
     scratch_begin();
     tn_training_state run = run_at(1, step);
-    EXPECT_OK(tn_save_training_state(CHECKPOINT, &run));
+    EXPECT_OK(tn_save_training_state(&run, CHECKPOINT));
 }
 
 /* Before any step, at the end of an epoch, and after the skipped step in the middle of the next. */
@@ -22,13 +22,13 @@ TEST_LOOP(a_used_run_that_loads_goes_on_as_the_saved_one_does, 3) {
     int64_t step = ((const int64_t[]){0, 3, 5})[_i];
     scratch_begin();
     tn_training_state saved = run_at(UINT64_MAX, step);
-    tn_save_training_state(CHECKPOINT, &saved);
+    tn_save_training_state(&saved, CHECKPOINT);
     run_until(&saved, step + 2);
     tn_list *expected = run_snapshot(&saved);
 
     tn_training_state run = run_new(2, test_device(), 2, NULL);
     run_until(&run, 1);
-    EXPECT_OK(tn_load_training_state(CHECKPOINT, &run));
+    EXPECT_OK(tn_load_training_state(&run, CHECKPOINT));
     EXPECT(run.step == step && strcmp(scratch_names(), CHECKPOINT " ") == 0);
     run_until(&run, step + 2);
     expect_same_bits(run_snapshot(&run), expected);
@@ -37,15 +37,15 @@ TEST_LOOP(a_used_run_that_loads_goes_on_as_the_saved_one_does, 3) {
 TEST(a_checkpoint_loads_on_the_cpu_and_in_part) {
     scratch_begin();
     tn_training_state saved = run_at(1, 1);
-    tn_save_training_state(CHECKPOINT, &saved);
+    tn_save_training_state(&saved, CHECKPOINT);
     tn_list *expected = run_snapshot(&saved);
     tn_training_state run = run_new(2, tn_cpu(), 0, NULL);
-    tn_load_training_state(CHECKPOINT, &run);
+    tn_load_training_state(&run, CHECKPOINT);
     expect_same_bits(run_snapshot(&run), expected);
 
     tn_training_state part = tn_training_state_defaults();
     part.model = run_at(3, 0).model;
-    tn_load_training_state(CHECKPOINT, &part);
+    tn_load_training_state(&part, CHECKPOINT);
     expect_same_bits(tn_module_state_dict(part.model), tn_list_select_prefix(expected, "model."));
 }
 
@@ -61,14 +61,14 @@ TEST(other_objects_are_saved_under_their_names) {
         {"model2", second.model}, {"optimizer_2", second.optimizer}, {"noise", tn_generator_new(7)}, {"notes", notes}};
     run.others = others;
     run.other_count = COUNT_OF(others);
-    EXPECT_OK(tn_save_training_state(CHECKPOINT, &run));
+    EXPECT_OK(tn_save_training_state(&run, CHECKPOINT));
 
     others[0].object = loaded.model;
     others[1].object = loaded.optimizer;
     others[2].object = tn_generator_new(8);
     tn_zero_(best);
     tn_zero_(turned);
-    EXPECT_OK(tn_load_training_state(CHECKPOINT, &run));
+    EXPECT_OK(tn_load_training_state(&run, CHECKPOINT));
     expect_same_bits(tn_module_state_dict(loaded.model), tn_module_state_dict(second.model));
     expect_same_bits(tn_optimizer_state_dict(loaded.optimizer), tn_optimizer_state_dict(second.optimizer));
     uint64_t seed = 0;
@@ -81,7 +81,7 @@ TEST(other_objects_are_saved_under_their_names) {
 
 static void expect_refused(tn_training_state *run, tn_status code, const char *fragment) {
     tn_list *before = run_snapshot(run);
-    EXPECT(tn_load_training_state(CHECKPOINT, run) == code);
+    EXPECT(tn_load_training_state(run, CHECKPOINT) == code);
     EXPECT(strstr(tn_error(), CHECKPOINT) && !strstr(tn_error(), "put back"));
     EXPECT_NO_PROBLEM(test_take_error(code, fragment));
     expect_same_bits(run_snapshot(run), before);
@@ -114,7 +114,7 @@ TEST(objects_that_do_not_suit_the_file_are_refused) {
     run.others = &other;
     run.other_count = 1;
     expect_refused(&run, TN_ERROR_NOT_FOUND, "`noise`: the file has no such part");
-    tn_save_training_state(CHECKPOINT, &run);
+    tn_save_training_state(&run, CHECKPOINT);
     other.object = run.scaler;
     expect_refused(&run, TN_ERROR_ARGUMENT, "should be \"scaler\", but is \"generator\"");
 }
@@ -150,7 +150,7 @@ TEST(a_changed_bit_or_a_lost_end_is_noticed) {
     EXPECT(stat(CHECKPOINT, &status) == 0);
     for (long offset = status.st_size - 1; offset >= 0; offset -= 211) {
         flip_bit(CHECKPOINT, offset);
-        EXPECT(tn_load_training_state(CHECKPOINT, &run) != TN_OK);
+        EXPECT(tn_load_training_state(&run, CHECKPOINT) != TN_OK);
         EXPECT_NO_PROBLEM(test_take_error(tn_error_code(), CHECKPOINT));
         flip_bit(CHECKPOINT, offset);
     }
@@ -166,7 +166,7 @@ TEST(running_out_of_memory_changes_nothing) {
     tn_training_state run = run_at(1, 0);
     tn_tensor *large = tn_zeros(TN_DIMS(3 << 20), TN_UINT8, tn_cpu());
     tn_list_append_named(run.extra, "large", large);
-    tn_save_training_state(CHECKPOINT, &run);
+    tn_save_training_state(&run, CHECKPOINT);
     run_until(&run, 1);
     tn_list *before = run_snapshot(&run);
     tn_memory_set_limit(tn_cpu(), 0);
@@ -174,7 +174,7 @@ TEST(running_out_of_memory_changes_nothing) {
     while (tn_empty_like(large))
         continue;
     tn_error_clear();
-    EXPECT_ERROR(tn_load_training_state(CHECKPOINT, &run), TN_ERROR_MEMORY, "out of memory");
+    EXPECT_ERROR(tn_load_training_state(&run, CHECKPOINT), TN_ERROR_MEMORY, "out of memory");
     tn_scope_end(hoard);
     tn_memory_set_limit(tn_cpu(), TN_NONE);
     expect_same_bits(run_snapshot(&run), before);
@@ -192,7 +192,7 @@ TEST(the_error_handler_hears_of_a_refusal_once) {
     run.model = tn_nn_relu();
     int count = 0;
     tn_set_error_handler(count_error, &count, NULL);
-    tn_load_training_state(CHECKPOINT, &run);
+    tn_load_training_state(&run, CHECKPOINT);
     tn_set_error_handler(NULL, NULL, NULL);
     EXPECT_NO_PROBLEM(test_take_error(TN_ERROR_NOT_FOUND, "`model`"));
     EXPECT(count == 1);
@@ -201,7 +201,7 @@ TEST(the_error_handler_hears_of_a_refusal_once) {
 static tn_status save_with(const char *name, void *object) {
     tn_training_part others[] = {{"first", tn_list_new()}, {name, object}};
     tn_training_state run = {.size = sizeof run, .others = others, .other_count = 2};
-    return tn_save_training_state(CHECKPOINT, &run);
+    return tn_save_training_state(&run, CHECKPOINT);
 }
 
 TEST(bad_states_write_no_file) {
@@ -217,20 +217,20 @@ TEST(bad_states_write_no_file) {
     EXPECT_ERROR(save_with("x", NULL), TN_ERROR_HANDLE, "`x` is not a live handle");
     EXPECT_ERROR(save_with("x", TN_LIST(VECTOR(1))), TN_ERROR_ARGUMENT, "item 0 of `x`");
     EXPECT_ERROR(save_with("x", twice), TN_ERROR_ARGUMENT, "item 1 of `x`");
-    EXPECT_ERROR(tn_save_training_state(NULL, &(tn_training_state){0}), TN_ERROR_ARGUMENT, "`path` is NULL");
-    EXPECT_ERROR(tn_save_training_state(CHECKPOINT, NULL), TN_ERROR_ARGUMENT, "`state` is NULL");
+    EXPECT_ERROR(tn_save_training_state(&(tn_training_state){0}, NULL), TN_ERROR_ARGUMENT, "`path` is NULL");
+    EXPECT_ERROR(tn_save_training_state(NULL, CHECKPOINT), TN_ERROR_ARGUMENT, "`state` is NULL");
 
     tn_training_state run = {.size = sizeof run, .other_count = 1};
-    EXPECT_ERROR(tn_save_training_state(CHECKPOINT, &run), TN_ERROR_ARGUMENT, "`others` is NULL");
+    EXPECT_ERROR(tn_save_training_state(&run, CHECKPOINT), TN_ERROR_ARGUMENT, "`others` is NULL");
     run.other_count = 1025;
-    EXPECT_ERROR(tn_load_training_state(CHECKPOINT, &run), TN_ERROR_ARGUMENT, "`other_count`");
+    EXPECT_ERROR(tn_load_training_state(&run, CHECKPOINT), TN_ERROR_ARGUMENT, "`other_count`");
     run = (tn_training_state){.size = sizeof run, .model = (tn_module *)empty};
-    EXPECT_ERROR(tn_save_training_state(CHECKPOINT, &run), TN_ERROR_HANDLE, "expected a module");
+    EXPECT_ERROR(tn_save_training_state(&run, CHECKPOINT), TN_ERROR_HANDLE, "expected a module");
     run.model = tn_nn_linear(1, 1, false);
     tn_error_set(TN_ERROR_USER, "the step failed");
-    EXPECT_ERROR(tn_save_training_state(CHECKPOINT, &run), TN_ERROR_USER, "the step failed");
+    EXPECT_ERROR(tn_save_training_state(&run, CHECKPOINT), TN_ERROR_USER, "the step failed");
     tn_module_to_device(run.model, tn_meta());
-    EXPECT_ERROR(tn_save_training_state(CHECKPOINT, &run), TN_ERROR_DEVICE, "`model`");
+    EXPECT_ERROR(tn_save_training_state(&run, CHECKPOINT), TN_ERROR_DEVICE, "`model`");
     ck_assert_str_eq(scratch_names(), "");
 }
 
@@ -246,11 +246,11 @@ TEST(a_converter_changes_parts_on_their_way) {
     scratch_begin();
     tn_training_state run = tn_training_state_defaults();
     run.extra = NAMED("x", VECTOR(1, 2));
-    EXPECT_OK(tn_save_training_state_with(NULL, &run, prefix_extras, "saved_"));
+    EXPECT_OK(tn_save_training_state_with(&run, NULL, prefix_extras, "saved_"));
     EXPECT(strcmp(scratch_names(), "") == 0);
-    EXPECT_OK(tn_save_training_state_with(CHECKPOINT, &run, prefix_extras, "saved_"));
+    EXPECT_OK(tn_save_training_state_with(&run, CHECKPOINT, prefix_extras, "saved_"));
     run.extra = NAMED("loaded_saved_x", VECTOR(0, 0));
-    EXPECT_ERROR(tn_load_training_state(CHECKPOINT, &run), TN_ERROR_NOT_FOUND, "loaded_saved_x");
-    EXPECT_OK(tn_load_training_state_with(CHECKPOINT, &run, prefix_extras, "loaded_"));
+    EXPECT_ERROR(tn_load_training_state(&run, CHECKPOINT), TN_ERROR_NOT_FOUND, "loaded_saved_x");
+    EXPECT_OK(tn_load_training_state_with(&run, CHECKPOINT, prefix_extras, "loaded_"));
     EXPECT_EQUAL(tn_list_get(run.extra, 0), VECTOR(1, 2));
 }

@@ -39,7 +39,7 @@ static tn_training_state resumed(uint64_t seed, int64_t workers, void (*on_item)
     bool saved = access(CHECKPOINT, F_OK) == 0;
     tn_training_state run = run_new(saved ? seed : FIRST_SEED, tn_cpu(), workers, on_item);
     if (saved)
-        tn_load_training_state(CHECKPOINT, &run);
+        tn_load_training_state(&run, CHECKPOINT);
     return run;
 }
 
@@ -60,11 +60,11 @@ static int live(const struct fate *fate) {
         run_until(&run, run.step + SAVE_EVERY);
         if (run.step == fate->step)
             arrange(fate);
-        if (!tn_error() && tn_save_training_state(CHECKPOINT, &run) == TN_ERROR_IO && strstr(tn_error(), CHECKPOINT))
+        if (!tn_error() && tn_save_training_state(&run, CHECKPOINT) == TN_ERROR_IO && strstr(tn_error(), CHECKPOINT))
             return DISK_FULL;
     }
     while (fate->signal_pipe && !tn_error())
-        tn_save_training_state(CHECKPOINT, &run);
+        tn_save_training_state(&run, CHECKPOINT);
     return tn_error() ? FAILED : FINISHED;
 }
 
@@ -119,7 +119,7 @@ static rlim_t size_of_a_checkpoint(void) {
     tn_training_state run = run_new(FIRST_SEED, tn_cpu(), 0, NULL);
     run_until(&run, SAVE_EVERY);
     struct stat status;
-    EXPECT(tn_save_training_state(CHECKPOINT, &run) == TN_OK && stat(CHECKPOINT, &status) == 0 &&
+    EXPECT(tn_save_training_state(&run, CHECKPOINT) == TN_OK && stat(CHECKPOINT, &status) == 0 &&
            unlink(CHECKPOINT) == 0);
     return (rlim_t)status.st_size;
 }

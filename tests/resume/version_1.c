@@ -26,7 +26,7 @@ static void load_other(const char *family, int kind, void *object) {
     char name[32];
     snprintf(name, sizeof name, "%s_%d", family, kind);
     tn_training_state run = {.size = sizeof run, .others = &(tn_training_part){name, object}, .other_count = 1};
-    EXPECT_OK(tn_load_training_state(VERSION_1_FILE, &run));
+    EXPECT_OK(tn_load_training_state(&run, VERSION_1_FILE));
 }
 
 /* Gives the batch. */
@@ -43,7 +43,7 @@ static tn_tensor *take_step(const tn_training_state *run) {
 
 TEST(a_run_of_version_1_goes_on) {
     tn_training_state run = old_run();
-    EXPECT_OK(tn_load_training_state(VERSION_1_FILE, &run));
+    EXPECT_OK(tn_load_training_state(&run, VERSION_1_FILE));
     uint64_t seed = 0, offset = 0;
     tn_generator_get_state(NULL, &seed, &offset);
     EXPECT(run.step == 2 && seed == UINT64_MAX && offset == 5);

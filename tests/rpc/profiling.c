@@ -47,7 +47,7 @@ static const char *require_outputs(tn_profiler *profiler) {
     json_decref(trace);
     REQUIRE(placed);
     FILE *file = fmemopen(table, sizeof table - 1, "w");
-    tn_fprint_profile(file, profiler, NULL);
+    tn_profiler_fprint(file, profiler, NULL);
     fclose(file);
     REQUIRE(strstr(table, "  worker2: add\n") && strstr(table, "  worker1: fail\n"));
     return NULL;

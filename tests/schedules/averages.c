@@ -28,7 +28,7 @@ TEST(swa_weighs_updates_equally_and_copies_buffers) {
     tn_average *average = tn_swa_model(model, NULL);
     expect_average(average, 100, 100, 100);
     expect_average(after_updates(average, TEST_VALUES(1, 2, 9)), 4, 9, 9);
-    EXPECT(tn_average_count(average) == 3);
+    EXPECT(tn_average_update_count(average) == 3);
     EXPECT_EQUAL(tn_module_get_parameter(model, "w"), VECTOR(100, -100));
 }
 
@@ -49,7 +49,7 @@ TEST(a_function_gives_the_next_average) {
     tn_average *average = tn_averaged_model(model_at(0), weighted_sum, &destroyed, test_count_call, NULL);
     expect_average(after_updates(average, TEST_VALUES(1, 10, 100)), 211, 100, 100);
     EXPECT_ERROR(tn_average_update_parameters(average, model_at(1)), TN_ERROR_USER, "returned NULL");
-    EXPECT(tn_average_count(average) == 3);
+    EXPECT(tn_average_update_count(average) == 3);
     tn_free(average);
     EXPECT_ERROR(tn_averaged_model(NULL, weighted_sum, &destroyed, test_count_call, NULL), TN_ERROR_HANDLE, "module");
     EXPECT_ERROR(tn_averaged_model(model_at(0), NULL, &destroyed, test_count_call, NULL), TN_ERROR_ARGUMENT, "NULL");
@@ -114,7 +114,7 @@ TEST(a_loaded_average_goes_on_counting) {
     EXPECT_ERROR(tn_average_load_state_dict(average, tn_list_exclude_prefix(state, "module.n")), TN_ERROR_NOT_FOUND,
                  "missing");
     expect_average(average, 7, 7, 7);
-    EXPECT(tn_average_count(average) == 0);
+    EXPECT(tn_average_update_count(average) == 0);
     tn_average_load_state_dict(average, state);
     expect_average(after_updates(average, TEST_VALUES(9)), 4, 9, 9);
 }

@@ -21,7 +21,7 @@ TEST_LOOP(runs_the_cnn, 2 * COUNT_OF(cnns)) {
 
 TEST_LOOP(optimises_and_replays_the_cnn, 3 * COUNT_OF(cnns)) {
     tn_list *data = tn_load(cnns[_i / 3].data), *inputs = TN_LIST(tn_list_get(data, 0));
-    tn_optimize_options options = tn_optimize_defaults();
+    tn_program_optimize_options options = tn_program_optimize_defaults();
     options.fuse = _i % 3 > 0;
     options.pack = _i % 3 > 1;
     tn_program *program = tn_program_optimize(tn_program_load(cnns[_i / 3].package), &options);

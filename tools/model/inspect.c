@@ -109,7 +109,7 @@ void show_info(const struct request *request) {
     }
     if (request->graph) {
         putchar('\n');
-        tn_fprint_program(stdout, program);
+        tn_program_fprint(stdout, program);
     }
 }
 

@@ -29,7 +29,9 @@ static const char usage[] =
     "                      else dynamic if it has convolutions, else weights\n"
     "  --exclude PATTERN   quantize: leave the weights with such paths as they are\n"
     "  --min-max           quantize: cover all of each activation, and cut off no rare values\n"
-    "  --per-tensor        quantize: give a weight one scale, and not one for each output\n";
+    "  --per-tensor        quantize: give a weight one scale, and not one for each output\n"
+    "  -h, --help\n"
+    "  --version\n";
 
 enum { USAGE_STATUS = 2, MANY = 1000000 };
 
@@ -184,6 +186,10 @@ int main(int argc, char **argv) {
     if (argc < 2 || asks_for_help(argc, argv)) {
         fputs(usage, argc < 2 ? stderr : stdout);
         return argc < 2 ? USAGE_STATUS : EXIT_SUCCESS;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("tensor-model %s\n", tn_version());
+        return EXIT_SUCCESS;
     }
     struct request request = {.device = tn_cpu()};
     const struct command *command = find_command(argv[1]);

@@ -30,7 +30,7 @@ void save_package(const struct request *request) {
         const char *path = request->extra_files.at[i], *slash = strrchr(path, '/');
         tn_list_set_named(extra_files, slash ? slash + 1 : path, read_bytes(path));
     }
-    tn_optimize_options options = tn_optimize_defaults();
+    tn_program_optimize_options options = tn_program_optimize_defaults();
     options.pack = false;
     tn_program_save(request->optimize ? tn_program_optimize(program, &options) : program, request->outputs.at[0],
                     extra_files);

@@ -11,18 +11,18 @@
 
 /* Below, `count` is that of tn_collective, and "all" is `count` times the number of ranks. */
 typedef enum tn_collective_kind {
-    /*                         input               output */
-    TN_ALL_REDUCE = 0,        /* count               the same tensor */
-    TN_BROADCAST = 1,         /* count, on `peer`    count, on the others */
-    TN_REDUCE = 2,            /* count               the same tensor, on `peer` */
-    TN_ALL_GATHER = 3,        /* count               all */
-    TN_REDUCE_SCATTER = 4,    /* all                 count */
-    TN_GATHER_TO_RANK = 5,    /* count               all, on `peer` */
-    TN_SCATTER_FROM_RANK = 6, /* all, on `peer`    count */
-    TN_ALL_TO_ALL = 7,        /* by input_counts     by output_counts */
-    TN_BARRIER = 8,           /* none                none */
-    TN_SEND = 9,              /* count, to `peer`    none */
-    TN_RECV = 10              /* none                count, from `peer` */
+    /*                                           input               output */
+    TN_COLLECTIVE_KIND_ALL_REDUCE = 0,        /* count               the same tensor */
+    TN_COLLECTIVE_KIND_BROADCAST = 1,         /* count, on `peer`    count, on the others */
+    TN_COLLECTIVE_KIND_REDUCE = 2,            /* count               the same tensor, on `peer` */
+    TN_COLLECTIVE_KIND_ALL_GATHER = 3,        /* count               all */
+    TN_COLLECTIVE_KIND_REDUCE_SCATTER = 4,    /* all                 count */
+    TN_COLLECTIVE_KIND_GATHER_TO_RANK = 5,    /* count               all, on `peer` */
+    TN_COLLECTIVE_KIND_SCATTER_FROM_RANK = 6, /* all, on `peer`      count */
+    TN_COLLECTIVE_KIND_ALL_TO_ALL = 7,        /* by input_counts     by output_counts */
+    TN_COLLECTIVE_KIND_BARRIER = 8,           /* none                none */
+    TN_COLLECTIVE_KIND_SEND = 9,              /* count, to `peer`    none */
+    TN_COLLECTIVE_KIND_RECV = 10              /* none                count, from `peer` */
 } tn_collective_kind;
 
 /* One call. It, and all that it points to, last until its work is released. Members will be added at the end. */
@@ -39,7 +39,7 @@ typedef struct tn_collective {
     /* Contiguous vectors, or NULL where this rank has none. They do not overlap, unless they are one tensor or the
        smaller is this rank's own part of the larger. */
     tn_tensor *input, *output;
-    const int64_t *input_counts, *output_counts; /* for TN_ALL_TO_ALL: the elements to and from each rank */
+    const int64_t *input_counts, *output_counts; /* of an all-to-all: the elements to and from each rank */
 } tn_collective;
 
 /* What a back end is opened with. Members will be added at the end. */
@@ -71,14 +71,14 @@ typedef struct tn_collective_backend {
     /* Makes pending works fail soon, and those of peers too if it can. It is called at most once, perhaps while
        another thread is in a callback. May be NULL. */
     void (*abort)(void *state);
-    void *data;            /* for `open` */
-    tn_destructor destroy; /* of `data`; it runs only if the registration fails */
     /* The tensors that it takes. With TN_DEVICE_CPU, those on a GPU are copied through the host. */
     tn_device_type device_type;
     int32_t reserved; /* 0 */
 } tn_collective_backend;
 
-/* Copies the table and its name, and keeps them as long as the process lives. A name can be registered only once. */
-TN_API tn_status tn_register_collective_backend(const tn_collective_backend *backend);
+/* Copies the table and its name, and keeps them as long as the process lives. A name can be registered only once.
+   `data` is for `open`, and `destroy(data)` is called only if this call fails. */
+TN_API tn_status tn_register_collective_backend(const tn_collective_backend *backend, void *data,
+                                                tn_destructor destroy);
 
 #endif

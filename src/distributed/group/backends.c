@@ -6,6 +6,7 @@
 
 struct entry {
     tn_collective_backend backend;
+    void *data;
     struct entry *next;
     char name[];
 };
@@ -13,7 +14,8 @@ struct entry {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct entry *entries;
 
-static const tn_collective_backend *look_up(const char *name) {
+static const tn_collective_backend *look_up(const char *name, void **data) {
+    *data = NULL;
     if (strcmp(name, gloo_backend.name) == 0)
         return &gloo_backend;
     if (strcmp(name, nccl_backend.name) == 0)
@@ -21,12 +23,15 @@ static const tn_collective_backend *look_up(const char *name) {
     const struct entry *entry = entries;
     while (entry && strcmp(name, entry->name) != 0)
         entry = entry->next;
-    return entry ? &entry->backend : NULL;
+    if (!entry)
+        return NULL;
+    *data = entry->data;
+    return &entry->backend;
 }
 
-const tn_collective_backend *backend_find(const char *name, const char *caller) {
+const tn_collective_backend *backend_find(const char *name, void **data, const char *caller) {
     pthread_mutex_lock(&lock);
-    const tn_collective_backend *backend = look_up(name);
+    const tn_collective_backend *backend = look_up(name, data);
     pthread_mutex_unlock(&lock);
     if (!backend)
         tn_error_set(TN_ERROR_NOT_FOUND, "%s: the back end \"%s\" is not \"gloo\", \"nccl\" or a registered one",
@@ -44,15 +49,17 @@ static const char *table_fault(const tn_collective_backend *table) {
     return NULL;
 }
 
-static void add_entry(const tn_collective_backend *table) {
+static void add_entry(const tn_collective_backend *table, void *data) {
     size_t name_size = strlen(table->name) + 1;
     struct entry *entry = heap_alloc(sizeof *entry + name_size);
     if (!entry)
         return;
     entry->backend = *table;
     entry->backend.name = memcpy(entry->name, table->name, name_size);
+    entry->data = data;
     pthread_mutex_lock(&lock);
-    bool taken = look_up(table->name) != NULL;
+    void *others_data;
+    bool taken = look_up(table->name, &others_data) != NULL;
     if (!taken) {
         entry->next = entries;
         entries = entry;
@@ -64,18 +71,16 @@ static void add_entry(const tn_collective_backend *table) {
     }
 }
 
-tn_status tn_register_collective_backend(const tn_collective_backend *backend) {
+tn_status tn_register_collective_backend(const tn_collective_backend *backend, void *data, tn_destructor destroy) {
     const char *caller = "register_collective_backend";
     tn_collective_backend table = {0};
-    if (!options_read(&table, sizeof table, backend, caller))
-        return tn_error_code();
-    const char *fault = table_fault(&table);
+    const char *fault = options_read(&table, sizeof table, backend, caller) ? table_fault(&table) : NULL;
     if (fault)
         tn_error_set(TN_ERROR_ARGUMENT, "%s: %s", caller, fault);
     else if (!tn_error())
-        add_entry(&table);
+        add_entry(&table, data);
     if (tn_error())
-        destroy_data(table.data, table.destroy);
+        destroy_data(data, destroy);
     return tn_error_code();
 }
 

@@ -22,21 +22,21 @@ static const struct rule {
     enum larger larger;
     bool reduces;
 } rules[] = {
-    [TN_ALL_REDUCE] = {"all_reduce", EVERYONE, EVERYONE, NEITHER, true},
-    [TN_BROADCAST] = {"broadcast", THE_PEER, THE_OTHERS, NEITHER, false},
-    [TN_REDUCE] = {"reduce", EVERYONE, THE_PEER, NEITHER, true},
-    [TN_ALL_GATHER] = {"all_gather", EVERYONE, EVERYONE, THE_OUTPUT, false},
-    [TN_REDUCE_SCATTER] = {"reduce_scatter", EVERYONE, EVERYONE, THE_INPUT, true},
-    [TN_GATHER_TO_RANK] = {"gather_to_rank", EVERYONE, THE_PEER, THE_OUTPUT, false},
-    [TN_SCATTER_FROM_RANK] = {"scatter_from_rank", THE_PEER, EVERYONE, THE_INPUT, false},
-    [TN_ALL_TO_ALL] = {"all_to_all", EVERYONE, EVERYONE, NEITHER, false},
-    [TN_BARRIER] = {"barrier", NOBODY, NOBODY, NEITHER, false},
-    [TN_SEND] = {"send", EVERYONE, NOBODY, NEITHER, false},
-    [TN_RECV] = {"recv", NOBODY, EVERYONE, NEITHER, false},
+    [TN_COLLECTIVE_KIND_ALL_REDUCE] = {"all_reduce", EVERYONE, EVERYONE, NEITHER, true},
+    [TN_COLLECTIVE_KIND_BROADCAST] = {"broadcast", THE_PEER, THE_OTHERS, NEITHER, false},
+    [TN_COLLECTIVE_KIND_REDUCE] = {"reduce", EVERYONE, THE_PEER, NEITHER, true},
+    [TN_COLLECTIVE_KIND_ALL_GATHER] = {"all_gather", EVERYONE, EVERYONE, THE_OUTPUT, false},
+    [TN_COLLECTIVE_KIND_REDUCE_SCATTER] = {"reduce_scatter", EVERYONE, EVERYONE, THE_INPUT, true},
+    [TN_COLLECTIVE_KIND_GATHER_TO_RANK] = {"gather_to_rank", EVERYONE, THE_PEER, THE_OUTPUT, false},
+    [TN_COLLECTIVE_KIND_SCATTER_FROM_RANK] = {"scatter_from_rank", THE_PEER, EVERYONE, THE_INPUT, false},
+    [TN_COLLECTIVE_KIND_ALL_TO_ALL] = {"all_to_all", EVERYONE, EVERYONE, NEITHER, false},
+    [TN_COLLECTIVE_KIND_BARRIER] = {"barrier", NOBODY, NOBODY, NEITHER, false},
+    [TN_COLLECTIVE_KIND_SEND] = {"send", EVERYONE, NOBODY, NEITHER, false},
+    [TN_COLLECTIVE_KIND_RECV] = {"recv", NOBODY, EVERYONE, NEITHER, false},
 };
 
 static bool is_message(tn_collective_kind kind) {
-    return kind == TN_SEND || kind == TN_RECV;
+    return kind == TN_COLLECTIVE_KIND_SEND || kind == TN_COLLECTIVE_KIND_RECV;
 }
 
 /* ---- Checks ---- */
@@ -144,7 +144,7 @@ static void check_tensors(tn_collective *call, const struct request *request, co
         check_writable(call, output);
     if (rule->reduces)
         check_op(call);
-    if (call->kind == TN_ALL_TO_ALL)
+    if (call->kind == TN_COLLECTIVE_KIND_ALL_TO_ALL)
         check_splits(call, request, group);
 }
 
@@ -154,7 +154,7 @@ static bool choose_engine(struct work *work) {
     struct group *group = work->group;
     tn_collective *call = &work->call;
     pthread_mutex_lock(&group->lock);
-    if (call->kind == TN_BARRIER)
+    if (call->kind == TN_COLLECTIVE_KIND_BARRIER)
         call->device = group->last_device;
     else if (!is_message(call->kind))
         group->last_device = call->device;
@@ -166,7 +166,7 @@ static bool choose_engine(struct work *work) {
         return true;
     if (call->device.type == TN_DEVICE_CUDA)
         call->device = tn_cpu();
-    else if (call->kind == TN_BARRIER)
+    else if (call->kind == TN_COLLECTIVE_KIND_BARRIER)
         call->device = tn_cuda(tn_get_local_rank());
     else
         tn_error_set(TN_ERROR_DEVICE, "%s: the back end \"%s\" takes no tensor on %s", call->name, backend->name,
@@ -200,7 +200,7 @@ static bool clash(const tn_collective *call, tn_tensor *input, tn_tensor *output
 
 static void stage(struct work *work, tn_tensor *input, tn_tensor *output) {
     tn_collective *call = &work->call;
-    bool in_place = call->kind == TN_ALL_REDUCE || call->kind == TN_REDUCE;
+    bool in_place = call->kind == TN_COLLECTIVE_KIND_ALL_REDUCE || call->kind == TN_COLLECTIVE_KIND_REDUCE;
     tn_tensor *from = NULL, *to = NULL;
     if (input)
         from = is_ready_for(call, input) ? vector_view(input) : vector_copy(call, input);
@@ -232,14 +232,14 @@ static void start(struct work *work, struct group *group, struct request request
                             .tag = request.tag,
                             .dtype = TN_UINT8,
                             .blocking = blocking};
-    if (!tn_is_capturing())
+    if (!tn_cuda_graph_is_capturing())
         orphans_collect(group, false);
     if (tn_error() || !group_is_usable(group, call->name))
         return;
     check_peer(call, group);
     request.input = used_tensor(request.input, rule->input, call, group->rank);
     request.output = used_tensor(request.output, rule->output, call, group->rank);
-    if (!tn_error() && call->kind != TN_BARRIER)
+    if (!tn_error() && call->kind != TN_COLLECTIVE_KIND_BARRIER)
         check_tensors(call, &request, group);
     if (tn_error() || !choose_engine(work))
         return;
@@ -247,7 +247,7 @@ static void start(struct work *work, struct group *group, struct request request
     const tn_collective_backend *backend = work->engine->backend;
     tn_scope scope = tn_scope_begin();
     tn_no_grad();
-    if (call->device.type == TN_DEVICE_CPU && tn_is_capturing())
+    if (call->device.type == TN_DEVICE_CPU && tn_cuda_graph_is_capturing())
         tn_error_set(TN_ERROR_STATE, "%s: a CUDA graph cannot capture the back end \"%s\"", call->name, backend->name);
     stage(work, request.input, request.output);
     tn_status status = tn_error() ? TN_OK : backend->start(work->engine->state, call, &work->pending);
@@ -287,93 +287,93 @@ static tn_work *launch(tn_process_group *handle, struct request request) {
 /* ---- The public functions ---- */
 
 tn_status tn_all_reduce(tn_tensor *tensor, tn_collective_op op, tn_process_group *group) {
-    return run(group, (struct request){TN_ALL_REDUCE, tensor, tensor, .op = op});
+    return run(group, (struct request){TN_COLLECTIVE_KIND_ALL_REDUCE, tensor, tensor, .op = op});
 }
 
 tn_work *tn_all_reduce_async(tn_tensor *tensor, tn_collective_op op, tn_process_group *group) {
-    return launch(group, (struct request){TN_ALL_REDUCE, tensor, tensor, .op = op});
+    return launch(group, (struct request){TN_COLLECTIVE_KIND_ALL_REDUCE, tensor, tensor, .op = op});
 }
 
 tn_status tn_broadcast(tn_tensor *tensor, int source, tn_process_group *group) {
-    return run(group, (struct request){TN_BROADCAST, tensor, tensor, .peer = source});
+    return run(group, (struct request){TN_COLLECTIVE_KIND_BROADCAST, tensor, tensor, .peer = source});
 }
 
 tn_work *tn_broadcast_async(tn_tensor *tensor, int source, tn_process_group *group) {
-    return launch(group, (struct request){TN_BROADCAST, tensor, tensor, .peer = source});
+    return launch(group, (struct request){TN_COLLECTIVE_KIND_BROADCAST, tensor, tensor, .peer = source});
 }
 
 tn_status tn_reduce(tn_tensor *tensor, int destination, tn_collective_op op, tn_process_group *group) {
-    return run(group, (struct request){TN_REDUCE, tensor, tensor, .op = op, .peer = destination});
+    return run(group, (struct request){TN_COLLECTIVE_KIND_REDUCE, tensor, tensor, .op = op, .peer = destination});
 }
 
 tn_work *tn_reduce_async(tn_tensor *tensor, int destination, tn_collective_op op, tn_process_group *group) {
-    return launch(group, (struct request){TN_REDUCE, tensor, tensor, .op = op, .peer = destination});
+    return launch(group, (struct request){TN_COLLECTIVE_KIND_REDUCE, tensor, tensor, .op = op, .peer = destination});
 }
 
 tn_status tn_all_gather(tn_tensor *output, tn_tensor *input, tn_process_group *group) {
-    return run(group, (struct request){TN_ALL_GATHER, .input = input, .output = output});
+    return run(group, (struct request){TN_COLLECTIVE_KIND_ALL_GATHER, .input = input, .output = output});
 }
 
 tn_work *tn_all_gather_async(tn_tensor *output, tn_tensor *input, tn_process_group *group) {
-    return launch(group, (struct request){TN_ALL_GATHER, .input = input, .output = output});
+    return launch(group, (struct request){TN_COLLECTIVE_KIND_ALL_GATHER, .input = input, .output = output});
 }
 
 tn_status tn_reduce_scatter(tn_tensor *output, tn_tensor *input, tn_collective_op op, tn_process_group *group) {
-    return run(group, (struct request){TN_REDUCE_SCATTER, input, output, .op = op});
+    return run(group, (struct request){TN_COLLECTIVE_KIND_REDUCE_SCATTER, input, output, .op = op});
 }
 
 tn_work *tn_reduce_scatter_async(tn_tensor *output, tn_tensor *input, tn_collective_op op, tn_process_group *group) {
-    return launch(group, (struct request){TN_REDUCE_SCATTER, input, output, .op = op});
+    return launch(group, (struct request){TN_COLLECTIVE_KIND_REDUCE_SCATTER, input, output, .op = op});
 }
 
 tn_status tn_gather_to_rank(tn_tensor *output, tn_tensor *input, int destination, tn_process_group *group) {
-    return run(group, (struct request){TN_GATHER_TO_RANK, input, output, .peer = destination});
+    return run(group, (struct request){TN_COLLECTIVE_KIND_GATHER_TO_RANK, input, output, .peer = destination});
 }
 
 tn_work *tn_gather_to_rank_async(tn_tensor *output, tn_tensor *input, int destination, tn_process_group *group) {
-    return launch(group, (struct request){TN_GATHER_TO_RANK, input, output, .peer = destination});
+    return launch(group, (struct request){TN_COLLECTIVE_KIND_GATHER_TO_RANK, input, output, .peer = destination});
 }
 
 tn_status tn_scatter_from_rank(tn_tensor *output, tn_tensor *input, int source, tn_process_group *group) {
-    return run(group, (struct request){TN_SCATTER_FROM_RANK, input, output, .peer = source});
+    return run(group, (struct request){TN_COLLECTIVE_KIND_SCATTER_FROM_RANK, input, output, .peer = source});
 }
 
 tn_work *tn_scatter_from_rank_async(tn_tensor *output, tn_tensor *input, int source, tn_process_group *group) {
-    return launch(group, (struct request){TN_SCATTER_FROM_RANK, input, output, .peer = source});
+    return launch(group, (struct request){TN_COLLECTIVE_KIND_SCATTER_FROM_RANK, input, output, .peer = source});
 }
 
 tn_status tn_all_to_all(tn_tensor *output, tn_tensor *input, const int64_t *output_splits, const int64_t *input_splits,
                         tn_process_group *group) {
-    return run(group, (struct request){TN_ALL_TO_ALL, input, output, .input_splits = input_splits,
+    return run(group, (struct request){TN_COLLECTIVE_KIND_ALL_TO_ALL, input, output, .input_splits = input_splits,
                                        .output_splits = output_splits});
 }
 
 tn_work *tn_all_to_all_async(tn_tensor *output, tn_tensor *input, const int64_t *output_splits,
                              const int64_t *input_splits, tn_process_group *group) {
-    return launch(group, (struct request){TN_ALL_TO_ALL, input, output, .input_splits = input_splits,
+    return launch(group, (struct request){TN_COLLECTIVE_KIND_ALL_TO_ALL, input, output, .input_splits = input_splits,
                                           .output_splits = output_splits});
 }
 
 tn_status tn_barrier(tn_process_group *group) {
-    return run(group, (struct request){.kind = TN_BARRIER});
+    return run(group, (struct request){.kind = TN_COLLECTIVE_KIND_BARRIER});
 }
 
 tn_work *tn_barrier_async(tn_process_group *group) {
-    return launch(group, (struct request){.kind = TN_BARRIER});
+    return launch(group, (struct request){.kind = TN_COLLECTIVE_KIND_BARRIER});
 }
 
 tn_status tn_send(tn_tensor *tensor, int destination, int tag, tn_process_group *group) {
-    return run(group, (struct request){TN_SEND, .input = tensor, .peer = destination, .tag = tag});
+    return run(group, (struct request){TN_COLLECTIVE_KIND_SEND, .input = tensor, .peer = destination, .tag = tag});
 }
 
 tn_work *tn_send_async(tn_tensor *tensor, int destination, int tag, tn_process_group *group) {
-    return launch(group, (struct request){TN_SEND, .input = tensor, .peer = destination, .tag = tag});
+    return launch(group, (struct request){TN_COLLECTIVE_KIND_SEND, .input = tensor, .peer = destination, .tag = tag});
 }
 
 tn_status tn_recv(tn_tensor *tensor, int source, int tag, tn_process_group *group) {
-    return run(group, (struct request){TN_RECV, .output = tensor, .peer = source, .tag = tag});
+    return run(group, (struct request){TN_COLLECTIVE_KIND_RECV, .output = tensor, .peer = source, .tag = tag});
 }
 
 tn_work *tn_recv_async(tn_tensor *tensor, int source, int tag, tn_process_group *group) {
-    return launch(group, (struct request){TN_RECV, .output = tensor, .peer = source, .tag = tag});
+    return launch(group, (struct request){TN_COLLECTIVE_KIND_RECV, .output = tensor, .peer = source, .tag = tag});
 }

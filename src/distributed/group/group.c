@@ -200,7 +200,7 @@ static tn_process_group *group_open(const struct meeting *meeting, const struct 
         tn_no_grad();
         tn_store *keys = tn_prefix_store(key_of("backend", i).text, meeting->store);
         tn_group_setup setup = {sizeof setup, keys, group->timeout, rank, size};
-        group->engines[i] = (struct engine){backend, keys ? backend->open(&setup, backend->data) : NULL};
+        group->engines[i] = (struct engine){backend, like[i].data, keys ? backend->open(&setup, like[i].data) : NULL};
         if (!group->engines[i].state)
             tn_error_set(TN_ERROR_STATE, "%s: the back end \"%s\" did not open", meeting->caller, backend->name);
         tn_scope_end(scope);
@@ -233,7 +233,7 @@ tn_process_group *tn_init_process_group(const tn_process_group_options *given) {
         return NULL;
     struct engine engines[MAX_ENGINES] = {{.backend = &gloo_backend}, {.backend = &nccl_backend}};
     if (options.backend) {
-        engines[0].backend = backend_find(options.backend, caller);
+        engines[0].backend = backend_find(options.backend, &engines[0].data, caller);
         engines[1].backend = NULL;
     }
     if (tn_error())

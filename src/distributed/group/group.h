@@ -12,7 +12,8 @@
 
 extern const tn_collective_backend gloo_backend, nccl_backend;
 
-const tn_collective_backend *backend_find(const char *name, const char *caller);
+/* `*data` gets what the back end was registered with. */
+const tn_collective_backend *backend_find(const char *name, void **data, const char *caller);
 
 /* Starts a thread that takes no signals, which are the program's business. */
 bool thread_start(pthread_t *thread, void *(*function)(void *), void *data, const char *caller);
@@ -22,6 +23,7 @@ bool thread_start(pthread_t *thread, void *(*function)(void *), void *data, cons
 /* A back end that a group has opened. */
 struct engine {
     const tn_collective_backend *backend;
+    void *data; /* for its `open` */
     void *state;
 };
 

@@ -13,7 +13,7 @@ static bool choose_device(struct nccl *nccl, const tn_collective *call) {
     if (!nccl->token) {
         nccl->device = call->device;
         nccl->token = tn_keep(tn_zeros(TN_DIMS(1), TN_UINT8, call->device));
-    } else if (call->kind != TN_BARRIER && !tn_device_equal(call->device, nccl->device)) {
+    } else if (call->kind != TN_COLLECTIVE_KIND_BARRIER && !tn_device_equal(call->device, nccl->device)) {
         tn_error_set(TN_ERROR_DEVICE, "%s: the tensor is on %s, but this rank of the group uses %s", call->name,
                      tn_device_text(call->device).text, tn_device_text(nccl->device).text);
     }
@@ -27,8 +27,8 @@ static tn_event *enqueue(struct nccl *nccl, const tn_collective *given) {
     if (!channel)
         return NULL;
     tn_collective call = *given;
-    if (call.kind == TN_BARRIER) {
-        call.kind = TN_ALL_REDUCE;
+    if (call.kind == TN_COLLECTIVE_KIND_BARRIER) {
+        call.kind = TN_COLLECTIVE_KIND_ALL_REDUCE;
         call.count = 1;
         call.input = call.output = nccl->token;
     }
@@ -41,14 +41,14 @@ static tn_event *enqueue(struct nccl *nccl, const tn_collective *given) {
     tn_event *done = tn_event_new(nccl->device, false);
     tn_event_record(done, channel->stream);
     /* A captured event cannot be queried. */
-    if (!tn_is_capturing())
+    if (!tn_cuda_graph_is_capturing())
         watchdog_add(nccl, done, call.name);
     return tn_error() ? NULL : done;
 }
 
 static tn_status nccl_start(void *state, const tn_collective *call, void **work) {
     struct nccl *nccl = state;
-    if (call->kind == TN_BARRIER && tn_is_capturing())
+    if (call->kind == TN_COLLECTIVE_KIND_BARRIER && tn_cuda_graph_is_capturing())
         return tn_error_set(TN_ERROR_STATE, "barrier: the host cannot wait while a CUDA graph is being captured");
     struct flight *flight = launch_check(call) && library_load(call->name) ? heap_alloc(sizeof *flight) : NULL;
     if (!flight)
@@ -56,7 +56,7 @@ static tn_status nccl_start(void *state, const tn_collective *call, void **work)
     pthread_mutex_lock(&nccl->starting);
     tn_event *done = choose_device(nccl, call) ? enqueue(nccl, call) : NULL;
     pthread_mutex_unlock(&nccl->starting);
-    *flight = (struct flight){tn_keep(done), call->kind == TN_BARRIER};
+    *flight = (struct flight){tn_keep(done), call->kind == TN_COLLECTIVE_KIND_BARRIER};
     if (done)
         *work = flight;
     else

@@ -76,17 +76,21 @@ static void connect_direction(struct nccl *nccl, int peer, bool sends, const cha
     if (!channel_connect(nccl, channel, key, sends ? 0 : 1, 2, caller))
         return;
     tn_record_stream(nccl->token, channel->stream);
-    tn_collective greeting = {.name = caller, .kind = sends ? TN_SEND : TN_RECV, .dtype = TN_UINT8, .count = 1};
+    tn_collective greeting = {.name = caller,
+                              .kind = sends ? TN_COLLECTIVE_KIND_SEND : TN_COLLECTIVE_KIND_RECV,
+                              .dtype = TN_UINT8,
+                              .count = 1};
     greeting.input = greeting.output = nccl->token;
     launch(nccl, channel, &greeting);
 }
 
 struct channel *channel_for(struct nccl *nccl, const tn_collective *call) {
-    bool is_message = call->kind == TN_SEND || call->kind == TN_RECV;
-    struct channel *channel = is_message ? message_channel(nccl, call->peer, call->kind == TN_SEND) : nccl->channels;
+    bool is_message = call->kind == TN_COLLECTIVE_KIND_SEND || call->kind == TN_COLLECTIVE_KIND_RECV;
+    struct channel *channel =
+        is_message ? message_channel(nccl, call->peer, call->kind == TN_COLLECTIVE_KIND_SEND) : nccl->channels;
     if (channel->stream)
         return channel;
-    if (tn_is_capturing()) {
+    if (tn_cuda_graph_is_capturing()) {
         tn_error_set(TN_ERROR_STATE, "%s: NCCL cannot connect during a capture; make such a call before it",
                      call->name);
     } else if (is_message) {

@@ -2,7 +2,8 @@
 #include "distributed/nccl/state.h"
 
 static bool reduces(const tn_collective *call) {
-    return call->kind == TN_ALL_REDUCE || call->kind == TN_REDUCE || call->kind == TN_REDUCE_SCATTER;
+    return call->kind == TN_COLLECTIVE_KIND_ALL_REDUCE || call->kind == TN_COLLECTIVE_KIND_REDUCE ||
+           call->kind == TN_COLLECTIVE_KIND_REDUCE_SCATTER;
 }
 
 bool launch_check(const tn_collective *call) {
@@ -38,9 +39,9 @@ static ncclResult_t launch_reduction(const tn_collective *call, const struct ope
     size_t count = (size_t)call->count * (tn_dtype_is_complex(call->dtype) ? 2 : 1);
     ncclDataType_t type = types[call->dtype];
     ncclRedOp_t op = ops[call->op];
-    if (call->kind == TN_ALL_REDUCE)
+    if (call->kind == TN_COLLECTIVE_KIND_ALL_REDUCE)
         return library.ncclAllReduce(with->input, with->output, count, type, op, with->communicator, with->stream);
-    if (call->kind == TN_REDUCE)
+    if (call->kind == TN_COLLECTIVE_KIND_REDUCE)
         return library.ncclReduce(with->input, with->output, count, type, op, call->peer, with->communicator,
                                   with->stream);
     return library.ncclReduceScatter(with->input, with->output, count, type, op, with->communicator, with->stream);
@@ -48,15 +49,15 @@ static ncclResult_t launch_reduction(const tn_collective *call, const struct ope
 
 /* How many elements a gather, scatter or all-to-all moves to or from one rank. */
 static int64_t count_to(const tn_collective *call, int rank) {
-    if (call->kind == TN_ALL_TO_ALL)
+    if (call->kind == TN_COLLECTIVE_KIND_ALL_TO_ALL)
         return call->input_counts[rank];
-    return call->input && (call->kind == TN_SCATTER_FROM_RANK || rank == call->peer) ? call->count : 0;
+    return call->input && (call->kind == TN_COLLECTIVE_KIND_SCATTER_FROM_RANK || rank == call->peer) ? call->count : 0;
 }
 
 static int64_t count_from(const tn_collective *call, int rank) {
-    if (call->kind == TN_ALL_TO_ALL)
+    if (call->kind == TN_COLLECTIVE_KIND_ALL_TO_ALL)
         return call->output_counts[rank];
-    return call->output && (call->kind == TN_GATHER_TO_RANK || rank == call->peer) ? call->count : 0;
+    return call->output && (call->kind == TN_COLLECTIVE_KIND_GATHER_TO_RANK || rank == call->peer) ? call->count : 0;
 }
 
 static void launch_exchange(const tn_collective *call, const struct operands *with, int size) {
@@ -81,16 +82,16 @@ static void launch_exchange(const tn_collective *call, const struct operands *wi
 /* On a channel for messages the sender is rank 0, and the receiver rank 1. */
 static ncclResult_t launch_single(const tn_collective *call, const struct operands *with) {
     switch (call->kind) {
-    case TN_BROADCAST: {
+    case TN_COLLECTIVE_KIND_BROADCAST: {
         char *data = with->input ? with->input : with->output;
         return library.ncclBroadcast(data, data, with->bytes, ncclUint8, call->peer, with->communicator, with->stream);
     }
-    case TN_ALL_GATHER:
+    case TN_COLLECTIVE_KIND_ALL_GATHER:
         return library.ncclAllGather(with->input, with->output, with->bytes, ncclUint8, with->communicator,
                                      with->stream);
-    case TN_SEND:
+    case TN_COLLECTIVE_KIND_SEND:
         return library.ncclSend(with->input, with->bytes, ncclUint8, 1, with->communicator, with->stream);
-    case TN_RECV:
+    case TN_COLLECTIVE_KIND_RECV:
         return library.ncclRecv(with->output, with->bytes, ncclUint8, 0, with->communicator, with->stream);
     default:
         return launch_reduction(call, with);
@@ -107,7 +108,8 @@ void launch(struct nccl *nccl, struct channel *channel, const tn_collective *cal
     if (!lock_if_sound(nccl))
         return;
     with.communicator = channel->communicator;
-    if (call->kind == TN_GATHER_TO_RANK || call->kind == TN_SCATTER_FROM_RANK || call->kind == TN_ALL_TO_ALL)
+    if (call->kind == TN_COLLECTIVE_KIND_GATHER_TO_RANK || call->kind == TN_COLLECTIVE_KIND_SCATTER_FROM_RANK ||
+        call->kind == TN_COLLECTIVE_KIND_ALL_TO_ALL)
         launch_exchange(call, &with, nccl->size);
     else if (with.bytes > 0)
         library_check(launch_single(call, &with), call->name);

@@ -146,18 +146,18 @@ static tn_list *gathered_part(const tn_training_part *part, const char *kind, tn
 
 static void save(struct job *job, const char *path, const char *caller) {
     tn_training_state state = with_per_rank(job, job->per_rank);
-    tn_save_training_state_with(NULL, &state, check_part, job);
+    tn_save_training_state_with(&state, NULL, check_part, job);
     if (!ranks_concur(job->group, job->device, job->digest, "training states", caller))
         return;
-    tn_save_training_state_with(NULL, &state, gather_part, job);
+    tn_save_training_state_with(&state, NULL, gather_part, job);
     if (abort_on_error(job->group))
         return;
     if (job->rank == 0)
-        tn_save_training_state_with(path, &state, gathered_part, job);
+        tn_save_training_state_with(&state, path, gathered_part, job);
     ranks_concur(job->group, job->device, 0, "outcomes", caller);
 }
 
-tn_status tn_distributed_save_training_state(const char *path, const tn_training_state *state,
+tn_status tn_distributed_save_training_state(const tn_training_state *state, const char *path,
                                              tn_process_group *group) {
     const char *caller = "distributed_save_training_state";
     if (abort_on_error(group) || tn_get_world_size(group) < 1)
@@ -221,12 +221,12 @@ static void load(struct job *job, const char *path, tn_training_state *given, co
     tn_training_state state =
         tn_metadata_has(metadata, PER_RANK ".kind") ? with_per_rank(job, tn_list_new()) : job->state;
     state.size = sizeof state;
-    if (tn_load_training_state_with(path, &state, own_share, job) == TN_OK)
+    if (tn_load_training_state_with(&state, path, own_share, job) == TN_OK)
         given->step = state.step;
     ranks_concur(job->group, job->device, 0, "outcomes", caller);
 }
 
-tn_status tn_distributed_load_training_state(const char *path, tn_training_state *state, tn_process_group *group) {
+tn_status tn_distributed_load_training_state(tn_training_state *state, const char *path, tn_process_group *group) {
     const char *caller = "distributed_load_training_state";
     if (abort_on_error(group) || tn_get_world_size(group) < 1)
         return tn_error_code();

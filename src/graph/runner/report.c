@@ -79,9 +79,9 @@ static void print_step(FILE *file, const struct plan *plan, const struct step *s
     fputc('\n', file);
 }
 
-tn_status tn_fprint_runner(FILE *file, tn_runner *handle) {
-    const struct runner *runner = handle_get(handle, KIND_RUNNER, "fprint_runner");
-    if (!runner || !require_pointer(file, "fprint_runner", "file"))
+tn_status tn_runner_fprint(FILE *file, tn_runner *handle) {
+    const struct runner *runner = handle_get(handle, KIND_RUNNER, "runner_fprint");
+    if (!runner || !require_pointer(file, "runner_fprint", "file"))
         return pending_error();
     const struct plan *plan = runner->plans;
     if (!plan || plan_is_refused(plan))
@@ -89,6 +89,6 @@ tn_status tn_fprint_runner(FILE *file, tn_runner *handle) {
     for (int64_t i = 0; plan && i < plan->step_count; i++)
         print_step(file, plan, &plan->steps[i]);
     if (ferror(file))
-        tn_error_set(TN_ERROR_IO, "fprint_runner: cannot write to the file");
+        tn_error_set(TN_ERROR_IO, "runner_fprint: cannot write to the file");
     return pending_error();
 }

@@ -8,12 +8,12 @@ const char *cpu_current_engine_name(void);
 const char *cpu_engine_name(int64_t index);
 bool cpu_choose_engine(const char *name);
 
-const char *tn_quantized_engine(void) {
+const char *tn_get_quantized_engine(void) {
     return cpu_current_engine_name();
 }
 
 bool is_reference_engine(void) {
-    return strcmp(tn_quantized_engine(), "reference") == 0;
+    return strcmp(tn_get_quantized_engine(), "reference") == 0;
 }
 
 const char *tn_quantized_engine_at(int64_t index) {

@@ -6,7 +6,7 @@
 
 #include "ops/ops.h"
 
-#include <tensor/quantized.h>
+#include <tensor/quantized_ops.h>
 
 /* Arguments that follow each other in several schemas. */
 #define OUTPUT_ARGS "Tensor? output_scale=None, Tensor? output_zero_point=None, str activation=\"none\""

@@ -325,10 +325,10 @@ tn_status tn_pad_packed_sequence(tn_tensor *data, tn_tensor *batch_sizes, tn_ten
 }
 
 tn_status tn_pad_packed_sequence_with(tn_tensor *data, tn_tensor *batch_sizes, tn_tensor *sorted_indices,
-                                      bool batch_first, tn_tensor *padding_value, int64_t total_length,
-                                      tn_tensor **padded, tn_tensor **lengths) {
+                                      bool batch_first, double padding_value, int64_t total_length, tn_tensor **padded,
+                                      tn_tensor **lengths) {
     tn_scope scope = tn_scope_begin();
     return end_with_tensors(scope,
-                            unpack(data, batch_sizes, sorted_indices, batch_first, TENSOR(padding_value), total_length),
+                            unpack(data, batch_sizes, sorted_indices, batch_first, FLOAT(padding_value), total_length),
                             (tn_tensor * *const[]){padded, lengths}, 2);
 }

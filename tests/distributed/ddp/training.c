@@ -145,9 +145,9 @@ static const char *resumes(tn_process_group *world, void *path) {
     tn_training_state unbroken = new_run(world), resumed = new_run(world);
     run_until(&unbroken, 6);
     if (tn_get_rank(world) == 0)
-        tn_save_training_state(path, &unbroken);
+        tn_save_training_state(&unbroken, path);
     tn_barrier(world);
-    tn_load_training_state(path, &resumed);
+    tn_load_training_state(&resumed, path);
     run_until(&unbroken, 11);
     run_until(&resumed, 11);
     return compare_states(resumed.model, unbroken.model, 0);

@@ -23,7 +23,7 @@ static void spy_close(void *state) {
 static tn_status spy_start(void *state, const tn_collective *call, void **work) {
     (void)state;
     note(call->blocking ? 'S' : 's');
-    if (call->kind != TN_ALL_REDUCE || tn_dim(call->output) != 1 || !tn_is_contiguous(call->output) ||
+    if (call->kind != TN_COLLECTIVE_KIND_ALL_REDUCE || tn_dim(call->output) != 1 || !tn_is_contiguous(call->output) ||
         tn_is_grad_enabled())
         return TN_ERROR_UNSUPPORTED;
     *work = (void *)call;
@@ -48,8 +48,11 @@ static void spy_abort(void *state) {
     note(state == trace ? 'a' : '?');
 }
 
-static const tn_collective_backend spy = {sizeof spy,       "spy",       spy_open,  spy_close,    spy_start, spy_wait,
-                                          spy_is_completed, spy_release, spy_abort, .data = trace};
+static const tn_collective_backend spy = {sizeof spy,       "spy",
+                                          spy_open,         spy_close,
+                                          spy_start,        spy_wait,
+                                          spy_is_completed, spy_release,
+                                          spy_abort,        .device_type = TN_DEVICE_CPU};
 
 static const char *use_the_spy(tn_process_group *world, void *data) {
     (void)data;
@@ -66,20 +69,20 @@ static const char *use_the_spy(tn_process_group *world, void *data) {
 }
 
 TEST(callbacks_come_in_their_order) {
-    EXPECT_OK(tn_register_collective_backend(&spy));
-    EXPECT_ERROR(tn_register_collective_backend(&spy), TN_ERROR_STATE, "already");
+    EXPECT_OK(tn_register_collective_backend(&spy, trace, NULL));
+    EXPECT_ERROR(tn_register_collective_backend(&spy, trace, NULL), TN_ERROR_STATE, "already");
     EXPECT_NO_PROBLEM(test_on_job((test_job){1, .backend = "spy"}, use_the_spy, NULL));
 }
 
 TEST(a_bad_table_is_refused_and_its_data_destroyed) {
     int destroyed = 0;
     tn_collective_backend table = spy;
-    table.data = &destroyed;
-    table.destroy = test_count_call;
     table.name = "gloo";
-    EXPECT_ERROR(tn_register_collective_backend(&table), TN_ERROR_STATE, "already");
+    EXPECT_ERROR(tn_register_collective_backend(&table, &destroyed, test_count_call), TN_ERROR_STATE, "already");
     table.release = NULL;
-    EXPECT_ERROR(tn_register_collective_backend(&table), TN_ERROR_ARGUMENT, "or none");
-    EXPECT(destroyed == 2);
-    EXPECT_ERROR(tn_register_collective_backend(NULL), TN_ERROR_ARGUMENT, "needs a name");
+    EXPECT_ERROR(tn_register_collective_backend(&table, &destroyed, test_count_call), TN_ERROR_ARGUMENT, "or none");
+    table.size = 0;
+    EXPECT_ERROR(tn_register_collective_backend(&table, &destroyed, test_count_call), TN_ERROR_ARGUMENT, "size is 0");
+    EXPECT(destroyed == 3);
+    EXPECT_ERROR(tn_register_collective_backend(NULL, NULL, NULL), TN_ERROR_ARGUMENT, "needs a name");
 }

@@ -21,20 +21,20 @@ static const char *runs_leg(tn_process_group *world, void *data) {
     if (leg->way == UNDER_ZERO)
         tn_zero_shard_optimizer(run.optimizer, world);
     if (leg->first_step > 0)
-        REQUIRE_OK(leg->way == PLAIN ? tn_load_training_state(CHECKPOINT, &run)
-                                     : tn_distributed_load_training_state(CHECKPOINT, &run, world));
+        REQUIRE_OK(leg->way == PLAIN ? tn_load_training_state(&run, CHECKPOINT)
+                                     : tn_distributed_load_training_state(&run, CHECKPOINT, world));
     REQUIRE(run.step == leg->first_step);
     /* Under ZeRO each rank takes the whole batch here, which spares the test DDP. */
     net_train(&run, leg->last_step, leg->way == UNDER_FSDP ? world : NULL);
-    REQUIRE_OK(leg->way == PLAIN ? tn_save_training_state(CHECKPOINT, &run)
-                                 : tn_distributed_save_training_state(CHECKPOINT, &run, world));
+    REQUIRE_OK(leg->way == PLAIN ? tn_save_training_state(&run, CHECKPOINT)
+                                 : tn_distributed_save_training_state(&run, CHECKPOINT, world));
     return NULL;
 }
 
 static const char *loads_as_plain(tn_process_group *world, void *steps) {
     (void)world;
     tn_training_state loaded = net_run(net_new(1, KEEP_ALL)), unbroken = net_run(net_new(0, KEEP_ALL));
-    tn_load_training_state(CHECKPOINT, &loaded);
+    tn_load_training_state(&loaded, CHECKPOINT);
     net_train(&unbroken, *(int *)steps, NULL);
     REQUIRE_NO_PROBLEM(compare_states(tn_module_state_dict(loaded.model), tn_module_state_dict(unbroken.model), 1e-9));
     return compare_states(tn_optimizer_state_dict(loaded.optimizer), tn_optimizer_state_dict(unbroken.optimizer), 1e-9);
@@ -77,10 +77,10 @@ static const char *resumes_its_draws(tn_process_group *world, void *path) {
     tn_training_state run = random_run(world, 10);
     next_draws(&run);
     if (!path)
-        tn_distributed_save_training_state(CHECKPOINT, &run, world);
+        tn_distributed_save_training_state(&run, CHECKPOINT, world);
     tn_tensor *expected = next_draws(&run);
     run = random_run(world, 20);
-    tn_distributed_load_training_state(path ? path : CHECKPOINT, &run, world);
+    tn_distributed_load_training_state(&run, path ? path : CHECKPOINT, world);
     REQUIRE_EQUAL(next_draws(&run), expected);
     REQUIRE_EQUAL(tn_forward(run.model, VECTOR(1)), VECTOR(10, 10, 10));
     return NULL;
@@ -89,7 +89,7 @@ static const char *resumes_its_draws(tn_process_group *world, void *path) {
 static const char *keeps_its_seed(tn_process_group *world, void *data) {
     (void)data;
     tn_training_state run = random_run(world, 20);
-    REQUIRE_OK(tn_distributed_load_training_state(CHECKPOINT, &run, world));
+    REQUIRE_OK(tn_distributed_load_training_state(&run, CHECKPOINT, world));
     uint64_t seed = 0, offset = 0;
     tn_generator_get_state(tn_default_generator(), &seed, &offset);
     REQUIRE(seed == 20 + (uint64_t)tn_get_rank(world) && offset > 0 && tn_loader_position(run.loader) == 0);
@@ -112,25 +112,25 @@ static const char *fails_together(tn_process_group *world, void *data) {
     (void)data;
     bool first = tn_get_rank(world) == 0;
     tn_training_state run = net_run(net_sharded(net_new(0, KEEP_ALL), world, NULL));
-    REQUIRE_OK(tn_distributed_save_training_state(CHECKPOINT, &run, world));
+    REQUIRE_OK(tn_distributed_save_training_state(&run, CHECKPOINT, world));
     net_train(&run, 1, world);
-    REQUIRE_ERROR(tn_distributed_save_training_state("missing/run", &run, world), first ? TN_ERROR_IO : TN_ERROR_PEER,
+    REQUIRE_ERROR(tn_distributed_save_training_state(&run, "missing/run", world), first ? TN_ERROR_IO : TN_ERROR_PEER,
                   first ? "missing/run" : "failed on rank 0");
-    REQUIRE_ERROR(tn_distributed_load_training_state(first ? CHECKPOINT : "missing", &run, world),
+    REQUIRE_ERROR(tn_distributed_load_training_state(&run, first ? CHECKPOINT : "missing", world),
                   first ? TN_ERROR_PEER : TN_ERROR_IO, first ? "failed on rank 1" : "missing");
     REQUIRE(run.step == 1);
 
     tn_training_state other = run;
     other.scheduler = first ? NULL : run.scheduler;
-    REQUIRE_ERROR(tn_distributed_save_training_state(CHECKPOINT, &other, world), TN_ERROR_PEER, "states differ");
+    REQUIRE_ERROR(tn_distributed_save_training_state(&other, CHECKPOINT, world), TN_ERROR_PEER, "states differ");
     other.scheduler = NULL;
     other.optimizer = tn_adafactor(TN_LIST(tn_module_get_parameter(run.model, "head.weight")), NULL);
     tn_backward(net_loss(run.model, 0, 0, 1));
     tn_optimizer_step_unless(other.optimizer, tn_bool(true));
-    REQUIRE_ERROR(tn_distributed_save_training_state(CHECKPOINT, &other, world), TN_ERROR_UNSUPPORTED, "row_var");
+    REQUIRE_ERROR(tn_distributed_save_training_state(&other, CHECKPOINT, world), TN_ERROR_UNSUPPORTED, "row_var");
 
     /* The first file is still there, and the group still works. */
-    REQUIRE_OK(tn_distributed_load_training_state(CHECKPOINT, &run, world));
+    REQUIRE_OK(tn_distributed_load_training_state(&run, CHECKPOINT, world));
     return compare_sharded(run.model, net_new(0, KEEP_ALL), world, 0);
 }
 
@@ -146,9 +146,9 @@ static const char *loads_the_wrong_shards(tn_process_group *world, void *data) {
     tn_module_to_device(run.model, test_device());
     tn_fully_shard(run.model, world, NULL);
     if (tn_get_rank(world) == 0)
-        tn_save_training_state(CHECKPOINT, &run);
+        tn_save_training_state(&run, CHECKPOINT);
     tn_barrier(world);
-    REQUIRE_OK(tn_load_training_state(CHECKPOINT, &run));
+    REQUIRE_OK(tn_load_training_state(&run, CHECKPOINT));
     if (tn_get_rank(world) == 1) {
         REQUIRE_OK(tn_recv(SCALAR(0), 0, 0, world));
         REQUIRE_ERROR(tn_forward(run.model, VECTOR(1)), TN_ERROR_STATE, "rank 1 of 2 has loaded the shards of rank 0");

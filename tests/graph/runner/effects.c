@@ -88,7 +88,7 @@ static tn_list *batch_for(int step) {
 
 TEST(a_captured_training_step_follows_the_eager_one) {
     struct trainer eager = trainer_new(), captured = trainer_new();
-    tn_capture_options options = tn_capture_defaults();
+    tn_program_capture_options options = tn_program_capture_defaults();
     options.training_step = true;
     train(batch_for(0), &eager);
     train(batch_for(1), &eager);

@@ -16,7 +16,7 @@ static tn_memory_stats memory_now(void) {
 static bool prints(tn_runner *runner, const char *fragment) {
     char text[4000] = "";
     FILE *file = fmemopen(text, sizeof text - 1, "w");
-    tn_fprint_runner(file, runner);
+    tn_runner_fprint(file, runner);
     fclose(file);
     return strstr(text, fragment) != NULL;
 }

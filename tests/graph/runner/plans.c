@@ -23,7 +23,7 @@ TEST(what_depends_on_no_input_is_done_once) {
     char *text;
     size_t length;
     FILE *file = open_memstream(&text, &length);
-    EXPECT_OK(tn_fprint_runner(file, twins.runner));
+    EXPECT_OK(tn_runner_fprint(file, twins.runner));
     fclose(file);
     EXPECT(strstr(text, "_matmul: [6, 6] float32 arena+") && strstr(text, "[6, 6] bool constant"));
     EXPECT(strstr(text, "[6] int64 output") && strstr(text, "[6, 5] float32 input0"));

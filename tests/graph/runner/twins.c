@@ -65,7 +65,7 @@ tn_runner_stats stats_of(tn_runner *runner) {
 }
 
 bool joins_chains(void) {
-    const char *named = getenv("TN_NVRTC");
+    const char *named = getenv("TN_NVRTC_LIBRARY");
     tn_tensor *x = RANDOM(1);
     tn_tensor *copy_link = tn_to_device(TENSOR(TN_INT32, TN_DIMS(1, 7), 0, TN_FLOAT32, 0, 0, 0, 0, 0), tn_cpu());
     tn_status status =

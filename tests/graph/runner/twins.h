@@ -30,7 +30,8 @@ const char *compare_twins(struct twins twins, tn_list *inputs);
 const char *compare_replays(struct twins twins, tn_list *inputs);
 
 tn_runner_stats stats_of(tn_runner *runner);
-/* Whether the device under test runs chains in one pass. A GPU needs NVRTC, which must work if TN_NVRTC names it. */
+/* Whether the device under test runs chains in one pass. A GPU needs NVRTC, which must work if TN_NVRTC_LIBRARY names
+ * it. */
 bool joins_chains(void);
 
 #define EXPECT_TWINS(twins, inputs) EXPECT_NO_PROBLEM(compare_twins(twins, inputs))

@@ -91,7 +91,7 @@ TEST(sequences_pad_pack_and_unpack_in_any_order) {
     EXPECT_EQUAL(restored, padded);
     EXPECT_EQUAL(lengths, COUNTS(1, 3, 1, 2));
     EXPECT(tn_tensor_device(lengths).type == TN_DEVICE_CPU);
-    tn_pad_packed_sequence_with(data, sizes, NULL, false, tn_int(9), 4, &restored, NULL);
+    tn_pad_packed_sequence_with(data, sizes, NULL, false, 9, 4, &restored, NULL);
     EXPECT_EQUAL(restored, MATRIX(4, 4, 2, 6, 1, 5, 3, 7, 9, 9, 4, 9, 9, 9, 9, 9, 9, 9));
 
     EXPECT_ERROR(tn_pack_sequence(sequences, &data, &sizes, NULL), TN_ERROR_ARGUMENT, "decreasing order");

@@ -111,8 +111,8 @@ TEST(gradients_hold_across_narrow_domains) {
     unary functions[] = {tn_erfinv, tn_logit, tn_asin, tn_acos, tn_atanh};
     tn_list *inputs = TN_LIST(test_leaf(VECTOR_OF(TN_FLOAT64, 0.01, 0.3, 0.5, 0.8, 0.99)));
     for (int i = 0; i < COUNT_OF(functions); i++) {
-        EXPECT_OK(tn_gradcheck(apply, &functions[i], inputs, NULL));
-        EXPECT_OK(tn_gradgradcheck(apply, &functions[i], inputs, NULL));
+        EXPECT_OK(tn_gradcheck(apply, inputs, &functions[i], NULL));
+        EXPECT_OK(tn_gradgradcheck(apply, inputs, &functions[i], NULL));
     }
 }
 

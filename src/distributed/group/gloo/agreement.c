@@ -15,17 +15,19 @@ static tn_text describe(const struct signature *signature) {
         "all_to_all", "barrier",   "send",   "recv"};
     static const char *const ops[] = {"sum", "avg", "product", "min", "max", "band", "bor", "bxor"};
     uint32_t kind = (uint32_t)signature->kind, op = (uint32_t)signature->op;
-    if (kind > TN_RECV || op > TN_COLLECTIVE_BXOR)
+    if (kind > TN_COLLECTIVE_KIND_RECV || op > TN_COLLECTIVE_BXOR)
         return (tn_text){"a rank makes a call that this version does not know"};
     char reduction[16] = "", values[64] = "", root[32] = "";
     const char *dtype = tn_dtype_name((tn_dtype)signature->dtype);
-    if (kind == TN_ALL_REDUCE || kind == TN_REDUCE || kind == TN_REDUCE_SCATTER)
+    if (kind == TN_COLLECTIVE_KIND_ALL_REDUCE || kind == TN_COLLECTIVE_KIND_REDUCE ||
+        kind == TN_COLLECTIVE_KIND_REDUCE_SCATTER)
         snprintf(reduction, sizeof reduction, " (%s)", ops[op]);
-    if (kind == TN_ALL_TO_ALL)
+    if (kind == TN_COLLECTIVE_KIND_ALL_TO_ALL)
         snprintf(values, sizeof values, " of %s", dtype);
-    else if (kind != TN_BARRIER)
+    else if (kind != TN_COLLECTIVE_KIND_BARRIER)
         snprintf(values, sizeof values, " of %" PRId64 " %s", signature->count, dtype);
-    if (kind == TN_BROADCAST || kind == TN_REDUCE || kind == TN_GATHER_TO_RANK || kind == TN_SCATTER_FROM_RANK)
+    if (kind == TN_COLLECTIVE_KIND_BROADCAST || kind == TN_COLLECTIVE_KIND_REDUCE ||
+        kind == TN_COLLECTIVE_KIND_GATHER_TO_RANK || kind == TN_COLLECTIVE_KIND_SCATTER_FROM_RANK)
         snprintf(root, sizeof root, " with root %d", signature->peer);
     tn_text text;
     snprintf(text.text, sizeof text.text, "rank %d calls %s%s%s%s", signature->rank, kinds[kind], reduction, values,
@@ -92,7 +94,7 @@ const char *agree(const struct plan *plan, const void *own, size_t bytes) {
 
 void message_begin(const struct plan *plan, struct message *message, uint64_t number) {
     const struct wire *wire = &plan->wire;
-    bool sends = plan->call->kind == TN_SEND;
+    bool sends = plan->call->kind == TN_COLLECTIVE_KIND_SEND;
     int peer = plan->call->peer;
     uint64_t offer = OFFER_SLOTS + (uint64_t)plan->call->tag, answer = ANSWER_SLOTS + (uint64_t)plan->call->tag;
     message->own = (struct header){signature_of(plan), number};
@@ -109,7 +111,7 @@ void message_finish(const struct plan *plan, struct message *message) {
     wire_finish(wire, message->told);
     if (!tn_error() && (own->dtype != theirs->dtype || own->count != theirs->count))
         report_disagreement(plan, own, theirs);
-    if (!tn_error() && plan->call->kind == TN_RECV)
+    if (!tn_error() && plan->call->kind == TN_COLLECTIVE_KIND_RECV)
         message->payload =
             wire_receive(wire, plan->call->peer, PAYLOAD_SLOTS + message->theirs.number, plan->output, plan->bytes);
     wire_finish(wire, message->payload);

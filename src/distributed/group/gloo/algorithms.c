@@ -272,9 +272,9 @@ static void finish_inline(const struct plan *plan, const char *inputs, size_t in
     size_t own_part = input_bytes > plan->bytes ? plan->bytes * (size_t)plan->rank : 0;
     for (int rank = 0; rank < plan->size; rank++) {
         const char *theirs = inputs + input_bytes * (size_t)((rank - plan->rank + plan->size) % plan->size) + own_part;
-        if (kind == TN_ALL_GATHER || kind == TN_GATHER_TO_RANK)
+        if (kind == TN_COLLECTIVE_KIND_ALL_GATHER || kind == TN_COLLECTIVE_KIND_GATHER_TO_RANK)
             memcpy(plan->output + plan->bytes * (size_t)rank, theirs, plan->bytes);
-        else if (kind == TN_BROADCAST || kind == TN_SCATTER_FROM_RANK)
+        else if (kind == TN_COLLECTIVE_KIND_BROADCAST || kind == TN_COLLECTIVE_KIND_SCATTER_FROM_RANK)
             copy_bytes(plan->output, theirs, rank == plan->call->peer ? plan->bytes : 0);
         else if (rank == 0)
             memcpy(plan->output, theirs, plan->bytes);
@@ -285,14 +285,19 @@ static void finish_inline(const struct plan *plan, const char *inputs, size_t in
 
 void collective_run(const struct plan *plan) {
     static void (*const large[])(const struct plan *) = {
-        [TN_ALL_REDUCE] = all_reduce,     [TN_BROADCAST] = broadcast,           [TN_REDUCE] = reduce,
-        [TN_ALL_GATHER] = all_gather,     [TN_REDUCE_SCATTER] = reduce_scatter, [TN_GATHER_TO_RANK] = gather,
-        [TN_SCATTER_FROM_RANK] = scatter, [TN_ALL_TO_ALL] = all_to_all,
+        [TN_COLLECTIVE_KIND_ALL_REDUCE] = all_reduce,
+        [TN_COLLECTIVE_KIND_BROADCAST] = broadcast,
+        [TN_COLLECTIVE_KIND_REDUCE] = reduce,
+        [TN_COLLECTIVE_KIND_ALL_GATHER] = all_gather,
+        [TN_COLLECTIVE_KIND_REDUCE_SCATTER] = reduce_scatter,
+        [TN_COLLECTIVE_KIND_GATHER_TO_RANK] = gather,
+        [TN_COLLECTIVE_KIND_SCATTER_FROM_RANK] = scatter,
+        [TN_COLLECTIVE_KIND_ALL_TO_ALL] = all_to_all,
     };
     tn_collective_kind kind = plan->call->kind;
-    bool in_parts = kind == TN_REDUCE_SCATTER || kind == TN_SCATTER_FROM_RANK;
+    bool in_parts = kind == TN_COLLECTIVE_KIND_REDUCE_SCATTER || kind == TN_COLLECTIVE_KIND_SCATTER_FROM_RANK;
     size_t input_bytes = plan->bytes * (in_parts ? (size_t)plan->size : 1);
-    if (kind == TN_ALL_TO_ALL || input_bytes > INLINE_BYTES / (size_t)plan->size) {
+    if (kind == TN_COLLECTIVE_KIND_ALL_TO_ALL || input_bytes > INLINE_BYTES / (size_t)plan->size) {
         if (agree(plan, NULL, 0))
             large[kind](plan);
         return;

@@ -165,7 +165,7 @@ static tn_status gloo_start(void *state, const tn_collective *call, void **work)
         .scratch = gloo->scratch,
     };
     *work = job;
-    if (call->kind == TN_SEND || call->kind == TN_RECV)
+    if (call->kind == TN_COLLECTIVE_KIND_SEND || call->kind == TN_COLLECTIVE_KIND_RECV)
         start_message(gloo, job);
     else
         start_collective(gloo, job);

@@ -9,8 +9,8 @@
 
    Only fake quantization and the weight-only ops have gradients. The CPU has integer kernels, and other devices compute
    the same in floating point. docs/kernels/quantized.md has the ops' schemas. */
-#ifndef TENSOR_QUANTIZED_H
-#define TENSOR_QUANTIZED_H
+#ifndef TENSOR_QUANTIZED_OPS_H
+#define TENSOR_QUANTIZED_OPS_H
 
 #include <tensor/conv.h>
 #include <tensor/pool.h>
@@ -118,7 +118,7 @@ TN_API tn_tensor *tn_weight_only_embedding(tn_tensor *input, tn_tensor *weight, 
    products round as any float32 product may. The default is the fastest that the chip has; or the one that
    TN_QUANTIZED_ENGINE names in the environment; or failing that, TN_CPU_ISA. */
 
-TN_API const char *tn_quantized_engine(void);
+TN_API const char *tn_get_quantized_engine(void);
 /* One that the chip cannot run is an error, which lists those that it can. */
 TN_API tn_status tn_set_quantized_engine(const char *name);
 /* The engines that the chip can run, fastest first; NULL past the last. */
