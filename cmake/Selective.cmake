@@ -27,7 +27,7 @@ function(require_among option)
 endfunction()
 
 # Applies the options to the target `tensor`, which has all its sources by now.
-function(apply_selection)
+function(tn_apply_selection)
   if(TN_SANITIZE OR TN_SANITIZE_THREADS)
     message(FATAL_ERROR "A selective build cannot have the sanitizers")
   endif()
@@ -36,7 +36,7 @@ function(apply_selection)
   list(REMOVE_ITEM layers ${required_layers})
   require_among(TN_FEATURES ${layers} none)
   set(isas baseline)
-  if(TARGET cpu-avx2)
+  if(TARGET tensor-cpu-avx2)
     list(APPEND isas avx2 avx512)
   endif()
   require_among(TN_CPU_ISAS ${isas})
@@ -83,11 +83,11 @@ function(shrink_cold_loops target)
     get_target_property(sources ${part} SOURCES)
     list(FILTER sources INCLUDE REGEX "^${cold}$")
     list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/kernels/cpu/)
-    if(NOT sources OR (part MATCHES "^cpu-(baseline|avx2|avx512)$" AND arg_ISAS AND NOT CMAKE_MATCH_1 IN_LIST arg_ISAS))
+    if(NOT sources OR (part MATCHES "-cpu-(baseline|avx2|avx512)$" AND arg_ISAS AND NOT CMAKE_MATCH_1 IN_LIST arg_ISAS))
       list(APPEND objects $<TARGET_OBJECTS:${part}>)
       continue()
     endif()
-    set(small ${target}-${part})
+    string(REGEX REPLACE "^tensor" ${target}-small small ${part})
     add_objects_like(${part} ${small} ${sources})
     target_compile_options(${small} PRIVATE $<TARGET_PROPERTY:${part},COMPILE_OPTIONS> -Os)
     set_target_properties(${small} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
@@ -120,6 +120,7 @@ set(KERNEL_OBJECTS [==[${kernels}]==])
     COMMAND ${CMAKE_COMMAND} -P ${scripts}/choose.cmake
     WORKING_DIRECTORY ${folder}
     DEPENDS ${arg_OPS} ${folder}/request.cmake ${scripts}/choose.cmake ${scripts}/objects.cmake
+            ${PROJECT_SOURCE_DIR}/abi/tensor.map
             ${target}-objects $<TARGET_OBJECTS:${target}-objects> ${kernel_targets} ${kernels}
     COMMENT "Choosing ops and kernels"
     VERBATIM)
@@ -133,7 +134,7 @@ function(make_selective target)
   if(arg_OPS AND NOT arg_LAYERS)
     set(arg_LAYERS io graph)
   endif()
-  if(arg_OPS AND NOT arg_ISAS AND TARGET cpu-avx2)
+  if(arg_OPS AND NOT arg_ISAS AND TARGET tensor-cpu-avx2)
     set(arg_ISAS avx2)
   endif()
   # What is read is machine code, which objects for link-time optimisation lack.

@@ -1,5 +1,4 @@
 find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
 add_library(example-support STATIC cli.c fashion.c fashion_net.c folder.c idx.c)
 target_include_directories(example-support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(example-support PUBLIC tensor::tensor PkgConfig::JANSSON PRIVATE ZLIB::ZLIB)

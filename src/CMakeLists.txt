@@ -1,5 +1,4 @@
 # The library proper. Its folders are layers: each includes only the public headers and the folders before it.
-target_include_directories(tensor PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 set_source_files_properties(ops/pointwise/chain.c graph/runner/chains.c graph/runner/report.c TARGET_DIRECTORY tensor
                             PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/kernels)
 target_sources(tensor PRIVATE init.c)
@@ -12,16 +11,9 @@ endforeach()
 include(CheckIPOSupported)
 check_ipo_supported(RESULT has_lto LANGUAGES C)
 if(has_lto AND NOT TN_SANITIZE AND NOT TN_SANITIZE_THREADS AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
-  set_target_properties(tensor PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+  set_target_properties(tensor PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON
+                                          INTERPROCEDURAL_OPTIMIZATION ${implies_release})
 endif()
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson>=2.13)
-target_link_libraries(tensor PRIVATE PkgConfig::JANSSON Threads::Threads ${CMAKE_DL_LIBS} m)
-target_link_options(tensor PRIVATE ${library_link_options} LINKER:-Bsymbolic-functions)
-if(NOT selective)
-  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-  target_link_options(tensor PRIVATE LINKER:--version-script=${exports})
-  set_property(TARGET tensor APPEND PROPERTY LINK_DEPENDS ${exports})
-endif()
+target_link_libraries(tensor PRIVATE PkgConfig::JANSSON ${CMAKE_DL_LIBS})
+target_link_options(tensor PRIVATE LINKER:-Bsymbolic-functions)

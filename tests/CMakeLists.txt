@@ -35,6 +35,9 @@ function(tn_add_test name)
 endfunction()
 
 add_subdirectory(headers)
+add_subdirectory(abi)
+add_subdirectory(formats)
+
 foreach(folder core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume graph distributions quant kernels programs install emulator cuda
                selective distributed rpc)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)

@@ -1,31 +1,26 @@
 # The CPU back end. The kernels are compiled once, and loops/ once for each instruction set.
-list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
-find_package(OpenBLAS REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS C)
-find_package(Threads REQUIRED)
-
-add_library(cpu-settings INTERFACE)
-target_include_directories(cpu-settings INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/kernels)
+add_library(tensor-cpu-settings INTERFACE)
+target_include_directories(tensor-cpu-settings INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/kernels)
 # Formulas need integers that wrap. The rest lets loops become vector code, and keeps NaN, infinities and the order of
 # operations.
-target_compile_options(cpu-settings INTERFACE -fwrapv -ffp-contract=fast -fno-math-errno -fno-trapping-math)
+target_compile_options(tensor-cpu-settings INTERFACE -fwrapv -ffp-contract=fast -fno-math-errno -fno-trapping-math)
 
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT TN_SANITIZE)
   # -O3 would double the compile time to unroll the tails of loops. Sinking a call into a branch keeps a loop scalar.
-  target_compile_options(cpu-settings INTERFACE $<$<CONFIG:Release>:-O2> -ftree-vectorize -fvect-cost-model=dynamic
-                                                -funswitch-loops -fno-tree-sink)
+  target_compile_options(tensor-cpu-settings INTERFACE $<${is_release}:-O2> -ftree-vectorize -fvect-cost-model=dynamic
+                                                       -funswitch-loops -fno-tree-sink)
 elseif(CMAKE_C_COMPILER_ID MATCHES Clang)
   # A loop that is marked for vectors is shared by dtypes and formulas that have none.
-  target_compile_options(cpu-settings INTERFACE -Wno-pass-failed)
+  target_compile_options(tensor-cpu-settings INTERFACE -Wno-pass-failed)
 endif()
 
 # cpu_add_objects(NAME SOURCES file... [OPTIONS flag...] [LIBRARIES target...]) compiles a part of libtensor.
 function(cpu_add_objects name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;OPTIONS;LIBRARIES")
-  add_library(cpu-${name} OBJECT ${arg_SOURCES})
-  target_compile_options(cpu-${name} PRIVATE ${arg_OPTIONS})
-  target_link_libraries(cpu-${name} PRIVATE cpu-settings ${arg_LIBRARIES})
-  target_sources(tensor PRIVATE $<TARGET_OBJECTS:cpu-${name}>)
+  add_library(tensor-cpu-${name} OBJECT ${arg_SOURCES})
+  target_compile_options(tensor-cpu-${name} PRIVATE ${arg_OPTIONS})
+  target_link_libraries(tensor-cpu-${name} PRIVATE tensor-cpu-settings ${arg_LIBRARIES})
+  target_sources(tensor PRIVATE $<TARGET_OBJECTS:tensor-cpu-${name}>)
   target_link_libraries(tensor PRIVATE ${arg_LIBRARIES})
 endfunction()
 
@@ -64,8 +59,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   cpu_add_objects(avx2 SOURCES ${loops} OPTIONS -DCPU_ISA_AVX2 ${avx2} LIBRARIES Sleef::sleef)
   cpu_add_objects(avx512 SOURCES ${loops} loops/block.c OPTIONS -DCPU_ISA_AVX512 ${avx512} LIBRARIES Sleef::sleef)
   cpu_add_objects(pairs SOURCES loops/block.c loops/panel.c OPTIONS -DCPU_ISA_AVX512 -DCPU_PAIRS ${avx512} -mavx512bf16)
-  target_sources(cpu-avx2 PRIVATE loops/byte_winograd.c)
-  target_sources(cpu-avx512 PRIVATE loops/byte_winograd.c)
+  target_sources(tensor-cpu-avx2 PRIVATE loops/byte_winograd.c)
+  target_sources(tensor-cpu-avx512 PRIVATE loops/byte_winograd.c)
   cpu_add_objects(avx2-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX2 -DCPU_VNNI ${avx2} -mavxvnni)
   cpu_add_objects(avx512-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX512 -DCPU_VNNI ${avx512} -mavx512vnni)
 else()

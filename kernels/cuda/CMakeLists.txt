@@ -12,7 +12,6 @@ endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CXX CUDA)
 
-list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 find_package(CUDAToolkit 12 QUIET)
 find_package(CUDNN 9 QUIET)
 if(NOT TARGET CUDA::cublasLt)
@@ -46,6 +45,4 @@ endif()
 # Hidden visibility does not reach the standard library's templates, so a version script names the one export.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(tensor_cuda PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
-set_target_properties(tensor_cuda PROPERTIES LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN
-                                             INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS tensor_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+set_target_properties(tensor_cuda PROPERTIES LINK_DEPENDS ${exports})

@@ -2,6 +2,7 @@
 #include "core/device.h"
 #include "core/error.h"
 #include "core/heap.h"
+#include "core/plugin.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -78,13 +79,14 @@ static tn_status cuda_backend_open(tn_backend *backend) {
     char *path = plugin_path();
     if (!path)
         return pending_error();
-    void *plugin = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const char *reason;
+    void *plugin = plugin_open(path, &reason);
     free(path);
     tn_status (*open)(tn_backend *) = NULL;
     if (plugin)
         *(void **)&open = dlsym(plugin, "tn_backend_open");
     if (!open)
-        return tn_error_set(TN_ERROR_DEVICE, "the CUDA plug-in cannot be loaded: %s", dlerror());
+        return tn_error_set(TN_ERROR_DEVICE, "the CUDA plug-in cannot be loaded: %s", plugin ? dlerror() : reason);
     return open(backend);
 }
 

@@ -1,6 +1,7 @@
 /* Loading shared libraries of custom ops. */
 #include "core/error.h"
 #include "core/heap.h"
+#include "core/plugin.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -34,9 +35,10 @@ static void open_once(void *handle, tn_status (*open)(void), const char *path) {
 tn_status tn_load_library(const char *path) {
     if (pending_error() || !require_pointer(path, "load_library", "path"))
         return pending_error();
-    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const char *reason;
+    void *handle = plugin_open(path, &reason);
     if (!handle)
-        return tn_error_set(TN_ERROR_IO, "load_library: %s", dlerror());
+        return tn_error_set(TN_ERROR_IO, "load_library: %s", reason);
     tn_status (*open)(void);
     *(void **)&open = dlsym(handle, "tn_library_open");
     if (!open) {

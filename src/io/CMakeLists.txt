@@ -3,9 +3,5 @@ target_sources(tensor PRIVATE
   path.c pickle.c pt_flatten.c pt_read.c pt_tensors.c safetensors_read.c safetensors_write.c shards_read.c
   shards_write.c)
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET GLOBAL libzip>=1.5)
-find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
-mark_as_advanced(DLPACK_INCLUDE_DIR)
 target_include_directories(tensor SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(tensor PRIVATE PkgConfig::LIBZIP)

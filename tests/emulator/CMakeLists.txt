@@ -5,7 +5,6 @@ if(NOT TN_EMULATOR)
   return()
 endif()
 
-list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 find_package(CUDAToolkit 12 QUIET)
 find_package(CUDNN 9 QUIET)
 if(NOT TARGET CUDA::cublasLt OR NOT TARGET CUDA::cufft OR NOT TARGET CUDA::cusolver OR NOT CUDNN_FOUND)
@@ -46,7 +45,6 @@ target_include_directories(tensor_cuda_emulator PRIVATE ${PROJECT_SOURCE_DIR}/ke
 target_link_libraries(tensor_cuda_emulator PRIVATE emulator-runtime)
 target_link_options(tensor_cuda_emulator PRIVATE LINKER:--no-undefined)
 # The stand-ins for cuSOLVER compute with LAPACK.
-find_package(OpenBLAS REQUIRED)
 target_link_libraries(tensor_cuda_emulator PRIVATE OpenBLAS::OpenBLAS)
 target_sources(tensor_cuda_emulator PRIVATE cusolver.cpp cusolver_systems.cpp)
 target_sources(tensor_cuda_emulator PRIVATE cusolver_spectral.cpp)

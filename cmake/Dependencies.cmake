@@ -1,0 +1,15 @@
+# The libraries that more than one folder uses. Their targets are not global, so a parent project never sees them.
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(OpenBLAS REQUIRED)
+find_package(ZLIB 1.2.9 REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+mark_as_advanced(DLPACK_INCLUDE_DIR)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.13)
+pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip>=1.5)
+if(TN_RPC)
+  pkg_check_modules(ZEROMQ QUIET IMPORTED_TARGET libzmq>=4.3)
+  pkg_check_modules(SODIUM QUIET IMPORTED_TARGET libsodium)
+endif()

@@ -1,0 +1,16 @@
+# A program for tensor::tensor, and one for each of COMPONENTS.
+function(add_program name library)
+  add_executable(${name} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${name}.c)
+  target_link_libraries(${name} PRIVATE ${library})
+endfunction()
+
+add_program(program tensor::tensor)
+if(static IN_LIST COMPONENTS)
+  add_program(static tensor::static)
+endif()
+if(distributed IN_LIST COMPONENTS)
+  add_program(ranks tensor::distributed)
+endif()
+if(rpc IN_LIST COMPONENTS)
+  add_program(workers tensor::rpc)
+endif()

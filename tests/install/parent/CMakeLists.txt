@@ -1,0 +1,48 @@
+# A user's project in C alone that builds the library itself: from the folder SOURCE, or with FetchContent from the
+# repository URL. It fails if that changes its settings, or gives it targets that could clash with its own.
+cmake_minimum_required(VERSION 3.22)
+project(parent C)
+enable_testing()
+
+function(list_settings result)
+  get_directory_property(settings COMPILE_OPTIONS)
+  foreach(name BUILD_TYPE C_FLAGS C_STANDARD EXPORT_COMPILE_COMMANDS INSTALL_LIBDIR INTERPROCEDURAL_OPTIMIZATION
+               MODULE_PATH RUNTIME_OUTPUT_DIRECTORY CUDA_COMPILER)
+    list(APPEND settings "${name}=${CMAKE_${name}}")
+  endforeach()
+  set(${result} "${settings}" PARENT_SCOPE)
+endfunction()
+
+function(check_targets folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  get_directory_property(tests DIRECTORY ${folder} TESTS)
+  list(FILTER targets EXCLUDE REGEX "^tensor(_[a-z]+|-cpu-.*|-run)?$")
+  if(targets OR tests)
+    message(FATAL_ERROR "${folder} adds: ${targets} ${tests}")
+  endif()
+  get_directory_property(folders DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(inner IN LISTS folders)
+    check_targets(${inner})
+  endforeach()
+endfunction()
+
+list_settings(before)
+if(URL)
+  include(FetchContent)
+  FetchContent_Declare(tensor GIT_REPOSITORY ${URL} GIT_TAG ${TAG})
+  FetchContent_MakeAvailable(tensor)
+else()
+  # Where FetchContent builds, so that the two ways can share their objects.
+  add_subdirectory(${SOURCE} _deps/tensor-build)
+endif()
+list_settings(after)
+if(NOT before STREQUAL after)
+  message(FATAL_ERROR "The settings were ${before}, and are now ${after}")
+endif()
+get_target_property(folder tensor SOURCE_DIR)
+check_targets(${folder})
+if(TARGET PkgConfig::JANSSON OR TARGET OpenBLAS::OpenBLAS)
+  message(FATAL_ERROR "The library's dependencies are visible")
+endif()
+
+include(../consumer/programs.cmake)
