@@ -39,6 +39,8 @@ static tn_kernel_result run_rows(const tn_kernel_call *call, loss_job *job, cpu_
             return tn_kernel_fail(call, TN_ERROR_INDEX, "target %lld is out of range for %lld classes",
                                   (long long)target, (long long)job->classes);
     }
+    if (job->rows == 0)
+        return TN_KERNEL_DONE;
     job->block_rows = smaller(MAX_BLOCK_ROWS, grain_for(job->classes));
     int64_t parts = cpu_part_count(job->rows, grain_for(4 * job->classes));
     if (job->logits->dtype != job->loops->dtype && job->logits->numel > 0) {

@@ -51,7 +51,7 @@ static void diagonalize_hermitian(int64_t index, void *workspace, void *data) {
     const char *jobz = job->vectors ? "V" : "N", *uplo = job->upper ? "U" : "L";
     int *info = (int *)job->results[INFO].data + index;
     if (!triangle_is_finite(job, home)) {
-        *info = INFO_NOT_FINITE;
+        set_info(job->results, INFO, index, INFO_NOT_FINITE);
         return;
     }
     void *a = fetched(&job->matrix, space, home);
@@ -177,7 +177,7 @@ static void diagonalize(int64_t index, void *space, void *data) {
     int64_t square = (int64_t)job->n * job->n;
     bool finite = all_magnitudes_finite(item_at(&job->a, index, square), job->a.dtype, square);
     int info = finite ? call_geev(job, index, space) : INFO_NOT_FINITE;
-    ((int32_t *)job->results[INFO].data)[index] = info;
+    set_info(job->results, INFO, index, info);
     if (info == 0 && !is_complex_dtype(job->a.dtype))
         unpack_real_results(job, index, space);
 }

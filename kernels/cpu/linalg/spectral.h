@@ -11,6 +11,16 @@
 /* The `info` of a matrix that was kept from LAPACK. */
 enum { INFO_NOT_FINITE = -1 };
 
+/* Sets a matrix's item of result `last`, which is the info. After a failure, its earlier results are zeros. */
+static inline void set_info(const tn_array *results, int last, int64_t index, int info) {
+    ((int32_t *)results[last].data)[index] = info;
+    for (int i = 0; info != 0 && i < last; i++) {
+        int64_t elements = results[i].numel / results[last].numel;
+        if (elements > 0)
+            memset(item_at(&results[i], index, elements), 0, (size_t)(elements * element_size(results[i].dtype)));
+    }
+}
+
 /* The most reflectors that LAPACK applies at once. */
 enum { LARGEST_BLOCK = 64 };
 

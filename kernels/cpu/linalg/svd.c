@@ -54,7 +54,7 @@ static void decompose(int64_t index, void *space, void *data) {
     const svd_job *job = data;
     int64_t elements = (int64_t)job->m * job->n;
     bool finite = all_magnitudes_finite(item_at(&job->a, index, elements), job->a.dtype, elements);
-    ((int32_t *)job->results[3].data)[index] = finite ? call_gesdd(job, index, space) : INFO_NOT_FINITE;
+    set_info(job->results, 3, index, finite ? call_gesdd(job, index, space) : INFO_NOT_FINITE);
 }
 
 /* As the manual of gesdd gives it. */
@@ -134,7 +134,7 @@ static void solve(int64_t index, void *workspace, void *data) {
     int64_t elements = (int64_t)job->m * job->n;
     void *a = item_at(&job->a, index, elements);
     bool finite = all_magnitudes_finite(a, job->a.dtype, elements);
-    ((int32_t *)job->results[3].data)[index] = finite ? 0 : INFO_NOT_FINITE;
+    set_info(job->results, 3, index, finite ? 0 : INFO_NOT_FINITE);
     if (!finite)
         return;
     copy_sides(job, space + job->sides, job->height, item_at(&job->b, index, (int64_t)job->m * job->columns), job->m);

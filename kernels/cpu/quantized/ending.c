@@ -10,8 +10,8 @@ bool read_zero_point(const tn_kernel_call *call, int arg, tn_dtype dtype, int32_
     *zero_point = (int32_t)value;
     if (value >= least && value <= least + UINT8_MAX)
         return true;
-    tn_error_set(TN_ERROR_ARGUMENT, "quantized tensor: %s cannot hold the zero point %lld", tn_dtype_name(dtype),
-                 (long long)value);
+    tn_kernel_fail(call, TN_ERROR_ARGUMENT, "%s cannot hold the zero point %lld", tn_dtype_name(dtype),
+                   (long long)value);
     return false;
 }
 
@@ -48,7 +48,7 @@ bool read_ending(const tn_kernel_call *call, cpu_ending *ending) {
         return false;
     /* NaN is let through: it comes from the data, under dynamic quantization. */
     if (ending->result.scale <= 0) {
-        tn_error_set(TN_ERROR_ARGUMENT, "quantized tensor: a scale must be positive, but is %g", ending->result.scale);
+        tn_kernel_fail(call, TN_ERROR_ARGUMENT, "a scale must be positive, but is %g", ending->result.scale);
         return false;
     }
     return !residual ||

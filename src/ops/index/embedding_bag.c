@@ -84,7 +84,8 @@ static tn_tensor *gradient_of_scales(tn_backward_step *step, tn_tensor *indices,
     tn_tensor *grad = tn_result_grad(step, 0), *weight = tn_saved_arg(step, WEIGHT);
     tn_tensor *is_skipped = tn_eq(bags, tn_int(tn_size(grad, 0)));
     bags = tn_masked_fill(bags, is_skipped, tn_int(0));
-    int64_t chunk = CHUNK_ELEMENTS / tn_size(grad, 1) + 1;
+    bool takes_room = tn_tensor_device(grad).type != TN_DEVICE_META;
+    int64_t chunk = takes_room ? CHUNK_ELEMENTS / tn_size(grad, 1) + 1 : tn_numel(indices);
     tn_list *pieces = tn_list_new();
     for (int64_t at = 0; at < tn_numel(indices) && !tn_error(); at += chunk) {
         tn_scope scope = tn_scope_begin();

@@ -258,6 +258,8 @@ static int64_t count_sequences(const tn_op_call *call, int64_t choices, int64_t 
 static tn_tensor *rising_sequences(const tn_op_call *call, int64_t choices, int64_t length) {
     tn_device device = tn_call_device(call);
     tn_tensor *table = tn_empty(TN_DIMS(count_sequences(call, choices, length), length), TN_INT64, device);
+    if (choices == 1 || device.type == TN_DEVICE_META)
+        return tn_zero_(table) == TN_OK ? table : NULL;
     tn_tensor *last = tn_zeros(TN_DIMS(1), TN_INT64, device);
     tn_list *lasts = tn_list_new(), *parents = tn_list_new();
     for (int64_t i = 0; i < length && !tn_error(); i++) {

@@ -5,7 +5,7 @@
 #include <math.h>
 
 static bool check_factored(const tn_op_call *call) {
-    return check_square_matrices(call, 1, "LU") && check_pivots(call, 2, 1) &&
+    return check_square_matrices(call, 1, "LU") && check_pivots(call, 2, 1) && check_same_dtype(call, 1, 0) &&
            check_shape(call, 0, "A", tn_array_shape(tn_arg_array(call, 1)));
 }
 

@@ -2,6 +2,7 @@
 #include "core/options.h"
 #include "ops/checks.h"
 #include "ops/losses/losses.h"
+#include "ops/pointwise/pointwise.h"
 
 #include <math.h>
 
@@ -27,7 +28,7 @@ static void mse_loss_compose(tn_op_call *call) {
 }
 
 static void mse_loss_derivative(tn_backward_step *step) {
-    tn_tensor *error = tn_sub(widened(tn_saved_arg(step, 0)), widened(tn_saved_arg(step, 1)));
+    tn_tensor *error = tn_sub(saved_wide(step, 0), saved_wide(step, 1));
     double count = tn_saved_int(step, 2) == TN_REDUCE_MEAN ? (double)tn_numel(error) : 1;
     tn_tensor *grad = tn_mul(CALL(mul_op, TENSOR(error), FLOAT(2 / count)), tn_result_grad(step, 0));
     tn_set_arg_grad(step, 0, grad);

@@ -136,7 +136,7 @@ static void elu_backward_compose(tn_op_call *call) {
     tn_tensor *x = tn_arg_tensor(call, 1), *positive = tn_gt(x, tn_int(0));
     tn_tensor *exponent = tn_mul(tn_where(positive, tn_int(0), x), tn_arg_tensor(call, 3));
     tn_tensor *below = tn_mul(tn_exp(exponent), tn_arg_tensor(call, 2));
-    tn_set_result(call, 0, tn_mul(tn_arg_tensor(call, 0), tn_where(positive, tn_int(1), below)));
+    set_promoted(call, 2, tn_mul(tn_arg_tensor(call, 0), tn_where(positive, tn_int(1), below)));
 }
 
 const tn_op elu_backward_op = {
@@ -247,7 +247,7 @@ tn_status tn_silu_(tn_tensor *input) {
 
 static void silu_backward_compose(tn_op_call *call) {
     tn_tensor *x = tn_arg_tensor(call, 1);
-    tn_set_result(call, 0, tn_mul(tn_arg_tensor(call, 0), gated_slope(x, x)));
+    set_promoted(call, 2, tn_mul(tn_arg_tensor(call, 0), gated_slope(x, x)));
 }
 
 const tn_op silu_backward_op = {
@@ -267,7 +267,7 @@ static void softplus_derivative(tn_backward_step *step) {
 
 static void softplus_backward_compose(tn_op_call *call) {
     tn_tensor *z = tn_mul(tn_arg_tensor(call, 1), tn_arg_tensor(call, 2)), *grad = tn_arg_tensor(call, 0);
-    tn_set_result(call, 0, tn_where(tn_gt(z, tn_arg_tensor(call, 3)), grad, tn_mul(grad, tn_sigmoid(z))));
+    set_promoted(call, 2, tn_where(tn_gt(z, tn_arg_tensor(call, 3)), grad, tn_mul(grad, tn_sigmoid(z))));
 }
 
 const tn_op softplus_backward_op = {
@@ -317,7 +317,7 @@ tn_status tn_mish_(tn_tensor *input) {
 static void mish_backward_compose(tn_op_call *call) {
     tn_tensor *x = tn_arg_tensor(call, 1), *t = tn_tanh(tn_softplus(x));
     tn_tensor *bend = CALL(tanh_backward_op, TENSOR(tn_silu(x)), TENSOR(t));
-    tn_set_result(call, 0, tn_mul(tn_arg_tensor(call, 0), tn_add(t, bend)));
+    set_promoted(call, 2, tn_mul(tn_arg_tensor(call, 0), tn_add(t, bend)));
 }
 
 const tn_op mish_backward_op = {
@@ -344,7 +344,7 @@ static void gelu_erf_backward_compose(tn_op_call *call) {
     tn_tensor *x = tn_arg_tensor(call, 1);
     tn_tensor *below = tn_mul(tn_add(tn_erf(tn_mul(x, tn_float(root_half))), tn_int(1)), tn_float(0.5));
     tn_tensor *density = tn_mul(tn_exp(tn_mul(tn_mul(x, x), tn_float(-0.5))), tn_float(peak));
-    tn_set_result(call, 0, tn_mul(tn_arg_tensor(call, 0), tn_add(below, tn_mul(x, density))));
+    set_promoted(call, 2, tn_mul(tn_arg_tensor(call, 0), tn_add(below, tn_mul(x, density))));
 }
 
 const tn_op gelu_erf_backward_op = {
@@ -368,7 +368,7 @@ static void gelu_tanh_backward_compose(tn_op_call *call) {
     tn_tensor *x = tn_arg_tensor(call, 1), *linear = tn_mul(x, tn_float(1.59576912160573071176));
     tn_tensor *cubic = tn_mul(linear, tn_mul(tn_mul(x, x), tn_float(0.044715)));
     tn_tensor *slope = gated_slope(tn_add(linear, cubic), tn_add_with(linear, cubic, tn_int(3)));
-    tn_set_result(call, 0, tn_mul(tn_arg_tensor(call, 0), slope));
+    set_promoted(call, 2, tn_mul(tn_arg_tensor(call, 0), slope));
 }
 
 const tn_op gelu_tanh_backward_op = {

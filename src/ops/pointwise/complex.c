@@ -90,7 +90,9 @@ tn_tensor *tn_complex(tn_tensor *real, tn_tensor *imag) {
 
 /* Turned back by the angle, the gradient has its part along the radius as real, and its part across as imaginary. */
 static void polar_derivative(tn_backward_step *step) {
-    tn_tensor *along = tn_mul(tn_result_grad(step, 0), tn_polar(tn_int(1), tn_neg(tn_saved_arg(step, 1))));
+    tn_tensor *grad = tn_result_grad(step, 0);
+    tn_tensor *angle = tn_to_dtype(tn_saved_arg(step, 1), dtype_real(tn_tensor_dtype(grad)));
+    tn_tensor *along = tn_mul(grad, tn_polar(tn_int(1), tn_neg(angle)));
     tn_set_arg_grad(step, 0, tn_real(along));
     if (tn_needs_grad(step, 1))
         tn_set_arg_grad(step, 1, tn_mul(tn_imag(along), tn_saved_arg(step, 0)));

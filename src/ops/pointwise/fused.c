@@ -4,9 +4,10 @@
 /* ---- addcmul and addcdiv ---- */
 
 static void define_scaled_term(tn_op_call *call, enum dtype_set allowed) {
-    tn_dtype dtype = define_promoted(call, 3, allowed);
-    if (dtype && !tn_dtype_is_complex(dtype))
-        check_dtype(call, tn_arg_array(call, 3)->dtype, ORDERED);
+    if (tn_dtype_is_complex(tn_promote_args(call, 0, 3)))
+        define_promoted(call, 3, allowed);
+    else
+        define_with_real_scalars(call, 3, allowed);
 }
 
 static tn_tensor *times_value(tn_backward_step *step, tn_tensor *factor) {
@@ -101,14 +102,19 @@ static void lerp_shape(tn_op_call *call) {
         define_promoted(call, 3, INEXACT);
 }
 
+/* A bool cannot be subtracted. */
+static tn_tensor *saved_term(tn_backward_step *step, int arg) {
+    return tn_saved_array(step, arg)->dtype == TN_BOOL ? saved_wide(step, arg) : tn_saved_arg(step, arg);
+}
+
 static void lerp_derivative(tn_backward_step *step) {
     tn_tensor *grad = tn_result_grad(step, 0);
     if (tn_needs_grad(step, 0))
-        tn_set_arg_grad(step, 0, tn_mul(grad, tn_conj(tn_sub(tn_float(1), tn_saved_arg(step, 2)))));
+        tn_set_arg_grad(step, 0, tn_mul(grad, tn_conj(tn_sub(tn_float(1), saved_term(step, 2)))));
     if (tn_needs_grad(step, 1))
         tn_set_arg_grad(step, 1, tn_mul(grad, tn_conj(tn_saved_arg(step, 2))));
     if (tn_needs_grad(step, 2))
-        tn_set_arg_grad(step, 2, tn_mul(grad, tn_conj(tn_sub(tn_saved_arg(step, 1), tn_saved_arg(step, 0)))));
+        tn_set_arg_grad(step, 2, tn_mul(grad, tn_conj(tn_sub(saved_term(step, 1), saved_term(step, 0)))));
 }
 
 const tn_op lerp_op = {

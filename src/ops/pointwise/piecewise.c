@@ -92,7 +92,7 @@ static void leaky_relu_backward_shape(tn_op_call *call) {
 
 static void leaky_relu_backward_compose(tn_op_call *call) {
     tn_tensor *grad = tn_arg_tensor(call, 0), *positive = tn_gt(tn_arg_tensor(call, 1), tn_int(0));
-    tn_set_result(call, 0, tn_where(positive, grad, tn_mul(grad, tn_arg_tensor(call, 2))));
+    set_promoted(call, 3, tn_where(positive, grad, tn_mul(grad, tn_arg_tensor(call, 2))));
 }
 
 const tn_op leaky_relu_backward_op = {
@@ -311,7 +311,7 @@ tn_status tn_hardswish_(tn_tensor *input) {
 static void hardswish_backward_compose(tn_op_call *call) {
     tn_tensor *x = tn_arg_tensor(call, 1), *within = tn_add(tn_div(x, tn_int(3)), tn_float(0.5));
     tn_tensor *slope = tn_where(tn_lt(x, tn_int(3)), within, tn_int(1));
-    tn_set_result(call, 0, tn_where(tn_le(x, tn_int(-3)), tn_int(0), tn_mul(tn_arg_tensor(call, 0), slope)));
+    set_promoted(call, 2, tn_where(tn_le(x, tn_int(-3)), tn_int(0), tn_mul(tn_arg_tensor(call, 0), slope)));
 }
 
 const tn_op hardswish_backward_op = {

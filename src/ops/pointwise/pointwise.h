@@ -17,7 +17,7 @@
 void function_shape(tn_op_call *call);
 void real_function_shape(tn_op_call *call);
 void real_pair_shape(tn_op_call *call);
-/* The first `tensors` arguments promote. The Scalars after them must not be complex. */
+/* The first `tensors` arguments promote. The Scalars after them must not be complex, and must fit an integer dtype. */
 void define_with_real_scalars(tn_op_call *call, int tensors, enum dtype_set allowed);
 /* An activation of one tensor, and its backward op of two. */
 void activation_shape(tn_op_call *call);
@@ -28,6 +28,8 @@ void define_truth(tn_op_call *call, int count, tn_dtype dtype);
 bool check_operands_alike(const tn_op_call *call);
 /* Sets a result that was computed from argument 0, widened. If that is a 16-bit real, so is the result. */
 void set_narrowed(tn_op_call *call, tn_tensor *wide);
+/* Sets a result in the dtype that the first `count` arguments promote to, as the op's kernel gives it. */
+void set_promoted(tn_op_call *call, int count, tn_tensor *result);
 
 /* The chain rule for a holomorphic function with this slope, and with a slope of 1 / `run`. */
 void chain_times(tn_backward_step *step, tn_tensor *slope);

@@ -16,9 +16,10 @@ void real_pair_shape(tn_op_call *call) {
 }
 
 void define_with_real_scalars(tn_op_call *call, int tensors, enum dtype_set allowed) {
-    define_promoted(call, tensors, allowed);
-    for (int arg = tensors; arg < tn_arg_count(call); arg++)
-        check_dtype(call, tn_arg_array(call, arg)->dtype, ORDERED);
+    tn_dtype dtype = define_promoted(call, tensors, allowed);
+    for (int arg = tensors; dtype && arg < tn_arg_count(call); arg++)
+        if (check_dtype(call, tn_arg_array(call, arg)->dtype, ORDERED) && !dtype_is_inexact(dtype))
+            check_number_fits(call, tn_arg_array(call, arg), dtype);
 }
 
 void activation_shape(tn_op_call *call) {
@@ -43,6 +44,10 @@ bool check_operands_alike(const tn_op_call *call) {
 void set_narrowed(tn_op_call *call, tn_tensor *wide) {
     tn_dtype dtype = tn_arg_array(call, 0)->dtype;
     tn_set_result(call, 0, compute_dtype(dtype) == dtype ? wide : tn_to_dtype(wide, dtype));
+}
+
+void set_promoted(tn_op_call *call, int count, tn_tensor *result) {
+    tn_set_result(call, 0, tn_to_dtype(result, tn_promote_args(call, 0, count)));
 }
 
 /* ---- Derivatives ---- */

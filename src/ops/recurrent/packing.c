@@ -62,7 +62,7 @@ struct run {
 
 /* Moves to the next run, or from zeros to the first. */
 static bool next_run(const struct schedule *schedule, struct run *run) {
-    int64_t first = run->first_step + run->steps, end = first;
+    int64_t first = run->first_step + run->steps, end = schedule->sizes ? first : schedule->steps;
     while (end < schedule->steps && step_rows(schedule, end) == step_rows(schedule, first))
         end++;
     if (end > first)

@@ -57,6 +57,11 @@ static void diff_compose(tn_op_call *call) {
         tn_set_result(call, 0, tn_clone(tn_slice(x, dim, order, TN_NONE, 1)));
         return;
     }
+    /* Without values, one difference gives the dtype and the gradient's shape. */
+    if (order > 1 && !tn_error() && tn_tensor_device(x).type == TN_DEVICE_META) {
+        tn_assign(x, tn_slice(x, dim, order - 1, TN_NONE, 1));
+        order = 1;
+    }
     for (int64_t i = 0; i < order && !tn_error(); i++) {
         tn_scope scope = tn_scope_begin();
         tn_assign(x, (tn_tensor_dtype(x) == TN_BOOL ? tn_ne : tn_sub)(without_first(x, dim), without_last(x, dim)));

@@ -244,7 +244,7 @@ static tn_tensor *directions(tn_tensor *x, tn_dims shape, int64_t dim, double ep
     while (own.count < shape.count)
         dims_insert(&own, 0, 1);
     own.at[dim] = shape.at[dim];
-    x = tn_expand(x, own);
+    x = tn_expand(x, dims_contain(&shape, 0) ? shape : own);
     tn_tensor *lengths = tn_linalg_vector_norm(x, 2, TN_DIMS(dim), true), *least = tn_float(eps);
     return tn_div(x, tn_where(tn_lt(lengths, least), tn_add(tn_sub(lengths, tn_detach(lengths)), least), lengths));
 }

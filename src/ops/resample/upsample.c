@@ -18,6 +18,9 @@ static void upsample(tn_op_call *call, enum filter filter) {
     } else {
         if (resizing.size.count == 0)
             tn_call_fail(call, TN_ERROR_ARGUMENT, "`output_size` is empty");
+        else if (resizing.size.count != rank)
+            tn_call_fail(call, TN_ERROR_ARGUMENT, "`output_size` must hold one value, but is %s",
+                         tn_dims_text(resizing.size).text);
         for (int d = 0; d < rank; d++)
             resizing.scales.at[d] = tn_arg_float(call, scales + d);
     }

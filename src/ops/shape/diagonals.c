@@ -28,7 +28,10 @@ static void diagonal_shape(tn_op_call *call) {
         }
     }
     dims_insert(&shape, shape.count, length > 0 ? length : 0);
-    dims_insert(&strides, strides.count, self->strides[rows] + self->strides[columns]);
+    /* The sum overflows only where there is no second element to step to. */
+    int64_t step;
+    dims_insert(&strides, strides.count,
+                __builtin_add_overflow(self->strides[rows], self->strides[columns], &step) ? 1 : step);
     tn_define_view(call, shape, strides,
                    length <= 0  ? 0
                    : offset > 0 ? offset * self->strides[columns]

@@ -10,8 +10,9 @@ static void repeat_compose(tn_op_call *call) {
     bool valid = repeats.count >= shape.count;
     while (shape.count < repeats.count)
         dims_insert(&shape, 0, 1);
-    for (int64_t d = 0, size; d < repeats.count && valid; d++)
-        valid = repeats.at[d] >= 0 && !__builtin_mul_overflow(shape.at[d], repeats.at[d], &size);
+    for (int64_t d = 0, volume = 1; d < repeats.count && valid; d++)
+        valid = repeats.at[d] >= 0 && !__builtin_mul_overflow(volume, shape.at[d] ? shape.at[d] : 1, &volume) &&
+                !__builtin_mul_overflow(volume, repeats.at[d] && shape.at[d] ? repeats.at[d] : 1, &volume);
     if (!valid) {
         tn_call_fail(call, TN_ERROR_SHAPE, "cannot repeat %s by %s", array_shape_text(tn_arg_array(call, 0)).text,
                      tn_dims_text(repeats).text);

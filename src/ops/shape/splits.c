@@ -1,6 +1,9 @@
 /* Cutting a tensor into views. All the pieces share one step of the tape, so that their gradients are joined once. */
 #include "ops/ops.h"
 
+/* Each piece takes some 200 bytes, which no memory limit counts. */
+enum { MOST_PIECES = 1 << 24 };
+
 /* Adds the slices from `start` up to `end`, or with TN_NONE for `end` the one at `start`, without its dimension. */
 static void add_piece(tn_op_call *call, tn_list *pieces, int64_t dim, int64_t start, int64_t end) {
     tn_tensor *self = tn_arg_tensor(call, 0);
@@ -10,8 +13,8 @@ static void add_piece(tn_op_call *call, tn_list *pieces, int64_t dim, int64_t st
 }
 
 static tn_list *room_for(const tn_op_call *call, int64_t count) {
-    if (count > INT32_MAX)
-        tn_call_fail(call, TN_ERROR_SHAPE, "cannot make %lld pieces; there can be fewer than 2^31", (long long)count);
+    if (count > MOST_PIECES)
+        tn_call_fail(call, TN_ERROR_SHAPE, "cannot make %lld pieces; there can be 2^24", (long long)count);
     return tn_list_new();
 }
 

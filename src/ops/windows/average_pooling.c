@@ -56,7 +56,10 @@ const tn_op adaptive_avg_pool3d_op = {
 /* A window that sums to 0 has a gradient of 0, so the root must not see it. */
 static tn_tensor *finite_norms(const struct pooling *pooling, tn_tensor *input, double p) {
     tn_tensor *means = pool_averages(*pooling, tn_pow(input, tn_float(p)), true, TN_NONE);
-    tn_tensor *sums = tn_mul(means, tn_int(dims_product(&pooling->window.kernel, 0, pooling->batch.axes)));
+    double area = 1;
+    for (int axis = 0; axis < pooling->batch.axes; axis++)
+        area *= (double)pooling->window.kernel.at[axis];
+    tn_tensor *sums = tn_mul(means, tn_float(area));
     tn_tensor *is_zero = tn_eq(sums, tn_int(0));
     tn_tensor *roots = tn_pow(tn_where(is_zero, tn_int(1), sums), tn_float(1 / p));
     return tn_where(is_zero, tn_float(p > 0 ? 0 : INFINITY), roots);

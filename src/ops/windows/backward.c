@@ -121,6 +121,9 @@ const tn_op avg_pool2d_backward_op = {
 };
 
 static void adaptive_avg_pool2d_backward_compose(tn_op_call *call) {
+    struct batch batch;
+    if (!batch_of(call, 2, &batch))
+        return;
     tn_tensor *grad = tn_arg_tensor(call, GRAD);
     tn_dims size = TN_DIMS(tn_size(grad, -2), tn_size(grad, -1)), none = TN_NO_DIMS;
     if (check_gradient(call, CALL(adaptive_avg_pool2d_op, TENSOR(stand_in(call, INPUT)), DIMS(&size))))

@@ -1,4 +1,5 @@
 /* The primitives of pooling: maxima, averages, and the gradient of each. All four have the same first six arguments. */
+#include "ops/index/index.h"
 #include "ops/windows/pooling.h"
 
 #define SETTINGS "int[] size, bool channels_last, int[] kernel_size, int[] stride, int[] padding"
@@ -103,7 +104,8 @@ const tn_op max_pool_forward_op = {
 static void max_backward_shape(tn_op_call *call) {
     tn_dims output = arg_shape(call, 0);
     if (!check_dtype(call, tn_arg_array(call, 0)->dtype, REALS) ||
-        !check_windows(call, tn_arg_dims(call, SIZE), output, true) || !check_shape(call, POSITIONS, "indices", output))
+        !check_windows(call, tn_arg_dims(call, SIZE), output, true) ||
+        !check_shape(call, POSITIONS, "indices", output) || !check_index_dtype(call, POSITIONS, "indices"))
         return;
     tn_require_arg(call, POSITIONS, TN_INT64, format_of(call));
     define_pooled(call);
