@@ -1,5 +1,6 @@
 # Both programs run on the device that TN_TEST_DEVICE names.
 tn_add_test(ops SOURCES
+  calls/checks.c calls/mutations.c calls/random_calls.c calls/recipe.c
   differences.c promotion.c random.c strides.c
   functions/fft_functions.c rows/fourier.c
   functions/attention_functions.c functions/index_functions.c functions/loss_functions.c functions/norm_functions.c

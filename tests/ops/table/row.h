@@ -101,6 +101,8 @@ struct row {
 };
 
 void row_add(const struct row *row);
+/* The row of the op with this name, or NULL. */
+const struct row *row_find(const char *name);
 void row_run(int index);
 
 #define ROW_JOIN(prefix, line) prefix##line

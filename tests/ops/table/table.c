@@ -15,6 +15,13 @@ void row_add(const struct row *row) {
     row_count++;
 }
 
+const struct row *row_find(const char *name) {
+    for (int i = 0; i < row_count; i++)
+        if (strcmp(rows[i]->test.name, name) == 0)
+            return rows[i];
+    return NULL;
+}
+
 /* Float32 goes through every layout. The other dtypes take the plain one, and one of the rest in turn. */
 static bool takes_layout(const struct trial *trial, int turn) {
     if (trial->layout == PLAIN)
