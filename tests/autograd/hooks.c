@@ -41,7 +41,7 @@ TEST(a_hook_releases_its_data_once) {
     tn_backward(tn_neg(x));
     EXPECT(calls == 1);
     EXPECT(tn_hook_remove(hook) == TN_OK && tn_hook_remove(hook) == TN_OK && calls == 2);
-    tn_register_hook(x, plus_one, &calls, test_count_call);
+    hook = tn_register_hook(x, plus_one, &calls, test_count_call);
     tn_backward(tn_neg(x));
     EXPECT(calls == 2);
     tn_free(tn_register_hook(tn_neg(x), plus_one, NULL, NULL));
@@ -49,6 +49,7 @@ TEST(a_hook_releases_its_data_once) {
     EXPECT(calls == 3);
     tn_hook_remove(tn_register_hook(x, plus_one, &calls, test_count_call));
     EXPECT(calls == 4);
+    EXPECT(tn_hook_remove(hook) == TN_OK && calls == 5);
 }
 
 struct once {
