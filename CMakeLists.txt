@@ -18,7 +18,7 @@ option(TN_SANITIZE_THREADS "Build all but the ops and kernels with ThreadSanitiz
 set(TN_OPS "" CACHE FILEPATH "Build only the ops that this file lists, and those that they call")
 option(TN_OPS_GRADIENTS "With TN_OPS, also build the ops that their derivatives call" OFF)
 set(TN_FEATURES "" CACHE STRING "Build only these optional folders of src/, or none; with TN_OPS the default is io;graph")
-set(TN_CPU_ISAS "" CACHE STRING "Build only these of baseline, avx2 and avx512; with TN_OPS the default is avx2")
+set(TN_CPU_ISAS "" CACHE STRING "Build only these of baseline, avx2 and avx512, or neon on Arm; with TN_OPS, avx2 or neon")
 
 list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(cmake/Selective.cmake)

@@ -33,6 +33,11 @@ set(host_language "$<COMPILE_LANGUAGE:C,CXX>")
 add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
 add_compile_options("$<${host_language}:-Wall;-Wextra;-Wshadow>"
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes;-Wvla>")
+# Every Arm chip has fused multiply-adds, and Clang would use them unasked in arithmetic that must round at each step.
+string(REGEX MATCH "^(aarch64|arm64)$" is_arm "${CMAKE_SYSTEM_PROCESSOR}")
+if(is_arm)
+  add_compile_options($<${host_language}:-ffp-contract=off>)
+endif()
 if(TN_WERROR)
   add_compile_options($<${host_language}:-Werror>)
 endif()

@@ -38,8 +38,11 @@ function(tn_apply_selection)
   set(isas baseline)
   if(TARGET tensor-cpu-avx2)
     list(APPEND isas avx2 avx512)
+  elseif(is_arm)
+    list(APPEND isas neon)
   endif()
   require_among(TN_CPU_ISAS ${isas})
+  list(TRANSFORM TN_CPU_ISAS REPLACE neon baseline) # NEON is Arm's baseline, and its tables have that name
 
   set(ops "")
   if(NOT TN_OPS STREQUAL "")
@@ -170,6 +173,8 @@ function(make_selective target)
   set_target_properties(${target} ${kernel_targets} PROPERTIES
     LINKER_LANGUAGE C INTERPROCEDURAL_OPTIMIZATION OFF INTERPROCEDURAL_OPTIMIZATION_RELEASE OFF)
 
+  # A linker that cannot pack them for this machine only warns.
+  set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:--fatal-warnings LINKER:-z,pack-relative-relocs)
   check_c_source_compiles("#include <features.h>\nint main(void) { char has[__GLIBC_PREREQ(2, 36) ? 1 : -1]; }"
                           TN_LOADS_PACKED_RELOCATIONS)
   if(TN_LOADS_PACKED_RELOCATIONS)

@@ -113,9 +113,9 @@ TN_API tn_tensor *tn_weight_only_embedding(tn_tensor *input, tn_tensor *weight, 
 
 /* ---- Engines ----
 
-   An engine is the process's CPU kernels for products: "avx512_vnni", "avx_vnni", "avx512", "avx2", "baseline", or
-   "reference", which is the floating-point form that other devices run. All give the same bits, except that weight-only
-   products round as any float32 product may. The default is the fastest that the chip has; or the one that
+   An engine is the process's CPU kernels for products: "avx512_vnni", "avx_vnni", "avx512", "avx2", "baseline", "neon",
+   or "reference", which is the floating-point form that other devices run. All give the same bits, except that
+   weight-only products round as any float32 product may. The default is the fastest that the chip has; or the one that
    TN_QUANTIZED_ENGINE names in the environment; or failing that, TN_CPU_ISA. */
 
 TN_API const char *tn_get_quantized_engine(void);

@@ -32,8 +32,8 @@ TN_API int64_t tn_get_setting(tn_setting setting);
 TN_API tn_status tn_set_num_threads(int count);
 TN_API int tn_get_num_threads(void);
 
-/* The instruction set that the CPU kernels use: "baseline", "avx2" or "avx512". It is the best that the chip has,
-   unless TN_CPU_ISA in the environment names another that it can run. */
+/* The instruction set that the CPU kernels use: "baseline", "avx2" or "avx512", and on Arm "neon". It is the best that
+   the chip has, unless TN_CPU_ISA in the environment names another that it can run. */
 TN_API const char *tn_cpu_isa(void);
 
 #endif

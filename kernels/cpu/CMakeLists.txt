@@ -63,6 +63,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(tensor-cpu-avx512 PRIVATE loops/byte_winograd.c)
   cpu_add_objects(avx2-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX2 -DCPU_VNNI ${avx2} -mavxvnni)
   cpu_add_objects(avx512-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX512 -DCPU_VNNI ${avx512} -mavx512vnni)
+elseif(is_arm)
+  find_package(Sleef REQUIRED)
+  # Before it has chosen registers, GCC would move a tile's loads together, and then spill its sums.
+  cpu_add_objects(baseline SOURCES ${loops} OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns> LIBRARIES Sleef::sleef)
+  # As on x86-64, only the inner loops fuse. A product with its own conjugate is then real, and coordinates round alike.
+  set_source_files_properties(${kernels} loops/complexes.c PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 else()
   cpu_add_objects(baseline SOURCES ${loops})
 endif()

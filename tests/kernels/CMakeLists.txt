@@ -7,6 +7,8 @@ tn_add_test(kernels UNREGISTERED SOURCES
 set(instruction_sets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND instruction_sets avx2 avx512)
+elseif(is_arm)
+  set(instruction_sets neon)
 endif()
 list(GET instruction_sets -1 best)
 if(TN_SANITIZE)

@@ -26,7 +26,8 @@ static tn_tensor *call_counted(const char *op, const tn_value *args, int arg_cou
 /* ---- Packing ---- */
 
 static int64_t tile_columns(void) {
-    return strcmp(tn_cpu_isa(), "avx512") == 0 ? 64 : strcmp(tn_cpu_isa(), "avx2") == 0 ? 16 : 8;
+    const char *isa = tn_cpu_isa();
+    return strcmp(isa, "avx512") == 0 ? 64 : strcmp(isa, "baseline") == 0 ? 8 : 16;
 }
 
 /* [groups, outputs, terms] as panels. What lies past the last output must not matter. */

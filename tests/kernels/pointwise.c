@@ -159,3 +159,9 @@ TEST_LOOP(every_16_bit_number_survives_a_round_trip, 2) {
         EXPECT(isnan(expected) ? isnan(values[i]) : values[i] == expected && back[i] == bits[i]);
     }
 }
+
+/* A fused multiply-add would leave the rounding error of one of the two products that cancel. */
+TEST(a_product_with_its_own_conjugate_is_real) {
+    tn_tensor *z = tn_view_as_complex(tn_randn(TN_DIMS(100, 2), TN_FLOAT64, tn_cpu()));
+    EXPECT(tn_item(tn_max(tn_abs(tn_imag(tn_mul(z, tn_conj(z)))))) == 0);
+}

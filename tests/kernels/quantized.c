@@ -271,7 +271,8 @@ TEST(bad_scales_and_zero_points_are_refused) {
 
 TEST(an_unknown_engine_is_refused) {
     const char *present = tn_get_quantized_engine();
-    EXPECT_ERROR(tn_set_quantized_engine("fbgemm"), TN_ERROR_ARGUMENT, "baseline, reference");
+    const char *plainest = strcmp(tn_cpu_isa(), "neon") == 0 ? "neon, reference" : "baseline, reference";
+    EXPECT_ERROR(tn_set_quantized_engine("fbgemm"), TN_ERROR_ARGUMENT, plainest);
     EXPECT_ERROR(tn_set_quantized_engine(NULL), TN_ERROR_ARGUMENT, "no engine");
     EXPECT(strcmp(tn_get_quantized_engine(), present) == 0 && !tn_quantized_engine_at(-1));
 }

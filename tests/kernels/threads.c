@@ -135,6 +135,8 @@ TEST(the_instruction_set_is_the_one_asked_for_or_else_the_best) {
     bool wants_baseline = wanted && strcmp(wanted, "baseline") == 0, wants_avx2 = wanted && strcmp(wanted, "avx2") == 0;
     if (!wants_baseline && __builtin_cpu_supports("avx2"))
         expected = !wants_avx2 && __builtin_cpu_supports("avx512vl") ? "avx512" : "avx2";
+#elif defined(__aarch64__)
+    expected = "neon";
 #endif
     ck_assert_msg(strcmp(tn_cpu_isa(), expected) == 0, "asked for %s, got %s", wanted ? wanted : "none", tn_cpu_isa());
 }

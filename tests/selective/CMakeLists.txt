@@ -26,8 +26,11 @@ add_test(NAME selective COMMAND test-selective)
 set_tests_properties(selective PROPERTIES FIXTURES_REQUIRED selective-models)
 
 if(CMAKE_BUILD_TYPE STREQUAL "Release")
-  add_test(NAME selective-size COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/size $<TARGET_FILE:tensor-selective> 1000000
+  # On Arm, binutils 2.40 cannot pack relocations, and segments are aligned for 64 KB pages.
+  set(most_bytes $<IF:$<BOOL:${is_arm}>,1100000,1000000>)
+  add_test(NAME selective-size COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/size $<TARGET_FILE:tensor-selective> ${most_bytes}
                                        $<TARGET_FILE:tensor> 15000000)
+  set_tests_properties(selective-size PROPERTIES ENVIRONMENT STRIP=${CMAKE_STRIP})
 endif()
 add_test(NAME selective-lists COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/lists ${CMAKE_COMMAND}
                                       ${CMAKE_CURRENT_BINARY_DIR}/selection/request.cmake)

@@ -22,7 +22,7 @@ static ALWAYS_INLINE float_vector ints_to_floats(int_vector values) {
     return __builtin_convertvector(values, float_vector);
 }
 
-/* a > b ? a : b, so a NaN in either gives b. */
+/* a > b ? a : b, so a NaN in either gives b. Neither of NEON's two maxima does that, so it compares and selects. */
 static ALWAYS_INLINE float_vector larger_floats(float_vector a, float_vector b) {
 #if defined(CPU_ISA_AVX512)
     return _mm512_max_ps(a, b);
@@ -51,6 +51,11 @@ static ALWAYS_INLINE int_vector load_bytes(const void *from, bool is_signed) {
 #elif defined(CPU_ISA_AVX2)
     __m128i bytes = _mm_loadl_epi64(from);
     return (int_vector)(is_signed ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes));
+#elif defined(__aarch64__)
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    uint32x2_t bytes = vdup_n_u32(word);
+    return vmovl_s16(vget_low_s16(is_signed ? vmovl_s8((int8x8_t)bytes) : (int16x8_t)vmovl_u8((uint8x8_t)bytes)));
 #else
     const uint8_t *at = from;
     int_vector values = {at[0], at[1], at[2], at[3]};
@@ -85,6 +90,8 @@ static ALWAYS_INLINE void store_some_bytes(uint8_t *to, int_vector values, int64
     __m256i halves = _mm256_shuffle_epi8((__m256i)values, _mm256_set1_epi32(0x0c080400));
     uint64_t bytes = (uint64_t)_mm_cvtsi128_si64(
         _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+#elif defined(__aarch64__)
+    uint64_t bytes = vget_lane_u32((uint32x2_t)vqtbl1_u8((uint8x16_t)values, vcreate_u8(0x0c080400)), 0);
 #else
     uint64_t bytes = 0;
     UNROLLED for (int i = 0; i < FLOAT_LANES; i++) bytes |= (uint64_t)(uint8_t)values[i] << 8 * i;
@@ -100,6 +107,8 @@ static ALWAYS_INLINE void store_some_bytes(uint8_t *to, int_vector values, int64
 static ALWAYS_INLINE float sum_of_lanes(float_vector values) {
 #if defined(CPU_ISA_AVX512)
     return _mm512_reduce_add_ps(values);
+#elif defined(__aarch64__)
+    return vaddvq_f32(values);
 #else
 #if defined(CPU_ISA_AVX2)
     __m128 quad = _mm256_castps256_ps128(values) + _mm256_extractf128_ps(values, 1);
@@ -113,7 +122,8 @@ static ALWAYS_INLINE float sum_of_lanes(float_vector values) {
 /* ---- A step of a product: four unsigned terms of a row, by four signed ones of each of VECTOR_COLUMNS columns ----
 
    Without VNNI both sides are widened to 16 bits, and a column has two lanes. The instruction that multiplies bytes
-   there, vpmaddubsw, would saturate as soon as two products passed 32767. */
+   there, vpmaddubsw, would saturate as soon as two products passed 32767. One product does fit 16 bits, so
+   NEON multiplies in those, and widens as it adds neighbours to the sums. */
 
 #ifdef CPU_VNNI
 typedef uint8_t staged;
@@ -155,6 +165,8 @@ static ALWAYS_INLINE int_vector load_step_columns(const int32_t *words) {
     return (int_vector)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)words));
 #elif defined(CPU_ISA_AVX2)
     return (int_vector)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)words));
+#elif defined(__aarch64__)
+    return (int_vector)vmovl_s8(vld1_s8((const int8_t *)words));
 #else
     int8_t __attribute__((vector_size(8))) bytes;
     memcpy(&bytes, words, sizeof bytes);
@@ -173,6 +185,8 @@ static ALWAYS_INLINE int_vector add_step(int_vector sums, int_vector row, int_ve
     return sums + (int_vector)_mm512_madd_epi16((__m512i)row, (__m512i)columns);
 #elif defined(CPU_ISA_AVX2)
     return sums + (int_vector)_mm256_madd_epi16((__m256i)row, (__m256i)columns);
+#elif defined(__aarch64__)
+    return vpadalq_s16(sums, vmulq_s16((int16x8_t)row, (int16x8_t)columns));
 #else
     /* One product fits 16 bits. */
     int_vector products = (int_vector)((short_vector)row * (short_vector)columns);
@@ -191,6 +205,8 @@ static ALWAYS_INLINE int_vector load_staged(const char *from) {
     return (int_vector)_mm512_cvtepi16_epi32(_mm256_loadu_si256((const void *)from));
 #elif defined(CPU_ISA_AVX2)
     return (int_vector)_mm256_cvtepi16_epi32(_mm_loadu_si128((const void *)from));
+#elif defined(__aarch64__)
+    return vmovl_s16(vld1_s16((const int16_t *)from));
 #else
     staged __attribute__((vector_size(8))) values;
     memcpy(&values, from, sizeof values);

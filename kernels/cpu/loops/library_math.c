@@ -3,8 +3,15 @@
 
 #include "cpu/loops/vector.h"
 
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__aarch64__)
 #include <sleef.h>
+#endif
+
+/* On Arm, the caller of a vector form expects it to preserve more registers than a plain function does. */
+#ifdef __aarch64__
+#define VECTOR_CALL __attribute__((aarch64_vector_pcs))
+#else
+#define VECTOR_CALL
 #endif
 
 #define PARAMETERS_1(type) type x
@@ -31,8 +38,8 @@
 
 /* A vector form is SLEEF's. Some of those go wrong past a limit, and leave such lanes to libm. */
 #define VECTOR_FORM(type, prefix, sleef, name, count, limit)                                                           \
-    type vector_##name(PARAMETERS_##count(type)) __asm__(prefix LETTERS_##count "_cpu_" #name);                        \
-    type vector_##name(PARAMETERS_##count(type)) {                                                                     \
+    VECTOR_CALL type vector_##name(PARAMETERS_##count(type)) __asm__(prefix LETTERS_##count "_cpu_" #name);            \
+    VECTOR_CALL type vector_##name(PARAMETERS_##count(type)) {                                                         \
         int beyond = 0, lanes = sizeof x / sizeof x[0];                                                                \
         for (int i = 0; i < lanes; i++)                                                                                \
             beyond |= SIZE_##count(i) > (limit);                                                                       \
@@ -45,7 +52,22 @@
     }
 
 /* Its name holds a letter for the instruction set, the lanes, and a "v" for each argument. */
-#if !defined(__x86_64__)
+#if defined(__aarch64__)
+/* The attribute also promises a form for two floats, which GCC may call in the tail of a loop. */
+#define DOUBLED_1 vcombine_f32(x, x)
+#define DOUBLED_2 DOUBLED_1, vcombine_f32(y, y)
+#define HALF_FORM(name, count)                                                                                         \
+    VECTOR_CALL float32x2_t half_##name(PARAMETERS_##count(float32x2_t)) __asm__("_ZGVnN2" LETTERS_##count             \
+                                                                                 "_cpu_" #name);                       \
+    VECTOR_CALL float32x2_t half_##name(PARAMETERS_##count(float32x2_t)) {                                             \
+        return vget_low_f32(vector_##name(DOUBLED_##count));                                                           \
+    }
+#define FLOATS(name, count, ulps, limit)                                                                               \
+    VECTOR_FORM(float32x4_t, "_ZGVnN4", Sleef_##name##f4_##ulps##advsimd, name##f, count, limit)                       \
+    HALF_FORM(name##f, count)
+#define DOUBLES(name, count, ulps, limit)                                                                              \
+    VECTOR_FORM(float64x2_t, "_ZGVnN2", Sleef_##name##d2_##ulps##advsimd, name, count, limit)
+#elif !defined(__x86_64__)
 #define FLOATS(name, count, ulps, limit)
 #define DOUBLES(name, count, ulps, limit)
 #elif defined(CPU_ISA_AVX512)

@@ -1,11 +1,11 @@
 /* The functions that come from a library: SLEEF where a loop is vectorised, and libm elsewhere.
 
-   The `simd` attribute tells GCC that each has vector forms under the names of the x86-64 vector ABI, and
+   The `simd` attribute tells GCC that each has vector forms under the names of the machine's vector ABI, and
    library_math.c defines those. So any formula that calls them can become vector code. */
 #ifndef KERNELS_CPU_LOOPS_LIBRARY_MATH_H
 #define KERNELS_CPU_LOOPS_LIBRARY_MATH_H
 
-#if defined(__x86_64__) && !defined(__clang__)
+#if (defined(__x86_64__) || defined(__aarch64__)) && !defined(__clang__)
 #define VECTORISABLE __attribute__((simd("notinbranch"), const, nothrow))
 #else
 #define VECTORISABLE __attribute__((const, nothrow))

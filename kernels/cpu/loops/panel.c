@@ -194,7 +194,8 @@ static void multiply_dots(const cpu_dot_product *product) {
     }
 }
 
-/* A panel is 24 KB with AVX2. With AVX-512 it is 32 KB, since a shallower one would load and store C too often. */
+/* A panel is 24 KB with AVX2 and NEON. With AVX-512 it is 32 KB, since a shallower one would load and store C too
+ * often. */
 const cpu_product_loops ISA(cpu_product_loops) = {
     .panel_columns = PANEL_COLUMNS,
     .panel_depth = VECTOR_BYTES == 64 ? CPU_PANEL_FLOATS / PANEL_COLUMNS : CPU_PANEL_DEPTH,

@@ -1,5 +1,6 @@
 /* All that the inner loops know of an instruction set. The build defines CPU_ISA_AVX2, CPU_ISA_AVX512 or neither.
-   Arithmetic uses the compiler's vector types, so the baseline is SSE2 on x86-64 and NEON on Arm. */
+   Arithmetic uses the compiler's vector types, so the baseline is SSE2 on x86-64. On Arm it is the NEON of Armv8.0-A,
+   which every chip has, and is the only build. */
 #ifndef KERNELS_CPU_LOOPS_VECTOR_H
 #define KERNELS_CPU_LOOPS_VECTOR_H
 
@@ -7,8 +8,10 @@
 
 #include "cpu/loops.h"
 
-#ifdef __x86_64__
+#if defined(__x86_64__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 /* ISA(name) keeps apart the names that each build of this folder exports. */
@@ -26,6 +29,11 @@
 #define ISA_NAME "avx2"
 #define VECTOR_BYTES 32
 #define VECTOR_REGISTERS 16
+#elif defined(__aarch64__)
+#define ISA(name) name##_baseline
+#define ISA_NAME "neon"
+#define VECTOR_BYTES 16
+#define VECTOR_REGISTERS 32
 #else
 #define ISA(name) name##_baseline
 #define ISA_NAME "baseline"
@@ -73,6 +81,15 @@ static ALWAYS_INLINE float_vector load_some_floats(const float *from, int64_t co
     return _mm512_maskz_loadu_ps((__mmask16)((1u << count) - 1), from);
 #elif defined(CPU_ISA_AVX2)
     return _mm256_maskload_ps(from, first_lanes(count));
+#elif defined(__aarch64__)
+    float_vector values = {0};
+    UNROLLED for (int64_t i = 0; i < FLOAT_LANES - 1; i++) {
+        float word = 0;
+        if (i < count)
+            memcpy(&word, from + i, sizeof word);
+        values[i] = word;
+    }
+    return values;
 #else
     float words[FLOAT_LANES] = {0};
     for (int64_t i = 0; i < count; i++)
@@ -90,6 +107,12 @@ static ALWAYS_INLINE void store_some_floats(float *to, float_vector values, int6
     _mm512_mask_storeu_ps(to, (__mmask16)((1u << count) - 1), values);
 #elif defined(CPU_ISA_AVX2)
     _mm256_maskstore_ps(to, first_lanes(count), values);
+#elif defined(__aarch64__)
+    UNROLLED for (int64_t i = 0; i < FLOAT_LANES - 1; i++) {
+        float word = values[i];
+        if (i < count)
+            memcpy(to + i, &word, sizeof word);
+    }
 #else
     for (int64_t i = 0; i < count; i++)
         memcpy(to + i, (const float *)&values + i, sizeof *to);
@@ -107,14 +130,17 @@ static ALWAYS_INLINE float_vector add_products(float_vector sums, float_vector a
 }
 
 static ALWAYS_INLINE float_vector add_multiples(float_vector sums, float a, float_vector b) {
-#ifdef CPU_PAIRS
+#if defined(CPU_PAIRS)
     return add_products(sums, _mm512_set1_ps(a), b);
+#elif defined(__aarch64__)
+    return vfmaq_n_f32(sums, b, a); /* by one lane, so `a` needs no broadcast */
 #else
     return sums + a * b;
 #endif
 }
 
-/* Copies one vector to an aligned address, without first reading that line into the cache. */
+/* Copies one vector to an aligned address, without first reading that line into the cache. Most Arm cores do
+   so of their own accord when whole lines are written in order. */
 static ALWAYS_INLINE void stream_vector(void *to, const void *from) {
 #if defined(CPU_ISA_AVX512)
     _mm512_stream_si512(to, _mm512_loadu_si512(from));
@@ -140,6 +166,9 @@ static ALWAYS_INLINE int64_t widen_halves(float *to, const void *from, int64_t c
 #if VECTOR_BYTES > 16
     for (; done + 8 <= count; done += 8)
         _mm256_storeu_ps(to + done, _mm256_cvtph_ps(_mm_loadu_si128((const void *)((const uint16_t *)from + done))));
+#elif defined(__aarch64__)
+    for (; done + 4 <= count; done += 4)
+        vst1q_f32(to + done, vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16((const uint16_t *)from + done))));
 #else
     (void)to, (void)from, (void)count;
 #endif
@@ -153,13 +182,35 @@ static ALWAYS_INLINE int64_t narrow_to_halves(void *to, const float *from, int64
         __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(from + done), _MM_FROUND_TO_NEAREST_INT);
         _mm_storeu_si128((void *)((uint16_t *)to + done), halves);
     }
+#elif defined(__aarch64__)
+    for (; done + 4 <= count; done += 4)
+        vst1_u16((uint16_t *)to + done, vreinterpret_u16_f16(vcvt_f16_f32(vld1q_f32(from + done))));
 #else
     (void)to, (void)from, (void)count;
 #endif
     return done;
 }
 
-/* Transposes an 8 x 8 block of 4-byte elements. Strides are in bytes. */
+/* Transposes a 4 x 4 block of 4-byte elements. Strides are in bytes. */
+static ALWAYS_INLINE void transpose_small_block(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
+    typedef float quad __attribute__((vector_size(16)));
+    quad rows[4];
+    UNROLLED for (int64_t i = 0; i < 4; i++) memcpy(&rows[i], from + i * from_stride, sizeof *rows);
+#ifdef __aarch64__
+    float32x4x2_t even = vzipq_f32(rows[0], rows[2]), odd = vzipq_f32(rows[1], rows[3]);
+    UNROLLED for (int64_t j = 0; j < 4; j++) {
+        quad column = vzipq_f32(even.val[j / 2], odd.val[j / 2]).val[j % 2];
+        memcpy(to + j * to_stride, &column, sizeof column);
+    }
+#else
+    UNROLLED for (int64_t j = 0; j < 4; j++) {
+        quad column = {rows[0][j], rows[1][j], rows[2][j], rows[3][j]};
+        memcpy(to + j * to_stride, &column, sizeof column);
+    }
+#endif
+}
+
+/* The same for 8 x 8. */
 static ALWAYS_INLINE void transpose_block(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
 #if VECTOR_BYTES > 16
     /* Loading rows i and i + 4 into the halves of one register leaves only shuffles within a half. */
@@ -177,22 +228,16 @@ static ALWAYS_INLINE void transpose_block(char *to, int64_t to_stride, const cha
         _mm256_storeu_ps((float *)(first + 2 * to_stride), _mm256_shuffle_ps(b, d, 0x88));
         _mm256_storeu_ps((float *)(first + 3 * to_stride), _mm256_shuffle_ps(b, d, 0xdd));
     }
+#elif defined(__aarch64__)
+    UNROLLED for (int64_t i = 0; i < 8; i += 4) {
+        UNROLLED for (int64_t j = 0; j < 8; j += 4)
+            transpose_small_block(to + i * to_stride + j * 4, to_stride, from + j * from_stride + i * 4, from_stride);
+    }
 #else
     for (int64_t i = 0; i < 8; i++)
         for (int64_t j = 0; j < 8; j++)
             memcpy(to + i * to_stride + j * 4, from + j * from_stride + i * 4, 4);
 #endif
-}
-
-/* The same for 4 x 4. */
-static ALWAYS_INLINE void transpose_small_block(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
-    typedef float quad __attribute__((vector_size(16)));
-    quad rows[4];
-    UNROLLED for (int64_t i = 0; i < 4; i++) memcpy(&rows[i], from + i * from_stride, sizeof *rows);
-    UNROLLED for (int64_t j = 0; j < 4; j++) {
-        quad column = {rows[0][j], rows[1][j], rows[2][j], rows[3][j]};
-        memcpy(to + j * to_stride, &column, sizeof column);
-    }
 }
 
 /* `side` is a constant. A ragged last block overlaps the one before it. */

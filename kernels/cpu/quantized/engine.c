@@ -9,6 +9,12 @@
 #include <cpuid.h>
 #endif
 
+#ifdef __aarch64__
+#define BASELINE_NAME "neon"
+#else
+#define BASELINE_NAME "baseline"
+#endif
+
 struct choice {
     const char *name;
     const cpu_engine *engine;
@@ -45,7 +51,7 @@ __attribute__((constructor)) static void find_engines(void) {
     offer(avx512, "avx512", &cpu_engine_avx512);
     offer(avx2, "avx2", &cpu_engine_avx2);
 #endif
-    offer(true, "baseline", &cpu_engine_baseline);
+    offer(true, BASELINE_NAME, &cpu_engine_baseline);
     const cpu_engine *plainest = choice_count > 0 ? choices[choice_count - 1].engine : &cpu_engine_baseline;
     choices[choice_count++] = (struct choice){"reference", plainest};
     const struct choice *wanted = find_choice(getenv("TN_QUANTIZED_ENGINE"));

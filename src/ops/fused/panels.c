@@ -45,6 +45,8 @@ static struct machine this_machine(void) {
     const char *isa = tn_cpu_isa();
     if (strcmp(isa, "avx512") == 0)
         return (struct machine){16, 64};
+    if (strcmp(isa, "neon") == 0)
+        return (struct machine){4, 16};
     return strcmp(isa, "avx2") == 0 ? (struct machine){8, 16} : (struct machine){4, 8};
 }
 
