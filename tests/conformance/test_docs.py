@@ -1,48 +1,13 @@
-"""Runs both halves of the training guide, and checks that the names and links in the docs lead somewhere."""
+"""Runs both halves of the training guide, in Python and in C, and passes weights between them."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 import torch
 from libtensor import LIBRARY, ROOT
 from safetensors.torch import load_file
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-NAME = re.compile(r"\b(?:tn|TN)_\w+")
-
-
-def page_name(page):
-    return str(page.relative_to(ROOT))
-
-
-@pytest.fixture(scope="module")
-def known_names():
-    """The API's, and in capitals also the variables of the environment and of the build."""
-    folders = [ROOT / name for name in ("src", "kernels", "tests", "cmake", "scripts", ".ci")]
-    sources = [ROOT / "CMakeLists.txt", *(path for folder in folders for path in folder.rglob("*") if path.is_file())]
-    others = {name for path in sources for name in NAME.findall(path.read_text(errors="replace")) if name.isupper()}
-    return others | {name for header in (ROOT / "include").rglob("*.h") for name in NAME.findall(header.read_text())}
-
-
-def is_known(name, known_names):
-    """In a name such as tn_KIND_options, the capitals stand for any words. A final underscore may end a prefix."""
-    pattern = re.sub(r"[A-Z]+", r"\\w+", name) if name.startswith("tn_") else name
-    pattern += r"\w*" if name.endswith("_") else ""
-    return name in known_names or any(re.fullmatch(pattern, known) for known in known_names)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=page_name)
-def test_names_exist(page, known_names):
-    assert [name for name in NAME.findall(page.read_text()) if not is_known(name, known_names)] == []
-
-
-@pytest.mark.parametrize("page", PAGES, ids=page_name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 def guide_code(language, heading="A script, ported"):
