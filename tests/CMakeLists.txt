@@ -16,7 +16,7 @@ foreach(name IN LISTS CHECK_LIBRARIES)
   endif()
 endforeach()
 
-add_library(test-support STATIC support/main.c support/tensors.c support/callbacks.c support/fork.c)
+add_library(test-support STATIC support/main.c support/tensors.c support/callbacks.c support/caps.c support/fork.c)
 target_compile_definitions(test-support PUBLIC TEST_SANITIZED=$<OR:$<BOOL:${TN_SANITIZE}>,$<BOOL:${TN_SANITIZE_THREADS}>>)
 target_include_directories(test-support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(test-support SYSTEM PUBLIC ${CHECK_INCLUDE_DIR})

@@ -267,8 +267,10 @@ tn_variable tn_program_add_state(tn_program *handle, tn_node_kind kind, const ch
     if (!program || !tensor)
         return no_var;
     char made_up[32];
-    for (int64_t number = program->id_count; !name; number++) {
-        int length = snprintf(made_up, sizeof made_up, "_tensor_%lld", (long long)number);
+    while (!name) {
+        program->last_made_up =
+            program->last_made_up < program->id_count ? program->id_count : program->last_made_up + 1;
+        int length = snprintf(made_up, sizeof made_up, "_tensor_%lld", (long long)program->last_made_up);
         name = names_find(&program->names, made_up, (size_t)length) < 0 ? made_up : NULL;
     }
     if (kind < TN_NODE_PARAMETER || kind > TN_NODE_CONSTANT)

@@ -47,7 +47,8 @@ struct program {
     int64_t input_count, input_capacity;
     struct program_output *outputs;
     int64_t output_count, output_capacity;
-    struct names names; /* of the state, with their ids */
+    struct names names;   /* of the state, with their ids */
+    int64_t last_made_up; /* the number in the latest name that was made up for some state */
 };
 
 static inline struct program *program_get(tn_program *handle, const char *caller) {

@@ -228,7 +228,8 @@ static void note_state(struct machine *machine) {
 
 static void remember(struct machine *machine, uint64_t place) {
     struct pickled *memo = &machine->memo;
-    if (place >= MOST_VALUES) {
+    /* Python numbers the places from 0, and each takes at least a byte to fill. */
+    if (place >= MOST_VALUES || place > (uint64_t)(machine->end - machine->start) + UINT8_MAX) {
         malformed(machine, "uses too large a memo");
         return;
     }

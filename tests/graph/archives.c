@@ -1,5 +1,6 @@
 /* The sample files, and changed copies of them. */
 #include "graph/archives.h"
+#include "io/documents.h"
 #include "io/zips.h"
 
 #include <zip.h>
@@ -61,15 +62,8 @@ const char *with_member(const char *path, const char *member, const void *data, 
     return "changed";
 }
 
-static char *requoted(const char *text) {
-    char *copy = strdup(text);
-    for (char *at = copy; at && *at; at++)
-        *at = (char)(*at == '\'' ? '"' : *at == '`' ? '\'' : *at);
-    return copy;
-}
-
 const char *with_edit(const char *path, const char *member, const char *from, const char *to) {
-    char *text = read_member(path, member), *old = requoted(from), *new = requoted(to), *edited;
+    char *text = read_member(path, member), *old = requote(strdup(from)), *new = requote(strdup(to)), *edited;
     size_t size;
     ck_assert_msg(strstr(text, old), "%s does not have %s", member, old);
     FILE *stream = open_memstream(&edited, &size);

@@ -110,11 +110,9 @@ TEST_LOOP(a_bad_npy_header_is_an_error_that_names_the_fault, COUNT_OF(bad_header
                    bad_headers[_i].fault);
 }
 
-TEST(other_versions_long_headers_and_other_formats_are_refused) {
+TEST(other_versions_and_other_formats_are_refused) {
     scratch_begin();
     EXPECT_ERROR(load_made(4, HEADER("'|u1'", "False", "()"), "1", 1), TN_ERROR_UNSUPPORTED, "version 4.0");
-    write_file("file", "\x93NUMPY\2\0\0\0\1\0{", 13);
-    EXPECT_ERROR(tn_load("file"), TN_ERROR_IO, "has 65536 bytes, and the limit is 65535");
     tn_save_npz(TN_LIST(VECTOR(1)), "file");
     EXPECT_ERROR(tn_load_npy("file"), TN_ERROR_IO, "it is not an .npy file");
 }

@@ -1,44 +1,10 @@
-/* PyTorch's .pt files. The macros spell pickles as torch.save writes them. */
+/* PyTorch's .pt files. */
+#include "io/pickles.h"
 #include "io/scratch.h"
 #include "io/zips.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* Lengths and small integers are one byte, given as a string such as "\3". */
-#define TEXT(length, text) "\x8c" length text
-#define KEY(letter) TEXT("\1", letter)
-#define INT(byte) "K" byte
-#define TUPLE(items) "(" items "t"
-#define LIST(items) "](" items "e"
-#define DICT(pairs) "}(" pairs "u"
-#define GLOBAL(module, name) "c" module "\n" name "\n"
-#define CALL(module, name, arguments) GLOBAL(module, name) TUPLE(arguments) "R"
-#define PUT(place) "q" place
-#define GET(place) "h" place
-#define NONE "N"
-#define YES "\x88"
-#define NO "\x89"
-
-#define STORAGE(class, key)                                                                                            \
-    TUPLE(TEXT("\7", "storage") GLOBAL("torch", class) KEY(key) TEXT("\6", "cuda:0") INT("\6")) "Q"
-#define VIEW(storage, offset, shape, strides)                                                                          \
-    storage INT(offset) TUPLE(shape) TUPLE(strides) NO CALL("collections", "OrderedDict", "")
-#define REBUILD(arguments) CALL("torch._utils", "_rebuild_tensor_v2", arguments)
-#define FLOATS(offset, shape, strides) REBUILD(VIEW(STORAGE("FloatStorage", "0"), offset, shape, strides))
-#define PAIR FLOATS("\0", INT("\2"), INT("\1"))
-#define BYTES(length, characters) CALL("_codecs", "encode", TEXT(length, characters) TEXT("\6", "latin1"))
-#define NUMPY_DTYPE(code, order) CALL("numpy", "dtype", TEXT("\2", code)) TUPLE(INT("\3") KEY(order)) "b"
-
-struct pickle {
-    const char *bytes;
-    size_t size;
-};
-
-#define PICKLE(body)                                                                                                   \
-    { "\x80\4" body ".", sizeof(body) + 2 }
-
-static const float six_floats[] = {1, 2, 3, 4, 5, 6};
 
 static const char *write_pt(struct pickle pickle) {
     WRITE_ZIP("file", false, {"mod\xc3\xa8le/data.pkl", pickle.bytes, pickle.size},
@@ -53,15 +19,6 @@ static tn_tensor *number(tn_dtype dtype, double value) {
 }
 
 /* ---- Tensors ---- */
-
-static const struct pickle views =
-    PICKLE(CALL("collections", "OrderedDict", "") "("                      /* its items follow the call */
-           KEY("w") FLOATS("\0", INT("\2") INT("\3"), INT("\3") INT("\1")) /* whole */
-           KEY("t") FLOATS("\0", INT("\3") INT("\2"), INT("\1") INT("\3")) /* transposed */
-           KEY("x") FLOATS("\4", INT("\2") INT("\2"), INT("\0") INT("\1")) /* expanded */
-           KEY("e") FLOATS("\7", INT("\0"), INT("\1"))                     /* past the end */
-           KEY("p") CALL("torch._utils", "_rebuild_parameter", FLOATS("\5", "", "") YES NONE) /* a parameter */
-           "u" DICT(TEXT("\x09", "_metadata") DICT(KEY("v") INT("\1"))) "b");
 
 TEST(views_have_their_logical_values_and_share_their_storage) {
     scratch_begin();
@@ -118,20 +75,6 @@ TEST(a_big_endian_file_is_turned) {
 
 /* ---- Checkpoints ---- */
 
-static const struct pickle checkpoint =
-    PICKLE(DICT(KEY("o") DICT(INT("\0") DICT(KEY("m") PAIR PUT("\1"))) //
-                KEY("l") LIST(YES NONE "J\xfe\xff\xff\xff"
-                                       "\x8a\5\0\0\0\0\1"
-                                       "G\x3f\xe0\0\0\0\0\0\0" GET("\1"))                                     //
-                TEXT("\0", "") CALL("argparse", "Namespace", "") DICT(KEY("s") TEXT("\2", "\xc3\xa9")) "b"    //
-                KEY("d") CALL("torch", "device", TEXT("\4", "cuda") INT("\1"))                                //
-                KEY("t") GLOBAL("torch", "bfloat16")                                                          //
-                KEY("p") CALL("pathlib", "PosixPath", KEY("/") KEY("x") KEY("y"))                             //
-                KEY("b") BYTES("\3", "\1\xc3\xbf")                                                            //
-                KEY("n") CALL("numpy._core.multiarray", "scalar", NUMPY_DTYPE("i2", ">") BYTES("\2", "\1\2")) //
-                KEY("a") CALL("numpy.core.multiarray", "_reconstruct", "")                                    //
-                TUPLE(INT("\1") TUPLE(INT("\2") INT("\2")) NUMPY_DTYPE("u1", "|") YES BYTES("\4", "\1\3\2\4")) "b"));
-
 TEST(a_nested_checkpoint_gives_dotted_names_and_strings) {
     scratch_begin();
     tn_metadata *strings;
@@ -167,7 +110,7 @@ TEST(other_kinds_of_file_say_what_to_do) {
     EXPECT_ERROR(tn_load("file"), TN_ERROR_UNSUPPORTED, "legacy format");
 }
 
-/* ---- Faults and limits ---- */
+/* ---- Faults ---- */
 
 static const struct {
     struct pickle pickle;
@@ -194,6 +137,7 @@ static const struct {
     {PICKLE(BYTES("\3", "\xe2\x82\xac")), TN_ERROR_IO, "not Latin-1"},
     {PICKLE("]" PUT("\0") GET("\0") "a"), TN_ERROR_IO, "or holds itself"},
     {PICKLE(GET("\0")), TN_ERROR_IO, "the pickle recalls a value that it never stored at its byte 2"},
+    {PICKLE(NONE "r\xff\xff\x3f\0"), TN_ERROR_IO, "too large a memo"},
     {PICKLE(NONE "r\xff\xff\xff\xff"), TN_ERROR_IO, "too large a memo"},
     {PICKLE("X\xff\xff\xff\xff"), TN_ERROR_IO, "is cut short"},
     {PICKLE(""), TN_ERROR_IO, "lacks an operand"},
@@ -207,37 +151,6 @@ static const struct {
 TEST_LOOP(a_bad_pickle_is_an_error_that_names_the_fault, COUNT_OF(bad_pickles)) {
     scratch_begin();
     EXPECT_FAILURE(tn_load(write_pt(bad_pickles[_i].pickle)), NULL, bad_pickles[_i].code, bad_pickles[_i].fault);
-}
-
-/* Loads a pickle of `first`, and then `count` times `repeated`. */
-static tn_list *load_repeating(const char *first, const char *repeated, size_t count) {
-    char *bytes = malloc(strlen(first) + strlen(repeated) * count + 4);
-    char *end = stpcpy(stpcpy(bytes, "\x80\2"), first);
-    for (size_t i = 0; i < count; i++)
-        end = stpcpy(end, repeated);
-    end = stpcpy(end, ".");
-    write_pt((struct pickle){bytes, (size_t)(end - bytes)});
-    free(bytes);
-    return tn_load("file");
-}
-
-TEST(pickles_past_the_limits_are_refused) {
-    scratch_begin();
-    const char *wrap = "\x85", *twice = PUT("\1") GET("\1") "\x86";
-    EXPECT(tn_list_size(load_repeating(YES, wrap, 64)) == 1);
-    EXPECT_ERROR(load_repeating(YES, wrap, 65), TN_ERROR_IO, "nests more than 64 deep");
-    EXPECT_ERROR(load_repeating(YES, wrap, 200000), TN_ERROR_IO, "nests more than 64 deep");
-    EXPECT(tn_list_size(load_repeating(YES, twice, 10)) == 1024);
-    EXPECT_ERROR(load_repeating(NONE, twice, 60), TN_ERROR_IO, "flattens to more than 16 MiB plus 64 times its size");
-    EXPECT_ERROR(load_repeating(NONE, "(", 1 << 22), TN_ERROR_IO, "makes more than 4194304 values");
-
-    /* Padding buys bytes, but no more values. */
-    struct bytes doubled = {0};
-    BYTES_ADD(&doubled, NONE);
-    for (int level = 0; level < 23; level++)
-        bytes_add(&doubled, twice, strlen(twice));
-    EXPECT_ERROR(load_repeating(doubled.at, "\x95ignored!", 600000), TN_ERROR_IO,
-                 "flattens to more than 4194304 values");
 }
 
 /* The archive's checksum would catch damage to the pickle, so it is done before the archive is made. */

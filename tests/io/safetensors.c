@@ -184,19 +184,6 @@ TEST(other_dtypes_can_be_skipped_in_a_file_or_a_shard) {
     EXPECT_ERROR(load_skipping("file"), TN_ERROR_IO, "\"x\": the data is cut short");
 }
 
-TEST(headers_past_the_limits_are_refused) {
-    scratch_begin();
-    write_file("file", "\x01\xe1\xf5\x05\0\0\0\0{}", 10);
-    EXPECT(truncate("file", 200000000) == 0);
-    EXPECT_ERROR(tn_load("file"), TN_ERROR_IO, "has 100000001 bytes, and the limit is 100000000");
-    write_file("file", "\xff\xff\xff\xff\xff\xff\xff\xff{}", 10);
-    EXPECT_ERROR(tn_load("file"), TN_ERROR_IO, "the limit is");
-    char deep[3000] = "{\"x\":";
-    memset(deep + 5, '[', 2900);
-    write_safetensors(deep, "", 0);
-    EXPECT_ERROR(tn_load("file"), TN_ERROR_IO, "maximum parsing depth");
-}
-
 TEST(damaged_safetensors_files_are_errors) {
     scratch_begin();
     tn_metadata *metadata = tn_metadata_new();

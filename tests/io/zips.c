@@ -2,6 +2,7 @@
 #include "io/zips.h"
 #include "io/scratch.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <zip.h>
 
@@ -16,6 +17,18 @@ void write_zip(const char *path, const struct zip_member *members, bool deflate)
         EXPECT(zip_set_file_compression(archive, index, deflate ? ZIP_CM_DEFLATE : ZIP_CM_STORE, 1) == 0);
     }
     EXPECT(zip_close(archive) == 0);
+}
+
+void write_zip_with_vast_member(const char *path, struct zip_member first, const char *second_name) {
+    enum { END_RECORD = 22, AFTER_SIZE_IN_ENTRY = 22 };
+    static unsigned char noise[200000];
+    unsigned seed = 1;
+    for (size_t i = 0; i < sizeof noise; i++)
+        noise[i] = (unsigned char)(rand_r(&seed) >> 8);
+    WRITE_ZIP(path, true, first, {second_name, noise, sizeof noise});
+    FILE *file = fopen(path, "r+b");
+    EXPECT(file && fseek(file, -(END_RECORD + (long)strlen(second_name) + AFTER_SIZE_IN_ENTRY), SEEK_END) == 0);
+    EXPECT(fwrite(&(uint32_t){100000001}, sizeof(uint32_t), 1, file) == 1 && fclose(file) == 0);
 }
 
 void patch_file(const char *path, const char *landmark, size_t offset, const void *data, size_t size) {

@@ -1,6 +1,7 @@
 /* What a worker refuses: keys, functions, messages and loads. The stranger is a ZeroMQ socket of the test's own. */
 #include "rpc/functions.h"
 #include "rpc/relay.h"
+#include "support/caps.h"
 
 #include <stdlib.h>
 #include <zmq.h>
@@ -172,7 +173,10 @@ BODY(receive_malformed_messages) {
 }
 
 TEST(a_malformed_message_is_refused_and_the_worker_serves_on) {
-    EXPECT_NO_PROBLEM(run((test_workers){.first = receive_malformed_messages}));
+    caps_begin(3, 100 << 20);
+    const char *problem = run((test_workers){.first = receive_malformed_messages});
+    caps_end();
+    EXPECT_NO_PROBLEM(problem);
 }
 
 BODY(call_unknown_functions) {
@@ -316,7 +320,32 @@ BODY(send_too_much) {
 }
 
 TEST(a_message_has_a_limit_at_both_ends) {
-    EXPECT_NO_PROBLEM(run((test_workers){.configure = be_small, .first = send_too_much}));
+    caps_begin(2, 100 << 20);
+    const char *problem = run((test_workers){.configure = be_small, .first = send_too_much});
+    caps_end();
+    EXPECT_NO_PROBLEM(problem);
+}
+
+BODY(send_many_values) {
+    enum { COUNT = 50000 };
+    tn_list *named = tn_list_new();
+    tn_rpc_values *values = TN_RPC_VALUES(named);
+    for (int i = 0; i < COUNT; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "%d", i);
+        tn_list_append_named(named, name, NULL);
+        tn_rpc_values_append(values, tn_int(i));
+    }
+    tn_rpc_values *echoed = tn_rpc_sync(rpc, "worker1", "echo", values);
+    REQUIRE(tn_list_index(tn_rpc_get_list(echoed, 0), "49999") == COUNT - 1 && tn_rpc_get_int(echoed, -1) == COUNT - 1);
+    return NULL;
+}
+
+TEST(the_cost_of_a_message_is_linear_in_its_values) {
+    caps_begin(3, 200 << 20);
+    const char *problem = run((test_workers){.first = send_many_values});
+    caps_end();
+    EXPECT_NO_PROBLEM(problem);
 }
 
 BODY(fill_the_queue) {

@@ -226,8 +226,10 @@ static enum request_result skip_field(char field, const char *start, struct span
     return REQUEST_SERVED;
 }
 
-/* Finds the fields of the request at the front of `input`. */
-static enum request_result measure(const struct request_kind *kind, struct span input, struct span *fields) {
+/* Finds the fields of the request at the front of `input`. It goes on from where it stopped, or a long request that
+   trickled in would cost the square of its length. */
+static enum request_result measure(const struct request_kind *kind, struct session *session, struct span input,
+                                   struct span *fields) {
     const char *start = span_take(&input, 1).data;
     if (kind->repeats && input.size < sizeof(int64_t))
         return REQUEST_INCOMPLETE;
@@ -235,13 +237,16 @@ static enum request_result measure(const struct request_kind *kind, struct span 
     if (count > TN_STORE_MAX_KEYS_PER_CALL)
         return REQUEST_REFUSED;
     *fields = input;
-    for (uint64_t i = 0; i < count; i++) {
+    span_take(&input, session->measured_bytes);
+    for (; session->measured_repeats < count; session->measured_repeats++) {
         for (const char *field = kind->fields; *field; field++) {
             enum request_result result = skip_field(*field, start, &input);
             if (result != REQUEST_SERVED)
                 return result;
         }
+        session->measured_bytes = fields->size - input.size;
     }
+    session->measured_repeats = session->measured_bytes = 0;
     fields->size -= input.size;
     return REQUEST_SERVED;
 }
@@ -253,7 +258,7 @@ enum request_result request_serve(struct table *table, struct session *session, 
     if (opcode >= OPCODE_COUNT || !kinds[opcode].serve || (!session->validated && opcode != OP_VALIDATE))
         return REQUEST_REFUSED;
     struct request request = {.table = table, .session = session, .reply = &session->reply};
-    enum request_result result = measure(&kinds[opcode], *input, &request.fields);
+    enum request_result result = measure(&kinds[opcode], session, *input, &request.fields);
     if (result != REQUEST_SERVED)
         return result;
     span_take(input, (size_t)(request.fields.data - input->data) + request.fields.size);

@@ -11,6 +11,9 @@ struct session {
     size_t found;          /* how many bytes of `awaited` name keys that have appeared */
     int64_t quorum;        /* in a barrier, the count that the key must reach; otherwise 0 */
     struct buffer reply;
+    /* The repeats of its fields that have come whole in a request that is still coming, and their bytes. */
+    uint64_t measured_repeats;
+    size_t measured_bytes;
 };
 
 enum request_result { REQUEST_SERVED, REQUEST_INCOMPLETE, REQUEST_REFUSED };

@@ -42,12 +42,10 @@ void bundle_lacks_op(const struct bundle *bundle, const char *name);
 /* Records the error that lists them, unless there are none. It also appends them to `report`, which may be NULL. */
 bool bundle_has_all_ops(const struct bundle *bundle, tn_list *report);
 
-/* A short file can describe a vast graph, so there is a limit. Passes on a variable of the latest node. */
+/* A short file can describe a vast graph, so there is a limit. */
 enum { MOST_NODES = 1 << 20 };
-static inline tn_variable within_node_limit(tn_variable latest) {
-    if (latest.node > MOST_NODES)
-        fault("the program has more than %d nodes", MOST_NODES);
-    return latest;
+static inline bool check_node_count(int64_t count) {
+    return count <= MOST_NODES || fault("the program has more than %d nodes", MOST_NODES);
 }
 
 /* The readers, which fill an empty program. If ops are missing, they only note them. */

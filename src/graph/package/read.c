@@ -156,7 +156,7 @@ static void read_graph(struct package *package, json_t *document) {
     FOR_EACH_ITEM (i, item, nodes) {
         char label[32];
         snprintf(label, sizeof label, "node %zu", i);
-        package->ids[i] = within_node_limit(read_node(package, item)).node;
+        package->ids[i] = read_node(package, item).node;
         package->node_count++;
         fault_within(label);
     }
@@ -184,7 +184,7 @@ bool read_package(const struct bundle *bundle, tn_program *program) {
     if (version != PACKAGE_VERSION)
         tn_error_set(TN_ERROR_UNSUPPORTED, "it is a package of version %lld, and this library reads version %d",
                      (long long)version, PACKAGE_VERSION);
-    if (has_all_ops(bundle, document)) {
+    if (check_node_count((int64_t)json_array_size(array_field(document, "nodes"))) && has_all_ops(bundle, document)) {
         struct package package = {.program = program,
                                   .tensors = read_tensors(bundle, array_field(document, "tensors"))};
         read_graph(&package, document);

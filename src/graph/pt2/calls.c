@@ -16,14 +16,14 @@ static const struct op_entry *find_op(const struct walk *walk, const char *name)
 
 static tn_variable add_call(const struct walk *walk, const struct op_entry *entry, const tn_operand *args, size_t count,
                             const tn_variable *into, size_t item_count) {
-    if (!entry || !walk->import->program)
+    if (!entry || !admit_node(walk->import))
         return STAND_IN;
     tn_node_options options = tn_node_defaults();
     options.name = walk->module;
     options.into = into;
     options.item_count = (int32_t)item_count;
     options.no_grad = walk->no_grad;
-    return within_node_limit(tn_program_add_call(walk->import->program, entry->descriptor, args, (int)count, &options));
+    return tn_program_add_call(walk->import->program, entry->descriptor, args, (int)count, &options);
 }
 
 tn_variable emit(const struct walk *walk, const char *op, const tn_operand *args, size_t count,

@@ -38,10 +38,6 @@ static struct linear read_linear(const char *expression) {
     return form;
 }
 
-static const char *expression_of(json_t *size) {
-    return json_string_value(json_object_get(json_object_get(size, "as_expr"), "expr_str"));
-}
-
 static tn_size_range range_of(const struct walk *walk, const char *expression) {
     struct linear form = read_linear(expression);
     json_t *bounds = json_object_get(json_object_get(walk->import->model, "range_constraints"), form.symbol);
@@ -79,12 +75,12 @@ static tn_variable add_tensor_input(const struct walk *walk, const char *name, j
         spec.shape.at[d] = example_size(size, ranges[d].least);
         spec.ranges = ranges;
     }
-    return walk->import->program ? tn_program_add_input(walk->import->program, name, &spec) : STAND_IN;
+    return admit_node(walk->import) ? tn_program_add_input(walk->import->program, name, &spec) : STAND_IN;
 }
 
 static tn_variable add_integer_input(const struct walk *walk, const char *name) {
     tn_input_spec spec = {.size = sizeof spec, .device = tn_cpu(), .dtype = TN_INT64};
-    return walk->import->program ? tn_program_add_input(walk->import->program, name, &spec) : STAND_IN;
+    return admit_node(walk->import) ? tn_program_add_input(walk->import->program, name, &spec) : STAND_IN;
 }
 
 static json_t *user_input(json_t *spec) {

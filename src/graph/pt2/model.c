@@ -58,6 +58,7 @@ static void walk_model(const struct import *import) {
     json_t *module = object_field(import->model, "graph_module"), *signature = object_field(module, "signature");
     json_t *specs = array_field(signature, "input_specs");
     struct walk walk = {.import = import, .graph = object_field(module, "graph"), .vars = json_object()};
+    *import->node_count = 0;
     add_state(&walk, specs);
     add_inputs(&walk, specs);
     add_guards(&walk, specs);
@@ -73,7 +74,7 @@ bool read_pt2(const struct bundle *bundle, tn_program *program) {
         return false;
     char name[LONGEST_MODEL_NAME];
     snprintf(name, sizeof name, "%.*s", (int)(strlen(file) - strlen(".json")), file);
-    struct import import = {bundle, NULL, name, bundle_json(bundle, "models/", file), json_object()};
+    struct import import = {bundle, NULL, name, bundle_json(bundle, "models/", file), json_object(), &(int64_t){0}};
     check_schema(import.model);
     find_written_values(object_field(object_field(import.model, "graph_module"), "graph"), import.written);
     walk_model(&import);

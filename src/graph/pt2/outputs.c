@@ -47,11 +47,17 @@ static bool writes_back(json_t *specs) {
     return false;
 }
 
-/* Whether a variable is an input, a parameter or a buffer, or may be a view of one. */
+/* Whether a variable is an input, a parameter or a buffer, or may be a view of one. The end of a long chain of views
+   is taken to be, since many outputs can share the chain, and a needless copy does no harm. */
 static bool lies_in_source(tn_program *program, tn_variable var) {
+    enum { LONGEST_CHAIN = 64 };
     const tn_node *node = tn_program_node(program, var.node);
-    while (node && node->op && may_alias((const struct program_node *)node) && node->args[0].count > 0)
+    for (int views = 0; node && node->op && may_alias((const struct program_node *)node) && node->args[0].count > 0;
+         views++) {
+        if (views == LONGEST_CHAIN)
+            return true;
         node = tn_program_node(program, node->args[0].vars[0].node);
+    }
     return node && !node->op && node->kind != TN_NODE_CONSTANT;
 }
 

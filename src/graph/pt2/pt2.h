@@ -13,7 +13,8 @@ struct import {
     tn_program *program; /* NULL in the rehearsal, where all variables are one stand-in */
     const char *model_name;
     json_t *model;
-    json_t *written; /* as keys, the values whose memory some node may write */
+    json_t *written;     /* as keys, the values whose memory some node may write */
+    int64_t *node_count; /* so far; the rehearsal counts too, so a graph past the limit takes no memory */
 };
 
 /* One graph or subgraph, as it is walked. */
@@ -31,6 +32,11 @@ struct walk {
 #define NO_VAR ((tn_variable){0, 0})
 #define STAND_IN ((tn_variable){1, 0})
 
+/* Counts a node against the limit, and gives whether to add it to the program. */
+static inline bool admit_node(const struct import *import) {
+    return check_node_count(++*import->node_count) && import->program;
+}
+
 /* ---- Values, in values.c ---- */
 
 /* The name in any form of argument that refers to one value; or NULL. */
@@ -42,6 +48,8 @@ void define_result(const struct walk *walk, json_t *node, size_t index, tn_varia
 /* What the export recorded of a tensor; or NULL, with no error. */
 json_t *tensor_record(const struct walk *walk, const char *name);
 tn_dtype dtype_from_code(int64_t code);
+/* SymPy's text for a dynamic size; or NULL. */
+const char *expression_of(json_t *size);
 /* A size or a stride, which if it is dynamic is the example's; or `otherwise`, if it has none. */
 int64_t example_size(json_t *size, int64_t otherwise);
 /* The same for the "sizes" or the "strides" of a record. */

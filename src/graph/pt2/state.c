@@ -71,7 +71,7 @@ static void add_one(const struct state_reader *reader, json_t *spec, const char 
     if (kind == TN_NODE_CONSTANT && json_object_get(import->written, name))
         kind = TN_NODE_BUFFER;
     tn_variable var = STAND_IN;
-    if (import->program) {
+    if (admit_node(import)) {
         tn_tensor *tensor = read_tensor(reader, path, tensor_record(reader->walk, name), kind == TN_NODE_PARAMETER);
         var = tn_program_add_state(import->program, kind, path, tensor);
     }

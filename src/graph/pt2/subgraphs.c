@@ -1,7 +1,7 @@
 /* The nodes that hold graphs of their own, which are inlined. */
 #include "graph/pt2/pt2.h"
 
-enum { DEEPEST_SUBGRAPH = 32, LONGEST_DEVICE_NAME = 32 };
+enum { DEEPEST_SUBGRAPH = 32, LONGEST_DEVICE_NAME = 32, LONGEST_COMPARED = 4096 };
 
 /* A node's arguments from `first` on, with the items of any list in its place, for the caller to free. */
 static tn_variable *read_operands(const struct walk *walk, json_t *node, size_t first, size_t count) {
@@ -112,6 +112,19 @@ static json_t *recorded_sizes(json_t *node, size_t branch, size_t output) {
     return record ? as_short_array(json_object_get(record, "sizes"), "sizes") : NULL;
 }
 
+/* Many results can share one record, so this reads only so much of it. */
+static bool same_sizes(json_t *sizes, json_t *others) {
+    bool same = json_array_size(sizes) == json_array_size(others);
+    for (size_t d = 0; same && d < json_array_size(sizes); d++) {
+        json_t *size = json_array_get(sizes, d), *other = json_array_get(others, d);
+        const char *expression = expression_of(size), *other_expression = expression_of(other);
+        same = expression && other_expression
+                   ? strncmp(expression, other_expression, LONGEST_COMPARED) == 0
+                   : !expression && !other_expression && example_size(size, 0) == example_size(other, 0);
+    }
+    return same;
+}
+
 /* (predicate, true_graph, false_graph, operands) */
 void inline_branches(const struct walk *walk, json_t *node) {
     json_t *names = result_names(node);
@@ -121,8 +134,7 @@ void inline_branches(const struct walk *walk, json_t *node) {
         predicate = EMIT(walk, "reshape", VAR(predicate), LITERAL(dims, &TN_NO_DIMS));
     tn_variable *yes = inline_graph(*walk, node, 1, 3, count), *no = inline_graph(*walk, node, 2, 3, count);
     for (size_t i = 0; i < count && yes && no && !tn_error(); i++) {
-        json_t *sizes = recorded_sizes(node, 1, i), *other_sizes = recorded_sizes(node, 2, i);
-        if (sizes != other_sizes && !json_equal(sizes, other_sizes))
+        if (!same_sizes(recorded_sizes(node, 1, i), recorded_sizes(node, 2, i)))
             tn_error_set(TN_ERROR_UNSUPPORTED, "the branches of torch.cond give result %zu different shapes", i);
         const char *name = json_string_value(json_array_get(names, i));
         if (name)

@@ -1,6 +1,9 @@
 /* The values of an exported graph, and the arguments that name or hold them. */
 #include "graph/pt2/pt2.h"
 
+/* A guard or an output can have an input's name looked up without spelling it, any number of times. */
+enum { LONGEST_VALUE_NAME = 1024 };
+
 const char *value_name(json_t *argument) {
     for (;;) {
         json_t *name = json_object_get(argument, "name");
@@ -21,6 +24,8 @@ tn_variable find_value(const struct walk *walk, const char *name) {
 }
 
 void define_value(const struct walk *walk, const char *name, tn_variable var) {
+    if (name && strlen(name) > LONGEST_VALUE_NAME)
+        fault("the name of a value has %zu bytes, and the limit is %d", strlen(name), LONGEST_VALUE_NAME);
     if (name && !tn_error())
         put_json(walk->vars, name, json_integer((json_int_t)var.node << 32 | var.result));
 }
@@ -49,6 +54,10 @@ tn_dtype dtype_from_code(int64_t code) {
     return TN_DTYPE_AUTO;
 }
 
+const char *expression_of(json_t *size) {
+    return json_string_value(json_object_get(json_object_get(size, "as_expr"), "expr_str"));
+}
+
 int64_t example_size(json_t *size, int64_t otherwise) {
     json_t *expression = json_object_get(size, "as_expr"), *hint = json_object_get(expression, "hint");
     if (expression && !json_is_object(hint))
@@ -67,8 +76,8 @@ tn_dims example_sizes(json_t *record, const char *key) {
 /* ---- Arguments ---- */
 
 static tn_variable add_number(const struct walk *walk, tn_tensor *number) {
-    tn_program *program = walk->import->program;
-    return program ? within_node_limit(tn_program_add_state(program, TN_NODE_CONSTANT, NULL, number)) : STAND_IN;
+    return admit_node(walk->import) ? tn_program_add_state(walk->import->program, TN_NODE_CONSTANT, NULL, number)
+                                    : STAND_IN;
 }
 
 static tn_variable find_converted(const struct walk *walk, const char *name, tn_dtype cast) {

@@ -1,5 +1,6 @@
 /* The TCP store's server under clients that misbehave, its limits and its lifetime. */
 #include "support.h"
+#include "support/caps.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -181,6 +182,53 @@ TEST(a_reply_or_a_value_cannot_be_grown_past_its_limit) {
     EXPECT(is_dropped(getter) && is_dropped(appender) && tn_numel(tn_store_get(store, "l")) == sizeof large);
     close(getter);
     close(appender);
+}
+
+TEST(a_request_past_a_limit_is_refused_before_it_has_all_come) {
+    tn_store *store = serve();
+    int client = greeted_client(tn_store_port(store));
+    caps_begin(1, 100 << 20);
+    EXPECT(sends(client, BYTES("\13" U64("\4"))));
+    for (int i = 0; i < 4; i++)
+        EXPECT(sends(client, BYTES(U64("\2") "/l\0\0\x80\0\0\0\0\0")) &&
+               (i == 3 || sends(client, large, sizeof large)));
+    EXPECT(is_dropped(client) && !tn_store_check(store, KEYS("l")));
+    caps_end();
+    close(client);
+}
+
+TEST(a_call_may_have_only_so_many_keys_of_so_many_bytes) {
+    static const char *keys[TN_STORE_MAX_KEYS_PER_CALL + 1];
+    static char long_key[TN_STORE_MAX_KEY_BYTES + 1];
+    memset(long_key, 'k', TN_STORE_MAX_KEY_BYTES);
+    tn_store *store = serve();
+    set_text(store, "k", "v");
+    caps_begin(1, 50 << 20);
+    for (int i = 0; i < COUNT_OF(keys); i++)
+        keys[i] = "k";
+    EXPECT(tn_store_check(store, keys, TN_STORE_MAX_KEYS_PER_CALL));
+    EXPECT_ERROR(tn_store_check(store, keys, COUNT_OF(keys)), TN_ERROR_ARGUMENT, "65536");
+    for (int i = 0; i < COUNT_OF(keys); i++)
+        keys[i] = long_key;
+    EXPECT_ERROR(tn_store_check(store, keys, TN_STORE_MAX_KEYS_PER_CALL), TN_ERROR_ARGUMENT, "bytes");
+    caps_end();
+}
+
+/* Another client's ping between the bytes makes the server take them one at a time. */
+TEST(a_long_request_that_trickles_in_is_not_read_again_for_each_byte) {
+    enum { EMPTY_PAIRS = TN_STORE_MAX_KEYS_PER_CALL - 1, TRICKLED = 0x2000 };
+    tn_store *store = serve();
+    int slow = greeted_client(tn_store_port(store)), other = greeted_client(tn_store_port(store));
+    /* The time goes on system calls, which a sanitizer does not slow. */
+    caps_begin(TEST_SANITIZED ? 1 : 4, 20 << 20);
+    EXPECT(sends(slow, BYTES("\13\0\0\1\0\0\0\0\0")) && sends(slow, large, 2 * sizeof(int64_t) * EMPTY_PAIRS));
+    EXPECT(sends(slow, BYTES(U64("\2") "/t\0\x20\0\0\0\0\0\0")));
+    for (int i = 0; i < TRICKLED; i++)
+        EXPECT(sends(slow, BYTES("x")) && is_greeted(other));
+    EXPECT(tn_numel(tn_store_get(store, "t")) == TRICKLED);
+    caps_end();
+    close(slow);
+    close(other);
 }
 
 TEST(when_buffers_run_short_the_longest_stuck_client_goes) {
