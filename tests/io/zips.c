@@ -15,6 +15,7 @@ void write_zip(const char *path, const struct zip_member *members, bool deflate)
         zip_source_t *source = zip_source_buffer(archive, members->data, members->size, 0);
         zip_uint64_t index = (zip_uint64_t)zip_file_add(archive, members->name, source, ZIP_FL_ENC_UTF_8);
         EXPECT(zip_set_file_compression(archive, index, deflate ? ZIP_CM_DEFLATE : ZIP_CM_STORE, 1) == 0);
+        EXPECT(zip_file_set_mtime(archive, index, 0, 0) == 0);
     }
     EXPECT(zip_close(archive) == 0);
 }
