@@ -85,9 +85,7 @@ static bool own_result(const tn_op_call *call, struct tensor **slot) {
     return *slot != NULL;
 }
 
-static void record(tn_op_call *call) {
-    if (call->has_outputs && !(outputs_check(call) && protect_args(call, call_saves(call))))
-        return;
+static void run_and_record(tn_op_call *call) {
     struct node *node = run_unrecorded(call) == TN_OK ? node_new(call, NULL) : NULL;
     for (int i = 0; node && i < node->result_count && !call_failed(call); i++) {
         struct tensor **result = call_result(call, i);
@@ -99,6 +97,31 @@ static void record(tn_op_call *call) {
             tensor_set_edge(*result, (struct edge){node, i});
     }
     object_release(node);
+}
+
+/* Whether the derivative can take the outputs, and their gradients, for the results. That of a pointwise op in place
+   promotes them as the op did. */
+static bool outputs_serve_as_results(tn_op_call *call) {
+    const struct op_entry *entry = call->entry;
+    const struct tensor *self = entry->schema.tensors & 1 ? call->args[0].tensor : NULL;
+    if (!entry->op.derivative || ((entry->op.tags & TN_OP_POINTWISE) && self == call->outputs[0]))
+        return true;
+    if (!entry->op.shape || call->has_wrapped)
+        return entry->schema.result_count == 1 && self && self->array.dtype == call->outputs[0]->array.dtype;
+    bool alike = call_apply_shape_rule(call);
+    for (int i = 0; alike && i < entry->schema.result_count; i++)
+        alike = call->layouts[i].array.dtype == call->outputs[i]->array.dtype;
+    return alike;
+}
+
+static void record(tn_op_call *call) {
+    bool has_outputs = call->has_outputs;
+    if (has_outputs && !(outputs_check(call) && protect_args(call, call_saves(call))))
+        return;
+    /* Otherwise the op makes new results, and the dispatcher's copy to the outputs is a step of its own. */
+    call->has_outputs = has_outputs && outputs_serve_as_results(call);
+    run_and_record(call);
+    call->has_outputs = has_outputs;
 }
 
 /* Lets the ops inside a composed one be recorded. */

@@ -23,5 +23,5 @@ tn_add_test(ops SOURCES
   table/replay.c)
 tn_add_test(traps SOURCES
   traps/attention_traps.c traps/basics.c traps/index_traps.c traps/norm_traps.c traps/order_traps.c
-  traps/special_traps.c
+  traps/extreme_traps.c traps/special_traps.c
   traps/pointwise_traps.c traps/recurrent_traps.c traps/reduce_traps.c traps/resample_traps.c traps/window_traps.c)

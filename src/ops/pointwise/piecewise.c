@@ -60,7 +60,7 @@ static void threshold_backward_shape(tn_op_call *call) {
 
 static void threshold_backward_compose(tn_op_call *call) {
     tn_tensor *off = tn_le(tn_arg_tensor(call, 1), tn_arg_tensor(call, 2));
-    tn_set_result(call, 0, tn_where(off, tn_int(0), promoted_gradient(call)));
+    set_promoted(call, 2, tn_where(off, tn_int(0), promoted_gradient(call)));
 }
 
 const tn_op threshold_backward_op = {
@@ -231,7 +231,7 @@ tn_status tn_hardtanh_(tn_tensor *input, double min_val, double max_val) {
 static void hardtanh_backward_compose(tn_op_call *call) {
     tn_tensor *x = tn_arg_tensor(call, 1);
     tn_tensor *flat = tn_logical_or(tn_le(x, tn_arg_tensor(call, 2)), tn_ge(x, tn_arg_tensor(call, 3)));
-    tn_set_result(call, 0, tn_where(flat, tn_int(0), promoted_gradient(call)));
+    set_promoted(call, 2, tn_where(flat, tn_int(0), promoted_gradient(call)));
 }
 
 const tn_op hardtanh_backward_op = {
@@ -281,7 +281,7 @@ tn_status tn_hardsigmoid_(tn_tensor *input) {
 
 static void hardsigmoid_backward_compose(tn_op_call *call) {
     tn_tensor *sloped = tn_lt(tn_abs(tn_arg_tensor(call, 1)), tn_int(3));
-    tn_set_result(call, 0, tn_where(sloped, tn_div(promoted_gradient(call), tn_int(6)), tn_int(0)));
+    set_promoted(call, 2, tn_where(sloped, tn_div(promoted_gradient(call), tn_int(6)), tn_int(0)));
 }
 
 const tn_op hardsigmoid_backward_op = {
@@ -330,7 +330,7 @@ static void shrink_derivative(tn_backward_step *step) {
 
 static void shrink_backward_compose(tn_op_call *call) {
     tn_tensor *flat = tn_le(tn_abs(tn_arg_tensor(call, 1)), tn_arg_tensor(call, 2));
-    tn_set_result(call, 0, tn_where(flat, tn_int(0), promoted_gradient(call)));
+    set_promoted(call, 2, tn_where(flat, tn_int(0), promoted_gradient(call)));
 }
 
 const tn_op shrink_backward_op = {

@@ -45,10 +45,11 @@ static bool names_an_op(const char *message, const char *called) {
     return found;
 }
 
-/* Any step may need a tensor that has more dimensions or bytes than one can. */
+/* Any step may need more dimensions, bytes or pieces than there can be. */
 static bool is_past_limit(const tn_saved_error *error) {
     return error->code == TN_ERROR_SHAPE &&
-           (strstr(error->message, "at most 16") || strstr(error->message, "too large"));
+           (strstr(error->message, "at most 16") || strstr(error->message, "there can be") ||
+            strstr(error->message, "too large"));
 }
 
 /* Whether a step succeeded. It clears the error, which must have one of the `allowed` codes. */
@@ -152,6 +153,13 @@ static void check_backward(const struct recipe *recipe, tn_list *results, tn_lis
         check_backward(recipe, gradients, leaves, 2, verdict);
 }
 
+static void use_results(const struct recipe *recipe, tn_list *results, tn_list *leaves, struct verdict *verdict) {
+    if (results)
+        read_all(results, verdict);
+    if (results && tn_list_size(leaves) > 0)
+        check_backward(recipe, results, leaves, 1, verdict);
+}
+
 /* ---- Writing to outputs ---- */
 
 static void check_in_place(const struct recipe *recipe, struct verdict *verdict) {
@@ -161,10 +169,12 @@ static void check_in_place(const struct recipe *recipe, struct verdict *verdict)
     snprintf(in_place, sizeof in_place, "%.*s_%s", stem, name, name + stem);
     tn_value args[TN_MAX_ARGS];
     verdict->stage = "in place";
-    recipe_values(recipe, tn_cpu(), args, NULL);
-    tn_list *results = call(recipe->subject, in_place, args, verdict, refusals);
-    if (results)
-        read_all(results, verdict);
+    tn_list *leaves = tn_list_new();
+    recipe_values(recipe, tn_cpu(), args, leaves);
+    if (args[0].kind == TN_VALUE_TENSOR && args[0].as.tensor && tn_requires_grad(args[0].as.tensor))
+        args[0].as.tensor = tn_clone(args[0].as.tensor);
+    if (settle(verdict, tn_error_code(), CODE(MEMORY)))
+        use_results(recipe, call(recipe->subject, in_place, args, verdict, refusals), leaves, verdict);
 }
 
 static tn_tensor *output_for(const struct recipe *recipe, tn_tensor *result, const tn_value *args, tn_tensor *earlier) {
@@ -187,13 +197,14 @@ static void check_outputs(const struct recipe *recipe, tn_list *results, struct 
     int count = tn_op_result_count(recipe->subject->op);
     tn_value args[TN_MAX_ARGS];
     tn_tensor *outputs[TN_MAX_RESULTS];
+    tn_list *leaves = tn_list_new();
     verdict->stage = "into outputs";
-    recipe_values(recipe, tn_cpu(), args, NULL);
+    recipe_values(recipe, tn_cpu(), args, leaves);
     for (int i = 0; i < count && !tn_error(); i++)
         outputs[i] = output_for(recipe, tn_list_get(results, i), args, i ? outputs[i - 1] : NULL);
     if (settle(verdict, tn_error_code(), CODE(MEMORY)) &&
         settle(verdict, tn_call_into(recipe->subject->op, args, recipe->subject->count, outputs, count), refusals))
-        read_all(tn_list_from(outputs, count), verdict);
+        use_results(recipe, tn_list_from(outputs, count), leaves, verdict);
 }
 
 /* The same call gives the same values, whatever its outputs held. So an element that a kernel leaves out shows. */
@@ -231,10 +242,7 @@ void recipe_check(const struct recipe *recipe, struct verdict *verdict) {
     verdict->succeeded = results != NULL;
     if (!results)
         return;
-    verdict->stage = "reading results";
-    read_all(results, verdict);
-    if (tn_list_size(leaves) > 0)
-        check_backward(recipe, results, leaves, 1, verdict);
+    use_results(recipe, results, leaves, verdict);
     /* Only a vendor's kernel gives the reserve that `_vendor_rnn` asks for. */
     if (!recipe->meta_only && !*verdict->fault && strcmp(subject->name, "_vendor_rnn") != 0)
         check_meta(recipe, results, verdict);

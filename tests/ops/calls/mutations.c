@@ -17,7 +17,8 @@ static int64_t huge_int(void) {
 
 static int64_t any_size(void) {
     static const int64_t sizes[] = {0, 0, 0, 1, 1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 16, 17, 33, 64, 130};
-    return ANY_OF(sizes);
+    static const int64_t rare_sizes[] = {15, 31, 48, 65, 255, 257, 600, 1025};
+    return one_in(12) ? ANY_OF(rare_sizes) : ANY_OF(sizes);
 }
 
 static int64_t int_near(int64_t old) {
@@ -151,6 +152,13 @@ static int new_operand(struct recipe *recipe) {
 
 static void mutate_elements(struct operand *operand) {
     tn_tensor *elements = operand->elements = tn_clone(operand->elements);
+    if (one_in(tn_tensor_dtype(elements) == TN_BOOL ? 2 : 8)) {
+        /* Any bytes can come from a file or a view, so a bool may be neither 0 nor 1. */
+        uint8_t *bytes = tn_data_ptr(elements);
+        for (size_t i = 0; bytes && i < (size_t)tn_numel(elements) * tn_dtype_size(tn_tensor_dtype(elements)); i++)
+            bytes[i] = (uint8_t)below(256);
+        return;
+    }
     bool whole = !dtype_in(tn_tensor_dtype(elements), INEXACT);
     int count = one_in(3) ? 1 + below(3) : 1;
     for (int i = 0; i < count; i++) {

@@ -139,7 +139,7 @@ static void cut_down(tn_dims *shape, double most) {
 }
 
 static void draw_strides(struct operand *operand) {
-    enum { SHUFFLED, CHANNELS_LAST, GAPS, STRETCHED, OVERLAPPING, SHIFT, ODD_ONES, KINDS };
+    enum { SHUFFLED, CHANNELS_LAST, GAPS, STRETCHED, OVERLAPPING, SHIFT, UNUSED_STRIDES, KINDS };
     int ndim = (int)operand->shape.count, order[TN_MAX_DIMS];
     int kind = volume(&operand->shape) <= MOST_ELEMENTS ? below(2 * (int64_t)KINDS) : KINDS;
     for (int i = 0; i < ndim; i++)
@@ -149,15 +149,16 @@ static void draw_strides(struct operand *operand) {
         order[other] = order[i];
         order[i] = moved;
     }
-    operand->offset = kind == SHIFT || kind == GAPS ? 1 : 0;
+    bool empty = is_empty(&operand->shape);
+    operand->offset = kind == SHIFT && empty ? INT64_C(1) << 61 : kind == SHIFT || kind == GAPS;
     operand->strides.count = ndim;
     int64_t span = 1, gap_at = ndim ? below(ndim) : 0;
     for (int i = 0; i < ndim; i++) {
         int64_t size = operand->shape.at[order[i]], *stride = &operand->strides.at[order[i]];
         span += kind == GAPS && i == gap_at;
         *stride = kind == OVERLAPPING ? 1 + below(2) : kind == STRETCHED && one_in(2) ? 0 : span;
-        if (kind == ODD_ONES && size <= 1)
-            *stride = one_in(2) ? below(3) : INT64_C(1) << 40;
+        if (kind == UNUSED_STRIDES && (size == 1 || empty))
+            *stride = one_in(2) ? below(3) : INT64_C(1) << (one_in(2) ? 40 : 56 + below(5));
         span *= size ? size : 1;
     }
 }
@@ -196,7 +197,7 @@ static tn_tensor *make_strided(const struct operand *operand, tn_dtype dtype, tn
     int64_t span = is_empty(&operand->shape) ? 0 : 1;
     for (int d = 0; span > 0 && d < operand->shape.count; d++)
         span += (operand->shape.at[d] - 1) * operand->strides.at[d];
-    tn_tensor *storage = tn_zeros(TN_DIMS(operand->offset + span), dtype, device);
+    tn_tensor *storage = tn_zeros(TN_DIMS(span > 0 ? operand->offset + span : 1), dtype, device);
     if (storage && span > 0 && device.type == TN_DEVICE_CPU)
         fill_storage(storage, operand);
     return tn_detach(tn_as_strided(storage, operand->shape, operand->strides, operand->offset));
