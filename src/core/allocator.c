@@ -53,12 +53,16 @@ static void unlock_host(void) {
     pthread_mutex_unlock(&host_allocator->lock);
 }
 
-void allocator_init(struct allocator *allocator, struct device *device, bool pinned) {
+bool memory_is_cached(void) {
     const char *uncached = getenv("TN_NO_MEMORY_CACHE");
+    return !uncached || !*uncached || *uncached == '0';
+}
+
+void allocator_init(struct allocator *allocator, struct device *device, bool pinned) {
     *allocator = (struct allocator){
         .device = device,
         .pinned = pinned,
-        .caching = !uncached || !*uncached || *uncached == '0',
+        .caching = memory_is_cached(),
         .annotate = pinned ? NULL : device->backend->annotate,
         .limit = SIZE_MAX,
         .oversize = DEFAULT_OVERSIZE,

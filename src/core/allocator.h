@@ -26,6 +26,9 @@ struct allocator {
     tn_memory_stats stats; /* here `allocated` includes the threads' caches */
 };
 
+/* False under TN_NO_MEMORY_CACHE. */
+bool memory_is_cached(void);
+
 void allocator_init(struct allocator *allocator, struct device *device, bool pinned);
 
 /* A block of at least `bytes`, which is not 0, for work on `stream`; or NULL, with an error. `owner` is 0, or the

@@ -1,7 +1,8 @@
 /* Contexts: each thread's own, and those that a program swaps in. */
 #include "core/context.h"
+#include "core/allocator.h"
 #include "core/handle.h"
-#include "core/heap.h"
+#include "core/record.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -13,6 +14,11 @@ _Thread_local struct context *current_context;
 static _Thread_local struct context own_context;
 static pthread_key_t thread_exit;
 
+/* Lists of spare records that count as full keep none. */
+static void context_init(struct context *context) {
+    context->spare_bytes = memory_is_cached() ? 0 : MOST_SPARE_BYTES;
+}
+
 static void context_clean(struct context *context) {
     scopes_unwind(context, 0);
     slots_give_back(context, context->free_slot_count);
@@ -22,7 +28,9 @@ static void context_clean(struct context *context) {
             free(record);
         }
     }
-    free(context->scopes);
+    if (context->scopes != context->first_scopes)
+        free(context->scopes);
+    free(context->list_arrays);
     free(context->handles);
 }
 
@@ -51,6 +59,7 @@ struct context *context_start_thread(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, create_key);
     pthread_setspecific(thread_exit, &own_context);
+    context_init(&own_context);
     current_context = &own_context;
     return current_context;
 }
@@ -65,6 +74,7 @@ tn_context *tn_context_new(void) {
     if (!context)
         return NULL;
     object_init(&context->object, KIND_CONTEXT, context_destroy);
+    context_init(context);
     return handle_new(context);
 }
 

@@ -31,6 +31,10 @@ struct scope {
     struct modes modes;
 };
 
+/* A scope that failed to open could not restore the modes that are set inside it, and its caller goes on regardless. So
+   the first ones need no allocation, and their array grows while SPARE_SCOPES are still free. */
+enum { FIRST_SCOPES = 32, SPARE_SCOPES = 16 };
+
 enum { RECORD_UNIT = 32, RECORD_SIZES = 48 };
 
 struct spare_record {
@@ -65,9 +69,14 @@ struct context {
     struct spare_record *spare_records[RECORD_SIZES];
     size_t spare_bytes;
 
+    /* A stack from which calls take the arrays of their list arguments, as far as it goes; see context_reserve. */
+    struct tn_array *list_arrays;
+    int64_t list_array_count, list_array_capacity;
+
     atomic_bool installed;
     tn_context *installed_as;
     tn_saved_error error;
+    struct scope first_scopes[FIRST_SCOPES];
 };
 
 extern _Thread_local struct context *current_context;
@@ -90,8 +99,8 @@ bool scope_prepare(struct context *context);
 enum { TOKENS_IN_RANGE = 1 << 20 };
 
 static inline bool scope_push(struct context *context) {
-    if ((context->scope_count == context->scope_capacity || context->next_scope_token % TOKENS_IN_RANGE == 0) &&
-        !scope_prepare(context))
+    bool crowded = context->scope_count + SPARE_SCOPES >= context->scope_capacity;
+    if ((crowded || context->next_scope_token % TOKENS_IN_RANGE == 0) && !scope_prepare(context))
         return false;
     context->scopes[context->scope_count++] =
         (struct scope){context->next_scope_token++, context->handle_count, context->modes};
@@ -110,5 +119,11 @@ static inline void scope_pop(struct context *context, int64_t count) {
 
 /* Hands a new handle to the innermost scope. */
 bool scope_adopt(struct context *context, uintptr_t token);
+
+/* For writes that must not stop halfway. After it, ops need no memory of their own to be called, while fewer than
+   RESERVED_HANDLES new handles are alive and each op's lists hold `list_items` in all, an empty list counting as one.
+   False means an error. */
+enum { RESERVED_HANDLES = 32 };
+bool context_reserve(int64_t list_items);
 
 #endif

@@ -106,6 +106,8 @@ static const struct backend *backend_get(tn_device_type type) {
         tn_error_set(TN_ERROR_DEVICE, "its back end failed to open");
     opening = false;
     error_probe_end(&outer, &backend->failure);
+    /* Memory may be found next time. A kernel that is then registered again is harmless. */
+    backend->tried = backend->failure.code != TN_ERROR_MEMORY;
     if (backend->failure.code)
         backend->table.device_count = 0;
     if (backend->table.device_count > TN_MAX_DEVICES)

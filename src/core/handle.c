@@ -78,15 +78,24 @@ static void add_chunk(void) {
     atomic_store_explicit(&slot_chunks[chunk_count++], chunk, memory_order_release);
 }
 
-static void take_slots(struct context *context) {
-    lock_table();
-    if (!spare_slots)
-        add_chunk();
-    move_slots(&context->free_slots, &spare_slots, BATCH, &context->free_slot_count);
-    long long capacity = (long long)chunk_count * CHUNK_SIZE;
-    unlock_table();
-    if (!context->free_slots)
-        tn_error_set(TN_ERROR_MEMORY, "out of handles, with %lld in use: does a loop lack a scope?", capacity);
+bool slots_take(struct context *context, int64_t least) {
+    while (context->free_slot_count < least) {
+        int64_t moved;
+        lock_table();
+        if (!spare_slots)
+            add_chunk();
+        move_slots(&context->free_slots, &spare_slots, BATCH, &moved);
+        bool full = chunk_count == MAX_CHUNKS;
+        long long capacity = (long long)chunk_count * CHUNK_SIZE;
+        unlock_table();
+        context->free_slot_count += moved;
+        if (moved == 0) {
+            tn_error_set(TN_ERROR_MEMORY, "out of %s, with %lld in use: does a loop lack a scope?",
+                         full ? "handles" : "memory for handles", capacity);
+            return false;
+        }
+    }
+    return true;
 }
 
 void slots_give_back(struct context *context, int64_t count) {
@@ -103,7 +112,7 @@ void *handle_new(void *pointer) {
         return NULL;
     struct context *context = context_get();
     if (!context->free_slots)
-        take_slots(context);
+        slots_take(context, 1);
     struct slot *slot = context->free_slots;
     uintptr_t token = slot ? (uintptr_t)++slot->generation << 32 | slot->index << KIND_BITS | object->kind : 0;
     bool scoped = context->scope_count > 0;

@@ -65,6 +65,8 @@ static inline void *handle_share(void *object) {
 
 /* Frees a handle that is live in `slot`. False if another thread freed it first. */
 bool handle_free(struct context *context, struct slot *slot, uintptr_t token);
+/* Takes free slots from the table until the context has at least this many; or gives false, with an error. */
+bool slots_take(struct context *context, int64_t least);
 /* Returns some of a context's free slots to the table. */
 void slots_give_back(struct context *context, int64_t count);
 

@@ -2,6 +2,9 @@
 #include "core/handle.h"
 #include "core/heap.h"
 
+#include <string.h>
+#include <tensor/backend.h>
+
 static struct slot *slot_if_scoped(uintptr_t token) {
     struct slot *slot = slot_find(token);
     return slot && atomic_load_explicit(&slot->scoped, memory_order_relaxed) ? slot : NULL;
@@ -32,13 +35,34 @@ bool scope_adopt(struct context *context, uintptr_t token) {
     return true;
 }
 
-bool scope_prepare(struct context *context) {
-    static _Atomic uint64_t ranges_used;
-    struct scope *scopes =
-        heap_reserve(context->scopes, &context->scope_capacity, context->scope_count + 1, sizeof *scopes);
+/* It records no error. */
+static bool grow_scopes(struct context *context) {
+    if (!context->scopes) {
+        context->scopes = context->first_scopes;
+        context->scope_capacity = FIRST_SCOPES;
+    }
+    if (context->scope_count + SPARE_SCOPES < context->scope_capacity)
+        return true;
+    struct scope *scopes = reallocarray(NULL, 2 * (size_t)context->scope_capacity, sizeof *scopes);
     if (!scopes)
         return false;
+    memcpy(scopes, context->scopes, (size_t)context->scope_count * sizeof *scopes);
+    if (context->scopes != context->first_scopes)
+        free(context->scopes);
     context->scopes = scopes;
+    context->scope_capacity *= 2;
+    return true;
+}
+
+static bool no_room_for_scopes(const struct context *context) {
+    tn_error_set(TN_ERROR_MEMORY, "out of memory, with %lld scopes open", (long long)context->scope_count);
+    return false;
+}
+
+bool scope_prepare(struct context *context) {
+    static _Atomic uint64_t ranges_used;
+    if (!grow_scopes(context) && context->scope_count == context->scope_capacity)
+        return no_room_for_scopes(context);
     if (context->next_scope_token % TOKENS_IN_RANGE == 0)
         context->next_scope_token = (atomic_fetch_add(&ranges_used, 1) + 1) * TOKENS_IN_RANGE;
     return true;
@@ -108,4 +132,30 @@ void *(tn_scope_end_with)(tn_scope scope, void *handle) {
     /* The entry that was just vacated leaves room, so adopting cannot fail. */
     atomic_store_explicit(&slot->scoped, depth > 0 && scope_adopt(context, token), memory_order_relaxed);
     return handle;
+}
+
+/* ---- Reserving ---- */
+
+static bool reserve_list_arrays(struct context *context, int64_t count) {
+    /* A running op points into the stack. */
+    if (count <= context->list_array_capacity || context->list_array_count > 0)
+        return true;
+    tn_array *arrays = heap_reserve(context->list_arrays, &context->list_array_capacity, count, sizeof *arrays);
+    if (arrays)
+        context->list_arrays = arrays;
+    return arrays != NULL;
+}
+
+bool context_reserve(int64_t list_items) {
+    struct context *context = context_get();
+    if (pending_error())
+        return false;
+    if (!grow_scopes(context))
+        return no_room_for_scopes(context);
+    int64_t needed = context->handle_count + RESERVED_HANDLES;
+    uintptr_t *handles = heap_reserve(context->handles, &context->handle_capacity, needed, sizeof *handles);
+    if (!handles)
+        return false;
+    context->handles = handles;
+    return slots_take(context, RESERVED_HANDLES) && reserve_list_arrays(context, list_items);
 }

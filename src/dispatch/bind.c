@@ -136,12 +136,27 @@ static bool bind_tensor(tn_op_call *call, int index, bool number_only) {
     return bind_literal(call, index);
 }
 
+/* From the context's reserve if that has room, and otherwise from the heap. */
+static tn_array *take_arrays(struct context *context, int64_t count) {
+    int64_t start = context->list_array_count, taken = count > 0 ? count : 1;
+    if (taken > context->list_array_capacity - start)
+        return heap_alloc((size_t)count * sizeof(tn_array));
+    context->list_array_count += taken;
+    return context->list_arrays + start;
+}
+
+/* Those from the reserve go back when the call ends. */
+static void drop_arrays(const struct context *context, const tn_array *arrays) {
+    if ((uintptr_t)arrays - (uintptr_t)context->list_arrays >= (size_t)context->list_array_capacity * sizeof *arrays)
+        free((void *)arrays);
+}
+
 static bool bind_list(tn_op_call *call, int index) {
     struct arg *arg = &call->args[index];
     if (arg->value.kind != TN_VALUE_LIST)
         return wrong_kind(call, index);
     struct list *list = handle_get(arg->value.as.list, KIND_LIST, call_label(call));
-    tn_array *arrays = list ? heap_alloc((size_t)list->count * sizeof *arrays) : NULL;
+    tn_array *arrays = list ? take_arrays(call->context, list->count) : NULL;
     if (!arrays)
         return false;
     arg->list = list;
@@ -276,7 +291,7 @@ bool call_rebind_arg(tn_op_call *call, int index, tn_value value) {
         return false;
     uint32_t bit = UINT32_C(1) << index;
     if (call->lists & bit)
-        free((void *)call->args[index].arrays.at);
+        drop_arrays(call->context, call->args[index].arrays.at);
     if (call->replaced & bit)
         object_release(call->args[index].tensor);
     call->lists &= ~bit;
@@ -351,6 +366,7 @@ bool call_begin(tn_op_call *call, const struct op_entry *entry, const tn_value *
     call->entry = entry;
     call->context = context_get();
     call->outer_scopes = call->context->scope_count;
+    call->outer_list_arrays = call->context->list_array_count;
     call->device = NULL;
     call->level = 0;
     call->must_compose = call->has_wrapped = false;
@@ -388,7 +404,8 @@ void call_drop_results(tn_op_call *call) {
 
 tn_status call_end(tn_op_call *call) {
     FOR_EACH_BIT (i, call->lists)
-        free((void *)call->args[i].arrays.at);
+        drop_arrays(call->context, call->args[i].arrays.at);
+    call->context->list_array_count = call->outer_list_arrays;
     FOR_EACH_BIT (i, call->replaced)
         object_release(call->args[i].tensor);
     scope_pop(call->context, call->outer_scopes);

@@ -27,7 +27,8 @@ struct arg {
 struct tn_op_call {
     const struct op_entry *entry;
     struct context *context;
-    int64_t outer_scopes; /* the scopes that were open before the call's own */
+    int64_t outer_scopes;      /* the scopes that were open before the call's own */
+    int64_t outer_list_arrays; /* how much of the reserve for lists was taken before */
     struct device *device;
     tn_dtype dtype;
     int level;         /* the lowest interceptor that has yet to see the call */
