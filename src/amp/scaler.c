@@ -82,11 +82,14 @@ static void plan_batches(struct plan *plan, tn_list *parameters, const char *cal
 static tn_tensor *run_batches(const struct scaler *scaler, const struct plan *plan) {
     tn_tensor *found_inf = tn_zeros(TN_NO_DIMS, TN_FLOAT32, scaler->device);
     tn_tensor *inverse = tn_reciprocal(handle_share(scaler->scale));
+    int64_t gradient_count = 0;
     for (struct batch *batch = plan->batches; batch < plan->batches + plan->count; batch++) {
+        gradient_count += tn_list_size(batch->grads);
         bool at_home = tn_device_equal(batch->device, scaler->device);
         batch->found_inf = at_home ? found_inf : tn_zeros(TN_NO_DIMS, TN_FLOAT32, batch->device);
         batch->inverse = tn_to_device(inverse, batch->device);
     }
+    context_reserve(gradient_count);
     for (const struct batch *batch = plan->batches; batch < plan->batches + plan->count; batch++) {
         tn_call_by_name(
             "_amp_foreach_non_finite_check_and_unscale_",

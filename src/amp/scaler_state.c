@@ -2,6 +2,7 @@
 #include "amp/scaler.h"
 #include "core/heap.h"
 #include "core/options.h"
+#include "nn/changes.h"
 #include "nn/state.h"
 
 #include <float.h>
@@ -181,8 +182,15 @@ tn_list *tn_scaler_state_dict(tn_scaler *handle) {
     return tn_scope_end_with(scope, state_of(scaler));
 }
 
-/* Checks everything before it writes. */
-static void load(struct scaler *scaler, tn_list *state, const char *caller) {
+static void settle(void *object, void *options) {
+    struct scaler *scaler = object;
+    if (pending_error())
+        return;
+    scaler->options = *(tn_scaler_options *)options;
+    scaler_end_iteration(scaler);
+}
+
+static void stage_entries(struct changes *changes, struct scaler *scaler, tn_list *state, const char *caller) {
     if (!state_fits(state_of(scaler), state, caller))
         return;
     tn_scaler_options options = scaler->options;
@@ -193,25 +201,26 @@ static void load(struct scaler *scaler, tn_list *state, const char *caller) {
     int64_t clean_steps = tn_item_int(tn_list_find(state, "_growth_tracker"));
     if (clean_steps < 0 || clean_steps == INT64_MAX)
         tn_error_set(TN_ERROR_ARGUMENT, "%s: `_growth_tracker` cannot be %" PRId64, caller, clean_steps);
-    tn_tensor *new_scale = tn_float(scale), *new_tracker = tn_int(clean_steps);
-    tn_tensor *own_scale = handle_share(scaler->scale), *own_tracker = handle_share(scaler->growth_tracker);
-    if (!check_scale(scale, caller) || !check_policy(&options, caller) || tn_fill_(own_scale, new_scale) != TN_OK)
+    if (!check_scale(scale, caller) || !check_policy(&options, caller))
         return;
-    tn_fill_(own_tracker, new_tracker);
-    scaler->options = options;
-    scaler_end_iteration(scaler);
+    changes_copy(changes, handle_share(scaler->scale), tn_float(scale));
+    changes_copy(changes, handle_share(scaler->growth_tracker), tn_int(clean_steps));
+    tn_scaler_options *staged = changes_defer(changes, scaler, settle, sizeof *staged);
+    if (staged)
+        *staged = options;
 }
 
-tn_status tn_scaler_load_state_dict(tn_scaler *handle, tn_list *state) {
+void scaler_stage_state(struct changes *changes, void *handle, tn_list *state) {
     const char *caller = "scaler_load_state_dict";
     struct scaler *scaler = handle_use(handle, KIND_SCALER, caller);
     if (!scaler || !handle_use(state, KIND_LIST, caller) || !scaler->options.enabled)
-        return pending_error();
+        return;
     if (tn_list_size(state) == 0)
-        return tn_error_set(TN_ERROR_NOT_FOUND, "%s: the state is empty, as that of a scaler that is not enabled is",
-                            caller);
-    tn_scope scope = tn_scope_begin();
-    load(scaler, state, caller);
-    tn_scope_end(scope);
-    return pending_error();
+        tn_error_set(TN_ERROR_NOT_FOUND, "%s: the state is empty, as that of a scaler that is not enabled is", caller);
+    else
+        stage_entries(changes, scaler, state, caller);
+}
+
+tn_status tn_scaler_load_state_dict(tn_scaler *scaler, tn_list *state) {
+    return load_staged(scaler_stage_state, scaler, state);
 }

@@ -2,6 +2,7 @@
 #include "core/handle.h"
 #include "data/loader.h"
 #include "data/support.h"
+#include "nn/changes.h"
 #include "nn/state.h"
 
 #include <inttypes.h>
@@ -74,18 +75,34 @@ static void check_same_batches(const struct recipe *recipe, struct epoch *epoch,
                          entry_names[i], saved[i], ours[i]);
 }
 
-tn_status tn_loader_load_state_dict(tn_loader *handle, tn_list *state) {
+struct place {
+    struct epoch epoch;
+    int64_t position;
+};
+
+static void settle(void *loader, void *data) {
+    struct place *place = data;
+    if (pending_error())
+        epoch_release(&place->epoch);
+    else
+        loader_move(loader, place->epoch, place->position);
+}
+
+void loader_stage_state(struct changes *changes, void *handle, tn_list *state) {
     const char *caller = "loader_load_state_dict";
     struct loader *loader = handle_use(handle, KIND_LOADER, caller);
     int64_t saved[ENTRY_COUNT];
     if (!loader || !read_state(handle, state, saved, caller))
-        return pending_error();
-    struct epoch epoch = {.seed = saved[SEED], .number = saved[EPOCH]};
-    if (loader_check_place(loader, &epoch, 0, caller) && saved[POSITION] > 0)
-        check_same_batches(&loader->recipe, &epoch, saved, caller);
-    if (loader_check_place(loader, &epoch, saved[POSITION], caller))
-        loader_move(loader, epoch, saved[POSITION]);
-    else
-        epoch_release(&epoch);
-    return pending_error();
+        return;
+    struct place *place = changes_defer(changes, loader, settle, sizeof *place);
+    if (!place)
+        return;
+    *place = (struct place){{.seed = saved[SEED], .number = saved[EPOCH]}, saved[POSITION]};
+    if (loader_check_place(loader, &place->epoch, 0, caller) && place->position > 0)
+        check_same_batches(&loader->recipe, &place->epoch, saved, caller);
+    loader_check_place(loader, &place->epoch, place->position, caller);
+}
+
+tn_status tn_loader_load_state_dict(tn_loader *loader, tn_list *state) {
+    return load_staged(loader_stage_state, loader, state);
 }

@@ -1,6 +1,7 @@
 target_sources(tensor PRIVATE
   address_map.c
   backward_hooks.c
+  changes.c
   clone.c
   convert.c
   forward.c

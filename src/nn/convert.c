@@ -40,11 +40,12 @@ static tn_tensor *converted(tn_tensor *tensor, const struct target *target) {
 }
 
 /* Parallel lists of the tensors that change, their new data, and their new gradients or NULL. */
-struct changes {
+struct conversion {
     tn_list *tensors, *data, *grads;
 };
 
-static void plan_changes(struct changes *changes, tn_list *tensors, const struct target *target, const char *caller) {
+static void plan_conversion(struct conversion *conversion, tn_list *tensors, const struct target *target,
+                            const char *caller) {
     for (int64_t i = 0; i < tn_list_size(tensors) && !tn_error(); i++) {
         tn_tensor *tensor = tn_list_get(tensors, i), *data = converted(tensor, target);
         if (tn_tensor_id(data) == tn_tensor_id(tensor))
@@ -54,21 +55,23 @@ static void plan_changes(struct changes *changes, tn_list *tensors, const struct
                          tn_list_name(tensors, i), tn_grad_fn_name(tensor));
         /* Setting a gradient would pass off that of a failed backward pass as complete. */
         tn_tensor *grad = !target->empty && tn_grad_is_complete(tensor) ? tn_grad(tensor) : NULL;
-        tn_list_append(changes->tensors, tensor);
-        tn_list_append(changes->data, data);
-        tn_list_append(changes->grads, grad ? converted(grad, target) : NULL);
+        tn_list_append(conversion->tensors, tensor);
+        tn_list_append(conversion->data, data);
+        tn_list_append(conversion->grads, grad ? converted(grad, target) : NULL);
     }
 }
 
-static void apply_changes(const struct changes *changes, const struct target *target) {
-    for (int64_t i = 0; i < tn_list_size(changes->tensors); i++) {
-        tn_tensor *tensor = tn_list_get(changes->tensors, i), *grad = tn_list_get(changes->grads, i);
+static void apply_conversion(const struct conversion *conversion, const struct target *target) {
+    for (int64_t i = 0; i < tn_list_size(conversion->tensors); i++) {
+        tn_scope scope = tn_scope_begin();
+        tn_tensor *tensor = tn_list_get(conversion->tensors, i), *grad = tn_list_get(conversion->grads, i);
         /* With the old gradient gone, tn_set_data has nothing to allocate. */
         if (grad || target->empty)
             tn_set_grad(tensor, NULL);
-        tn_set_data(tensor, tn_list_get(changes->data, i));
+        tn_set_data(tensor, tn_list_get(conversion->data, i));
         if (grad)
             tn_set_grad(tensor, grad);
+        tn_scope_end(scope);
     }
 }
 
@@ -87,11 +90,11 @@ static tn_status convert(tn_module *module, struct target target, const char *ca
         return tn_error_set(TN_ERROR_ARGUMENT, "%s: %d is not a memory format", caller, (int)target.format);
     tn_scope scope = tn_scope_begin();
     tn_no_grad();
-    struct changes changes = {tn_list_new(), tn_list_new(), tn_list_new()};
-    plan_changes(&changes, tn_module_parameters(module), &target, caller);
-    plan_changes(&changes, tn_module_buffers(module), &target, caller);
-    if (!tn_error())
-        apply_changes(&changes, &target);
+    struct conversion conversion = {tn_list_new(), tn_list_new(), tn_list_new()};
+    plan_conversion(&conversion, tn_module_parameters(module), &target, caller);
+    plan_conversion(&conversion, tn_module_buffers(module), &target, caller);
+    if (context_reserve(0))
+        apply_conversion(&conversion, &target);
     tn_scope_end(scope);
     return tn_error_code();
 }

@@ -1,6 +1,7 @@
 /* A module's state dict: listing it, and loading one. A load checks and allocates before its first write. */
 #include "core/options.h"
 #include "nn/address_map.h"
+#include "nn/changes.h"
 #include "nn/expanded.h"
 #include "nn/state.h"
 #include "nn/tree.h"
@@ -107,6 +108,8 @@ static void check_copy(const char *name, tn_tensor *target, tn_tensor *source) {
                      tn_dtype_name(tn_tensor_dtype(target)));
     else if (is_expanded(target))
         tn_error_set(TN_ERROR_ARGUMENT, "%s: cannot write to \"%s\", whose elements share memory", caller, name);
+    else if (tn_storage_is_released(target) || tn_storage_is_released(source))
+        tn_error_set(TN_ERROR_STATE, "%s: the storage of \"%s\" or of its entry has been released", caller, name);
 }
 
 /* The same for all views of one storage. NULL for a tensor without data. */
@@ -131,7 +134,7 @@ static tn_tensor *staged(tn_tensor *target, tn_tensor *source, const struct addr
     return copy;
 }
 
-static void prepare_copies(const struct load *load) {
+static void stage_copies(const struct load *load, struct changes *changes) {
     struct address_map overwritten = {0};
     for (int64_t i = 0; i < tn_list_size(load->targets) && !pending_error(); i++) {
         void *memory = storage_start(tn_list_get(load->targets, i));
@@ -141,47 +144,51 @@ static void prepare_copies(const struct load *load) {
     for (int64_t i = 0; i < tn_list_size(load->targets) && !pending_error(); i++) {
         tn_tensor *target = tn_list_get(load->targets, i), *source = tn_list_get(load->sources, i);
         check_copy(tn_list_name(load->targets, i), target, source);
-        tn_list_set(load->sources, i, staged(target, source, &overwritten));
+        changes_copy(changes, target, staged(target, source, &overwritten));
     }
     address_map_free(&overwritten);
 }
 
-static void prepare_assignments(const struct load *load) {
+static void assign_entries(const struct load *load) {
     for (int64_t i = 0; i < tn_list_size(load->targets) && !pending_error(); i++) {
         tn_tensor *source = tn_list_get(load->sources, i);
         check_assignment(tn_list_name(load->targets, i), tn_list_get(load->targets, i), source);
         /* The entry could be another of the module's tensors, whose data is about to be replaced. */
         tn_list_set(load->sources, i, tn_detach(source));
     }
+    context_reserve(0);
+    for (int64_t i = 0; i < tn_list_size(load->targets) && !pending_error(); i++) {
+        tn_scope scope = tn_scope_begin();
+        tn_tensor *target = tn_list_get(load->targets, i);
+        tn_set_grad(target, NULL);
+        tn_set_data(target, tn_list_get(load->sources, i));
+        tn_scope_end(scope);
+    }
 }
 
 /* ---- Loading ---- */
 
-static void write_entries(const struct load *load) {
-    for (int64_t i = 0; i < tn_list_size(load->targets) && !pending_error(); i++) {
-        tn_tensor *target = tn_list_get(load->targets, i), *source = tn_list_get(load->sources, i);
-        if (load->options.assign) {
-            tn_set_grad(target, NULL);
-            tn_set_data(target, source);
-        } else {
-            tn_copy_(target, source);
-        }
-    }
+static struct load match_entries(tn_module *module, tn_list *state, tn_load_state_dict_options options,
+                                 const struct state_faults *faults) {
+    struct load load = {options, tn_list_new(), tn_list_new(), tn_list_new(), tn_list_new(), {0}};
+    list_entries(module, load.own, load.optional, caller);
+    find_faults(&load, state, faults);
+    address_map_free(&load.given);
+    return load;
 }
 
 static void load_state(tn_module *module, tn_list *state, tn_load_state_dict_options options,
                        const struct state_faults *faults) {
     tn_scope scope = tn_scope_begin();
     tn_no_grad();
-    struct load load = {options, tn_list_new(), tn_list_new(), tn_list_new(), tn_list_new(), {0}};
-    list_entries(module, load.own, load.optional, caller);
-    find_faults(&load, state, faults);
-    address_map_free(&load.given);
-    if (options.assign)
-        prepare_assignments(&load);
-    else
-        prepare_copies(&load);
-    write_entries(&load);
+    struct load load = match_entries(module, state, options, faults);
+    if (options.assign) {
+        assign_entries(&load);
+    } else {
+        struct changes changes = changes_begin();
+        stage_copies(&load, &changes);
+        changes_end(&changes);
+    }
     tn_scope_end(scope);
 }
 
@@ -189,6 +196,12 @@ static const tn_load_state_dict_options load_defaults = {.size = sizeof load_def
 
 void tn_load_state_dict_options_init(tn_load_state_dict_options *options, size_t size) {
     options_write(options, size, &load_defaults, sizeof load_defaults);
+}
+
+void module_stage_state(struct changes *changes, void *handle, tn_list *state) {
+    struct state_faults faults = {tn_list_new(), tn_list_new(), tn_list_new()};
+    struct load load = match_entries(handle, state, load_defaults, &faults);
+    stage_copies(&load, changes);
 }
 
 static void hand_over(tn_list *list, tn_list **to) {

@@ -109,11 +109,12 @@ static void write_module(FILE *out, struct module *module, int indent) {
 static char *module_text(struct module *module, int indent) {
     char *text = NULL;
     size_t length = 0;
+    errno = 0;
     FILE *out = open_memstream(&text, &length);
     if (out)
         write_module(out, module, indent);
-    bool failed = !out || ferror(out);
-    if ((out && fclose(out) != 0) || failed || !text)
+    /* When glibc cannot enlarge the text, only errno says so. */
+    if (!out || fclose(out) != 0 || errno == ENOMEM)
         tn_error_set(TN_ERROR_MEMORY, "module_format: out of memory");
     if (!pending_error())
         return text;

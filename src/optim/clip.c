@@ -47,9 +47,12 @@ static void scale_down(tn_list *grads, double max_norm, tn_tensor *norm, const c
     bool on_host = tn_tensor_device(norm).type == TN_DEVICE_CPU;
     if (on_host && tn_item(factor) == 1)
         return;
+    context_reserve(0);
     for (int64_t i = 0; !pending_error() && i < tn_list_size(grads); i++) {
+        tn_scope scope = tn_scope_begin();
         tn_tensor *grad = tn_list_get(grads, i);
         tn_mul_(grad, on_host ? factor : tn_to_device(factor, tn_tensor_device(grad)));
+        tn_scope_end(scope);
     }
 }
 
@@ -97,8 +100,13 @@ tn_status tn_clip_grad_value_(tn_list *parameters, double clip_value) {
     for (int64_t i = 0; !pending_error() && i < tn_list_size(grads); i++)
         if (tn_dtype_is_complex(tn_tensor_dtype(tn_list_get(grads, i))))
             tn_error_set(TN_ERROR_DTYPE, "%s: a complex gradient has no order to clamp by", caller);
-    for (int64_t i = 0; !pending_error() && i < tn_list_size(grads); i++)
-        tn_clamp_(tn_list_get(grads, i), tn_float(-clip_value), tn_float(clip_value));
+    tn_tensor *least = tn_float(-clip_value), *greatest = tn_float(clip_value);
+    context_reserve(0);
+    for (int64_t i = 0; !pending_error() && i < tn_list_size(grads); i++) {
+        tn_scope each = tn_scope_begin();
+        tn_clamp_(tn_list_get(grads, i), least, greatest);
+        tn_scope_end(each);
+    }
     tn_scope_end(scope);
     return pending_error();
 }

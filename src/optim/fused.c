@@ -101,6 +101,9 @@ void fused_update(struct step *step) {
     }
     const tn_op *op = tn_op_find("_optimizer_step_");
     tn_list *empty = tn_list_new();
+    /* One call, with no write to follow it, cannot stop halfway. */
+    if (batches.count > 1 || (!pending_error() && tn_list_size(step->targets) > 0))
+        context_reserve((FUSED_SLOTS + 2) * step->turn_count);
     for (int64_t i = 0; i < batches.count; i++)
         batch_run(&batches.at[i], op, step->optimizer->method->name, empty);
     free(batches.at);

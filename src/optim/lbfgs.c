@@ -30,13 +30,18 @@ static tn_tensor *zero_vector(tn_list *parameters) {
     return tn_scope_end_with(scope, tn_zeros(TN_DIMS(count), dtype, tn_tensor_device(tn_list_get(parameters, 0))));
 }
 
+/* The stretch of the vector that stands for `values`. */
+static tn_tensor *part_for(tn_tensor *values, tn_tensor *vector, int64_t offset) {
+    return tn_view(tn_narrow(vector, 0, offset, tn_numel(values)), tn_shape(values));
+}
+
 enum transfer { READ_VALUES, READ_GRADS, WRITE_VALUES };
 
 static void transfer(tn_list *parameters, tn_tensor *vector, enum transfer way) {
     tn_scope scope = tn_scope_begin();
     for (int64_t i = 0, offset = 0; !pending_error() && i < tn_list_size(parameters); i++) {
         tn_tensor *parameter = tn_list_get(parameters, i), *values = as_reals(parameter);
-        tn_tensor *part = tn_view(tn_narrow(vector, 0, offset, tn_numel(values)), tn_shape(values));
+        tn_tensor *part = part_for(values, vector, offset);
         tn_tensor *grad = way == READ_GRADS ? complete_grad(parameter, i, 0) : NULL;
         if (way == WRITE_VALUES)
             tn_copy_(values, part);
@@ -237,10 +242,24 @@ static bool iterate(struct run *run, bool last) {
              fabs(to.loss - from.loss) < options->tolerance_change);
 }
 
-static void put_back(tn_list *parameters, tn_tensor *values) {
+/* Copies that would put the parameters back. They are ready beforehand, since what fails may be an allocation. */
+static struct changes plan_return(tn_list *parameters, tn_tensor *vector) {
+    struct changes copies = changes_begin();
+    tn_scope scope = tn_scope_begin();
+    for (int64_t i = 0, offset = 0; !pending_error() && i < tn_list_size(parameters); i++) {
+        tn_tensor *values = as_reals(tn_list_get(parameters, i));
+        changes_copy(&copies, values, part_for(values, vector, offset));
+        offset += tn_numel(values);
+    }
+    tn_scope_end(scope);
+    context_reserve(0);
+    return copies;
+}
+
+static void put_back(const struct changes *copies) {
     tn_saved_error error;
     tn_error_take(&error);
-    transfer(parameters, values, WRITE_VALUES);
+    copy_each(copies->targets, copies->values);
     tn_error_restore(&error);
 }
 
@@ -251,9 +270,11 @@ static tn_tensor *minimize(struct optimizer *optimizer, tn_closure closure, void
     tn_tensor *start = gather(run.parameters, READ_VALUES);
     tn_list *state = state_of(optimizer, group, &optimizer->parameters[0], tn_list_get(run.parameters, 0));
     run.memory = memory_read(state, tn_tensor_dtype(start));
+    struct changes way_back = plan_return(run.parameters, start);
     if (pending_error())
         return NULL;
 
+    tn_scope whole = tn_scope_begin();
     tn_tensor *first_loss = call_closure(closure, data);
     run.loss = tn_item(first_loss);
     run.grad = gather(run.parameters, READ_GRADS);
@@ -269,8 +290,9 @@ static tn_tensor *minimize(struct optimizer *optimizer, tn_closure closure, void
     state = tn_list_new();
     memory_write(&run.memory, state);
     state_keep(optimizer->method, group, &optimizer->parameters[0], state);
+    first_loss = tn_scope_end_with(whole, first_loss);
     if (pending_error())
-        put_back(run.parameters, start);
+        put_back(&way_back);
     return first_loss;
 }
 

@@ -3,6 +3,7 @@
 #define OPTIM_OPTIMIZER_H
 
 #include "core/handle.h"
+#include "nn/changes.h"
 #include "optim/options.h"
 
 #include <tensor.h>
@@ -157,7 +158,6 @@ void state_keep(const struct method *method, const struct group *group, struct p
 tn_list *state_of(const struct optimizer *optimizer, const struct group *group, struct parameter *parameter,
                   tn_tensor *tensor);
 uint32_t unused_slots(const struct method *method, const void *options);
-void copy_each(tn_list *targets, tn_list *values);
 /* A number as a state dict holds it. */
 tn_tensor *integer_entry(int64_t value);
 tn_tensor *real_entry(double value);

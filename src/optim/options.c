@@ -80,16 +80,19 @@ bool options_check(const struct method *method, const void *options, const char 
 
 /* ---- Copies on devices ---- */
 
-/* A fill takes its value as an argument of the kernel, so the host does not wait as it would for a copy. */
+/* A literal is an argument of the kernel, so the host does not wait as it would for a tensor, and allocates nothing. */
 static void publish(const struct method *method, const struct group *group, tn_list *named, int64_t option) {
-    tn_fill_(tn_list_get(named, option), tn_float(option_get(&method->options.at[option], group->options)));
+    tn_tensor *element = tn_list_get(named, option);
+    double value = option_get(&method->options.at[option], group->options);
+    tn_call_into(tn_op_find("copy"), TN_ARGS(tn_value_tensor(element), tn_value_float(value)), &element, 1);
 }
 
 void group_publish(const struct method *method, const struct group *group, int64_t option) {
-    tn_scope scope = tn_scope_begin();
-    for (int64_t i = 0; i < group->copy_count; i++)
+    for (int64_t i = 0; i < group->copy_count; i++) {
+        tn_scope scope = tn_scope_begin();
         publish(method, group, handle_share(group->copies[i].named), option);
-    tn_scope_end(scope);
+        tn_scope_end(scope);
+    }
 }
 
 const struct device_options *group_options_on(const struct method *method, struct group *group, tn_device device) {

@@ -55,6 +55,7 @@ void state_keep(const struct method *method, const struct group *group, struct p
     parameter->state = object;
     parameter->fit = (struct fit){tn_tensor_device(tensor), tn_tensor_dtype(tensor),
                                   unused_slots(method, group->options), tn_is_contiguous(tensor), tn_strides(tensor)};
+    tn_free(tensor);
 }
 
 static bool still_fits(const struct fit *fit, tn_tensor *tensor) {
@@ -95,11 +96,6 @@ tn_list *state_of(const struct optimizer *optimizer, const struct group *group, 
     state_reuse(state, request.earlier, NULL, NULL);
     state_keep(optimizer->method, group, parameter, state);
     return tn_scope_end_with(scope, state);
-}
-
-void copy_each(tn_list *targets, tn_list *values) {
-    for (int64_t i = 0; !pending_error() && i < tn_list_size(targets); i++)
-        tn_copy_(tn_list_get(targets, i), tn_list_get(values, i));
 }
 
 tn_tensor *integer_entry(int64_t value) {

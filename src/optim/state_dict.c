@@ -96,9 +96,11 @@ tn_list *tn_optimizer_state_dict(tn_optimizer *handle) {
 struct load {
     struct optimizer *optimizer;
     tn_list *entries;
+    struct changes *changes;
+    /* A callback of some other object could add a group before this load is settled. */
+    int64_t group_count, parameter_count;
     struct group *groups; /* with only `options` and `initial_lr` */
-    tn_list **states;     /* for each parameter its entries, and later its new state; or NULL */
-    tn_list *targets, *values;
+    tn_list **states;     /* for each parameter its entries, and later its new state, which is kept; or NULL */
 };
 
 static double read_number(const struct load *load, const char *name) {
@@ -202,15 +204,14 @@ static void read_states(const struct load *load) {
     state_fill(expected, given);
     for (int64_t i = 0; i < load->optimizer->parameter_count; i++)
         if (load->states[i] && load->optimizer->parameters[i].state)
-            state_reuse(load->states[i], handle_share(load->optimizer->parameters[i].state), load->targets,
-                        load->values);
+            state_reuse(load->states[i], handle_share(load->optimizer->parameters[i].state), load->changes->targets,
+                        load->changes->values);
 }
 
-static void commit(const struct load *load) {
+static void install(const struct load *load) {
     struct optimizer *optimizer = load->optimizer;
     const struct method *method = optimizer->method;
-    copy_each(load->targets, load->values);
-    for (int64_t g = 0; g < optimizer->group_count; g++) {
+    for (int64_t g = 0; g < load->group_count; g++) {
         struct group *group = &optimizer->groups[g];
         memcpy(group->options, load->groups[g].options, method->options.size);
         group->initial_lr = load->groups[g].initial_lr;
@@ -221,35 +222,50 @@ static void commit(const struct load *load) {
     }
 }
 
-static void load_entries(struct optimizer *optimizer, tn_list *entries) {
-    struct load load = {.optimizer = optimizer, .entries = entries, .targets = tn_list_new(), .values = tn_list_new()};
-    check_version(&load);
-    if (pending_error() || !state_fits(describe(optimizer), tn_list_exclude_prefix(entries, STATE), LOAD))
-        return;
-    load.groups = heap_zeroed((size_t)optimizer->group_count, sizeof *load.groups);
-    load.states = heap_zeroed((size_t)optimizer->parameter_count, sizeof(tn_list *));
-    if (load.groups && load.states) {
-        for (int64_t g = 0; g < optimizer->group_count && !pending_error(); g++)
-            read_group(&load, g);
-        read_states(&load);
-        if (!pending_error())
-            commit(&load);
-        for (int64_t g = 0; g < optimizer->group_count; g++)
-            free(load.groups[g].options);
-    }
-    free(load.groups);
-    free(load.states);
+static void settle(void *optimizer, void *data) {
+    (void)optimizer;
+    struct load *load = data;
+    if (!pending_error())
+        install(load);
+    for (int64_t g = 0; load->groups && g < load->group_count; g++)
+        free(load->groups[g].options);
+    for (int64_t i = 0; load->states && i < load->parameter_count; i++)
+        tn_free(load->states[i]);
+    free(load->groups);
+    free(load->states);
 }
 
-tn_status tn_optimizer_load_state_dict(tn_optimizer *handle, tn_list *state) {
+static void stage_entries(struct changes *changes, struct optimizer *optimizer, tn_list *entries) {
+    struct load *load = changes_defer(changes, optimizer, settle, sizeof *load);
+    if (!load)
+        return;
+    *load = (struct load){optimizer, entries, changes, optimizer->group_count, optimizer->parameter_count, NULL, NULL};
+    check_version(load);
+    if (pending_error() || !state_fits(describe(optimizer), tn_list_exclude_prefix(entries, STATE), LOAD))
+        return;
+    load->groups = heap_zeroed((size_t)load->group_count, sizeof *load->groups);
+    load->states = heap_zeroed((size_t)load->parameter_count, sizeof(tn_list *));
+    if (!load->groups || !load->states)
+        return;
+    for (int64_t g = 0; g < load->group_count && !pending_error(); g++)
+        read_group(load, g);
+    read_states(load);
+    for (int64_t i = 0; i < load->parameter_count; i++)
+        load->states[i] = tn_keep(load->states[i]);
+}
+
+void optimizer_stage_state(struct changes *changes, void *handle, tn_list *state) {
     if (tn_cuda_graph_is_capturing())
         tn_error_set(TN_ERROR_STATE, LOAD ": a CUDA graph would load it again on every replay");
     tn_scope scope;
     struct optimizer *optimizer = optimizer_enter(handle, &scope, LOAD);
     if (!optimizer)
-        return pending_error();
+        return;
     if (handle_use(state, KIND_LIST, LOAD))
-        load_entries(optimizer, state);
+        stage_entries(changes, optimizer, state);
     optimizer_leave(optimizer, scope, NULL);
-    return pending_error();
+}
+
+tn_status tn_optimizer_load_state_dict(tn_optimizer *optimizer, tn_list *state) {
+    return load_staged(optimizer_stage_state, optimizer, state);
 }

@@ -110,7 +110,8 @@ static void take_step(struct optimizer *optimizer, tn_tensor *skip) {
         add_turns(&step, i);
     if (!skipped && !pending_error())
         optimizer->method->update(&step);
-    copy_each(step.targets, step.values);
+    if (!pending_error() && tn_list_size(step.targets) > 0 && context_reserve(0))
+        copy_each(step.targets, step.values);
     free(step.turns);
     partition_after_step(optimizer);
 }

@@ -135,20 +135,36 @@ static tn_list *generator_state(tn_generator *generator) {
     return pending_error() ? NULL : state;
 }
 
-static tn_status load_generator(tn_generator *generator, tn_list *state) {
-    tn_list *expected = generator_state(generator);
-    if (!expected || !state_fits(expected, state, "the generator"))
-        return pending_error();
-    int64_t seed = tn_item_int(tn_list_find(state, "seed")), offset = tn_item_int(tn_list_find(state, "offset"));
-    return tn_generator_set_state(generator, (uint64_t)seed, (uint64_t)offset);
+struct generator_place {
+    uint64_t seed, offset;
+};
+
+static void settle_generator(void *generator, void *data) {
+    const struct generator_place *place = data;
+    if (!pending_error())
+        tn_generator_set_state(handle_share(generator), place->seed, place->offset);
 }
 
-static tn_status load_tensors(tn_list *tensors, tn_list *state) {
+static void stage_generator(struct changes *changes, void *generator, tn_list *state) {
+    tn_list *expected = generator_state(generator);
+    if (!expected || !state_fits(expected, state, "the generator"))
+        return;
+    int64_t seed = tn_item_int(tn_list_find(state, "seed")), offset = tn_item_int(tn_list_find(state, "offset"));
+    struct generator_place *place =
+        changes_defer(changes, handle_get(generator, KIND_GENERATOR, "the generator"), settle_generator, sizeof *place);
+    if (place)
+        *place = (struct generator_place){(uint64_t)seed, (uint64_t)offset};
+}
+
+static void stage_tensors(struct changes *changes, void *tensors, tn_list *state) {
     if (!state_fits(tensors, state, "the list"))
-        return pending_error();
-    for (int64_t i = 0; i < tn_list_size(tensors); i++)
-        tn_copy_(tn_list_get(tensors, i), tn_list_find(state, tn_list_name(tensors, i)));
-    return pending_error();
+        return;
+    for (int64_t i = 0; !pending_error() && i < tn_list_size(tensors); i++) {
+        tn_tensor *target = tn_list_get(tensors, i), *value = tn_list_find(state, tn_list_name(tensors, i));
+        /* This changes no value, and fails if the tensor cannot be written to. */
+        tn_copy_(target, target);
+        changes_copy(changes, target, tn_to_device(value, tn_tensor_device(target)));
+    }
 }
 
 tn_list *part_state(const struct part *part) {
@@ -172,23 +188,14 @@ tn_list *part_state(const struct part *part) {
     }
 }
 
-tn_status part_load(const struct part *part, tn_list *state) {
-    switch (part->kind) {
-    case PART_GENERATOR:
-        return load_generator(part->object, state);
-    case PART_SCALER:
-        return tn_scaler_load_state_dict(part->object, state);
-    case PART_SCHEDULER:
-        return tn_scheduler_load_state_dict(part->object, state);
-    case PART_LOADER:
-        return tn_loader_load_state_dict(part->object, state);
-    case PART_AVERAGE:
-        return tn_average_load_state_dict(part->object, state);
-    case PART_OPTIMIZER:
-        return tn_optimizer_load_state_dict(part->object, state);
-    case PART_MODULE:
-        return tn_module_load_state_dict(part->object, state);
-    default:
-        return load_tensors(part->object, state);
-    }
+void part_stage(const struct part *part, struct changes *changes) {
+    static const state_stager stagers[PART_KINDS] = {
+        [PART_TENSORS] = stage_tensors,           [PART_GENERATOR] = stage_generator,
+        [PART_SCALER] = scaler_stage_state,       [PART_SCHEDULER] = scheduler_stage_state,
+        [PART_LOADER] = loader_stage_state,       [PART_AVERAGE] = average_stage_state,
+        [PART_OPTIMIZER] = optimizer_stage_state, [PART_MODULE] = module_stage_state,
+    };
+    tn_scope scope = tn_scope_begin();
+    stagers[part->kind](changes, part->object, part->incoming);
+    tn_scope_end(scope);
 }

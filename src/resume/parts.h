@@ -2,11 +2,13 @@
 #ifndef RESUME_PARTS_H
 #define RESUME_PARTS_H
 
+#include "nn/changes.h"
+
 #include <tensor/resume.h>
 
 enum { LONGEST_PART_NAME = 64, MOST_OTHERS = 1024 };
 
-/* In the order of loading. Those before the last are copied beforehand, so the largest, the module, comes last. */
+/* In the order of loading. */
 enum part_kind {
     PART_TENSORS,
     PART_GENERATOR,
@@ -23,7 +25,7 @@ struct part {
     const char *name;
     void *object;
     enum part_kind kind;
-    tn_list *incoming, *backup; /* during a load */
+    tn_list *incoming; /* during a load */
 };
 
 /* The handles that it makes belong to the innermost scope. The caller frees `at`. */
@@ -40,7 +42,7 @@ struct parts parts_of(const tn_training_state *state, const char *caller);
 const char *part_kind_name(enum part_kind kind);
 /* It may share the object's memory. */
 tn_list *part_state(const struct part *part);
-/* A failure changes nothing, except that a list of tensors may be written in part. */
-tn_status part_load(const struct part *part, tn_list *state);
+/* Checks `incoming`, and leaves the writes that load it in `changes`. */
+void part_stage(const struct part *part, struct changes *changes);
 
 #endif

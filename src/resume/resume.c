@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <tensor/autograd.h>
 #include <tensor/core.h>
-#include <tensor/creation.h>
 #include <tensor/list.h>
 #include <tensor/scope.h>
 
@@ -65,21 +64,9 @@ tn_status tn_save_training_state(const tn_training_state *state, const char *pat
     return tn_save_training_state_with(state, path, NULL, NULL);
 }
 
-/* ---- Loading. Only an object can tell whether a state suits it, so each is loaded in turn, and if one refuses,
-   those before it are given back their old state. ---- */
+/* ---- Loading. Every object checks its state and gets its memory before any of them changes. ---- */
 
 static const char loading[] = "load_training_state";
-
-/* On the CPU, since a GPU may have no room for a second copy. */
-static tn_list *snapshot(tn_list *state) {
-    tn_list *copy = tn_list_new();
-    for (int64_t i = 0; !tn_error() && i < tn_list_size(state); i++) {
-        tn_tensor *tensor = tn_list_get(state, i);
-        bool on_host = tn_device_equal(tn_tensor_device(tensor), tn_cpu());
-        tn_list_append_named(copy, tn_list_name(state, i), on_host ? tn_clone(tensor) : tn_to_device(tensor, tn_cpu()));
-    }
-    return copy;
-}
 
 static void prepare(const struct parts *parts, const struct contents *contents, struct converter converter,
                     const char *path) {
@@ -91,42 +78,21 @@ static void prepare(const struct parts *parts, const struct contents *contents, 
         struct part *part = &parts->at[i];
         error_probe_begin(&outer);
         part->incoming = converted(converter, part, contents_find(contents, part));
-        if (i < parts->count - 1)
-            part->backup = snapshot(part_state(part));
         end_probe(&outer, loading, path, part);
     }
 }
 
-/* Whether the part has its old state again. The pending error stays. */
-static bool put_back(const struct part *part) {
-    tn_saved_error outer, found;
-    error_probe_begin(&outer);
-    part_load(part, part->backup);
-    error_probe_end(&outer, &found);
-    return found.code == TN_OK;
-}
-
-static void undo(const struct parts *parts, int64_t failed) {
-    /* This stops at the same tensor that the load did. */
-    if (parts->at[failed].kind == PART_TENSORS)
-        put_back(&parts->at[failed]);
-    for (int64_t i = failed - 1; i >= 0; i--) {
-        if (put_back(&parts->at[i]))
-            continue;
-        tn_saved_error failure;
-        tn_error_take(&failure);
-        tn_error_set(failure.code, "(`%s` could not be put back as it was) %s", parts->at[i].name, failure.message);
-    }
-}
-
 static void load_all(const struct parts *parts, const char *path) {
+    tn_saved_error outer;
+    error_probe_begin(&outer);
+    struct changes changes = changes_begin();
+    const struct part *failed = NULL;
     for (int64_t i = 0; i < parts->count && !tn_error(); i++) {
-        tn_saved_error outer;
-        error_probe_begin(&outer);
-        if (part_load(&parts->at[i], parts->at[i].incoming))
-            undo(parts, i);
-        end_probe(&outer, loading, path, &parts->at[i]);
+        part_stage(&parts->at[i], &changes);
+        failed = tn_error() ? &parts->at[i] : NULL;
     }
+    changes_end(&changes);
+    end_probe(&outer, loading, path, failed);
 }
 
 tn_status tn_load_training_state_with(tn_training_state *state, const char *path, tn_part_converter convert,
@@ -140,7 +106,8 @@ tn_status tn_load_training_state_with(tn_training_state *state, const char *path
     contents.tensors = tn_load_safetensors(path, &contents.metadata);
     if (!tn_error())
         prepare(&parts, &contents, (struct converter){convert, data}, path);
-    load_all(&parts, path);
+    if (!tn_error())
+        load_all(&parts, path);
     if (!tn_error())
         state->step = *(const int64_t *)tn_data_ptr(parts.step);
     free(parts.at);

@@ -2,6 +2,7 @@
 #include "core/handle.h"
 #include "core/heap.h"
 #include "core/options.h"
+#include "nn/changes.h"
 #include "nn/state.h"
 #include "schedules/fields.h"
 
@@ -92,34 +93,56 @@ int64_t tn_average_update_count(tn_average *handle) {
 
 static const char updating[] = "average_update_parameters";
 
-static void blend(const struct average *average, tn_tensor *averaged, tn_tensor *current) {
-    const struct rule *rule = &average->rule;
+/* What an update writes: blends of pairs by one weight, and copies. */
+struct update {
+    const struct average *average;
+    tn_tensor *weight;
+    tn_list *blended, *incoming;
+    struct changes copies;
+};
+
+static void plan_blend(struct update *update, tn_tensor *averaged, tn_tensor *current) {
+    const struct rule *rule = &update->average->rule;
     tn_dtype dtype = tn_tensor_dtype(averaged);
     current = tn_to(current, tn_tensor_device(averaged), dtype, false, TN_PRESERVE_FORMAT);
     if (pending_error())
         return;
     if (rule->function) {
-        tn_tensor *next = rule->function(averaged, current, average->count, rule->data);
+        tn_tensor *next = rule->function(averaged, current, update->average->count, rule->data);
         if (!next)
             tn_error_set(TN_ERROR_USER, "%s: the function returned NULL", updating);
         tn_copy_(averaged, next);
-        return;
+    } else if (tn_dtype_is_floating_point(dtype) || tn_dtype_is_complex(dtype)) {
+        tn_list_append(update->blended, averaged);
+        tn_list_append(update->incoming, current);
+    } else {
+        changes_copy(&update->copies, averaged,
+                     tn_lerp(tn_to_dtype(averaged, TN_FLOAT64), tn_to_dtype(current, TN_FLOAT64), update->weight));
     }
-    tn_tensor *weight = tn_float(isnan(rule->decay) ? 1 / (double)(average->count + 1) : 1 - rule->decay);
-    if (tn_dtype_is_floating_point(dtype) || tn_dtype_is_complex(dtype))
-        tn_lerp_(averaged, current, weight);
-    else
-        tn_copy_(averaged, tn_lerp(tn_to_dtype(averaged, TN_FLOAT64), tn_to_dtype(current, TN_FLOAT64), weight));
 }
 
-static void update_tensors(const struct average *average, tn_list *ours, tn_list *theirs, bool copy) {
+static void plan_update(struct update *update, tn_list *ours, tn_list *theirs, bool copy) {
     for (int64_t i = 0; i < tn_list_size(ours) && !pending_error(); i++) {
         tn_scope scope = tn_scope_begin();
         tn_tensor *averaged = tn_list_get(ours, i), *current = tn_list_find(theirs, tn_list_name(ours, i));
         if (copy)
-            tn_copy_(averaged, current);
+            changes_copy(&update->copies, averaged, tn_to_device(current, tn_tensor_device(averaged)));
         else
-            blend(average, averaged, current);
+            plan_blend(update, averaged, current);
+        tn_scope_end(scope);
+    }
+}
+
+static struct update update_begin(const struct average *average) {
+    double decay = average->rule.decay, weight = isnan(decay) ? 1 / (double)(average->count + 1) : 1 - decay;
+    return (struct update){average, tn_float(weight), tn_list_new(), tn_list_new(), changes_begin()};
+}
+
+static void update_end(struct update *update) {
+    changes_end(&update->copies);
+    for (int64_t i = 0; !pending_error() && i < tn_list_size(update->blended); i++) {
+        tn_scope scope = tn_scope_begin();
+        tn_lerp_(tn_list_get(update->blended, i), tn_list_get(update->incoming, i), update->weight);
         tn_scope_end(scope);
     }
 }
@@ -140,8 +163,10 @@ tn_status tn_average_update_parameters(tn_average *handle, tn_module *model) {
     tn_list *buffers = tn_module_buffers(module), *new_buffers = tn_module_buffers(model);
     if (!pending_error() && state_fits(parameters, new_parameters, updating) &&
         state_fits(buffers, new_buffers, updating)) {
-        update_tensors(average, parameters, new_parameters, average->count == 0);
-        update_tensors(average, buffers, new_buffers, average->count == 0 || !average->use_buffers);
+        struct update update = update_begin(average);
+        plan_update(&update, parameters, new_parameters, average->count == 0);
+        plan_update(&update, buffers, new_buffers, average->count == 0 || !average->use_buffers);
+        update_end(&update);
     }
     tn_scope_end(scope);
     if (!pending_error())
@@ -167,19 +192,25 @@ tn_list *tn_average_state_dict(tn_average *handle) {
     return tn_scope_end_with(scope, pending_error() ? NULL : state);
 }
 
-tn_status tn_average_load_state_dict(tn_average *handle, tn_list *state) {
+static void settle_count(void *average, void *count) {
+    if (!pending_error())
+        ((struct average *)average)->count = *(int64_t *)count;
+}
+
+void average_stage_state(struct changes *changes, void *handle, tn_list *state) {
     const char *caller = "average_load_state_dict";
     struct average *average = handle_use(handle, KIND_AVERAGE, caller);
     if (!average || !handle_use(state, KIND_LIST, caller))
-        return pending_error();
-    tn_scope scope = tn_scope_begin();
+        return;
     tn_list *expected = count_entry(0), *own = tn_list_exclude_prefix(state, "module.");
-    if (!pending_error() && state_fits(expected, own, caller)) {
-        int64_t count = tn_item_int(tn_list_get(own, 0));
-        check_value(&count, RANGE_STEP, "", "n_averaged", caller);
-        if (!tn_module_load_state_dict(handle_share(average->module), tn_list_select_prefix(state, "module.")))
-            average->count = count;
-    }
-    tn_scope_end(scope);
-    return pending_error();
+    int64_t *count = changes_defer(changes, average, settle_count, sizeof *count);
+    if (!count || !state_fits(expected, own, caller))
+        return;
+    *count = tn_item_int(tn_list_get(own, 0));
+    check_value(count, RANGE_STEP, "", "n_averaged", caller);
+    module_stage_state(changes, handle_share(average->module), tn_list_select_prefix(state, "module."));
+}
+
+tn_status tn_average_load_state_dict(tn_average *average, tn_list *state) {
+    return load_staged(average_stage_state, average, state);
 }

@@ -89,18 +89,32 @@ static void write_initial_rates(tn_optimizer *optimizer, const struct scheduler 
             tn_optimizer_set_option(optimizer, i, "initial_lr", root->rates[i].initial_lr);
 }
 
+static void restore_rates(tn_optimizer *optimizer, const struct scheduler *root) {
+    tn_saved_error failure;
+    tn_error_take(&failure);
+    write_rates(optimizer, root, root->rates + root->schedule.group_count);
+    tn_error_restore(&failure);
+}
+
 static void write_or_restore(const struct scheduler *root) {
-    const struct rates *old = root->rates + root->schedule.group_count;
     tn_optimizer *optimizer = handle_share(root->optimizer);
+    if (!optimizer)
+        return;
     write_rates(optimizer, root, root->rates);
     /* These come last, since they are not put back. */
-    write_initial_rates(optimizer, root, old);
-    if (pending_error()) {
-        tn_saved_error failure;
-        tn_error_take(&failure);
-        write_rates(optimizer, root, old);
-        tn_error_restore(&failure);
-    }
+    write_initial_rates(optimizer, root, root->rates + root->schedule.group_count);
+    if (pending_error())
+        restore_rates(optimizer, root);
+    tn_free(optimizer);
+}
+
+void change_rehearse(const struct scheduler *root, const char *caller) {
+    check_rates(root, caller);
+    tn_optimizer *optimizer = pending_error() ? NULL : handle_share(root->optimizer);
+    if (!optimizer)
+        return;
+    write_rates(optimizer, root, root->rates);
+    restore_rates(optimizer, root);
     tn_free(optimizer);
 }
 

@@ -153,6 +153,8 @@ bool change_begin(struct scheduler *root, const char *caller);
 void scheduler_move(struct scheduler *scheduler, enum move move, struct rates *groups);
 /* Writes the rates back; or, if an error is pending or arises, leaves all as it was at change_begin. */
 tn_status change_commit(struct scheduler *root, const char *caller);
+/* Records any error that the new rates would give change_commit, and leaves the optimizer as it was. */
+void change_rehearse(const struct scheduler *root, const char *caller);
 
 /* "beta1" or "momentum"; or NULL if the optimizer has neither. */
 const char *momentum_name(tn_optimizer *optimizer);

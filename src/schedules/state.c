@@ -1,6 +1,7 @@
 /* A scheduler's state dict. The names of its entries are a file format; docs/schedules.md lists them. */
 #include "nn/state.h"
 #include "core/heap.h"
+#include "nn/changes.h"
 #include "schedules/scheduler.h"
 
 #include <inttypes.h>
@@ -165,21 +166,28 @@ static void settle_tree(struct scheduler *scheduler) {
         settle_tree(scheduler->parts[i]);
 }
 
-tn_status tn_scheduler_load_state_dict(tn_scheduler *handle, tn_list *state) {
-    struct scheduler *root = handle_use(handle, KIND_SCHEDULER, loading);
-    if (!root || !handle_use(state, KIND_LIST, loading) || !change_begin(root, loading))
-        return pending_error();
-    tn_scope scope = tn_scope_begin();
-    tn_list *expected = state_of(root);
-    match_kinds(expected, state, "", root);
-    if (!pending_error() && state_fits(expected, state, loading)) {
-        stage_tree(state, "", root);
-        read_column(state, "", &lr_field, root->rates, root->schedule.group_count, sizeof *root->rates);
-        if (root->cycles_momentum)
-            read_column(state, "", &momentum_field, root->rates, root->schedule.group_count, sizeof *root->rates);
-    }
+static void settle(void *root, void *unused) {
+    (void)unused;
     change_commit(root, loading);
     settle_tree(root);
-    tn_scope_end(scope);
-    return pending_error();
+}
+
+void scheduler_stage_state(struct changes *changes, void *handle, tn_list *state) {
+    struct scheduler *root = handle_use(handle, KIND_SCHEDULER, loading);
+    if (!root || !handle_use(state, KIND_LIST, loading) || !change_begin(root, loading) ||
+        !changes_defer(changes, root, settle, 0))
+        return;
+    tn_list *expected = state_of(root);
+    match_kinds(expected, state, "", root);
+    if (pending_error() || !state_fits(expected, state, loading))
+        return;
+    stage_tree(state, "", root);
+    read_column(state, "", &lr_field, root->rates, root->schedule.group_count, sizeof *root->rates);
+    if (root->cycles_momentum)
+        read_column(state, "", &momentum_field, root->rates, root->schedule.group_count, sizeof *root->rates);
+    change_rehearse(root, loading);
+}
+
+tn_status tn_scheduler_load_state_dict(tn_scheduler *scheduler, tn_list *state) {
+    return load_staged(scheduler_stage_state, scheduler, state);
 }

@@ -164,14 +164,13 @@ TEST(a_changed_bit_or_a_lost_end_is_noticed) {
 TEST(running_out_of_memory_changes_nothing) {
     scratch_begin();
     tn_training_state run = run_at(1, 0);
-    tn_tensor *large = tn_zeros(TN_DIMS(3 << 20), TN_UINT8, tn_cpu());
-    tn_list_append_named(run.extra, "large", large);
     tn_save_training_state(&run, CHECKPOINT);
     run_until(&run, 1);
     tn_list *before = run_snapshot(&run);
+    tn_memory_trim(tn_cpu());
     tn_memory_set_limit(tn_cpu(), 0);
     tn_scope hoard = tn_scope_begin();
-    while (tn_empty_like(large))
+    while (tn_empty(TN_DIMS(1), TN_UINT8, tn_cpu()))
         continue;
     tn_error_clear();
     EXPECT_ERROR(tn_load_training_state(&run, CHECKPOINT), TN_ERROR_MEMORY, "out of memory");
