@@ -186,7 +186,7 @@ struct move {
 
 static tn_tensor *moved_tensor(struct move *move, struct tensor *tensor) {
     tn_tensor *handle = handle_share(tensor), *moved = move ? address_map_get(&move->moved, tensor) : handle;
-    if (moved)
+    if (moved || !move)
         return moved;
     if (tensor->is_number || tn_device_equal(tensor->array.device, move->to))
         return handle;

@@ -1,5 +1,5 @@
 target_sources(tensor PRIVATE
-  archive.c archive_write.c dlpack.c fault.c input.c json.c load.c metadata.c npy.c npz_read.c npz_write.c output.c
+  archive.c archive_write.c dlpack.c fault.c input.c json.c json_parse.c load.c metadata.c npy.c npz_read.c npz_write.c output.c
   path.c pickle.c pt_flatten.c pt_read.c pt_tensors.c safetensors_read.c safetensors_write.c shards_read.c
   shards_write.c)
 

@@ -2,14 +2,20 @@
 #include "io/archive.h"
 #include "io/fault.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 /* Deflate spends at least two bits on a run, which has at most 258 bytes. */
 enum { DEFLATE_LIMIT = 1032 };
 
+/* libzip blames many a failed allocation on the file. file_call_begin has cleared errno. */
+static bool lacked_memory(const zip_error_t *error) {
+    return zip_error_code_zip(error) == ZIP_ER_MEMORY || errno == ENOMEM;
+}
+
 bool fault_from_zip(const char *attempt, zip_error_t *error) {
-    if (zip_error_code_zip(error) == ZIP_ER_MEMORY)
+    if (lacked_memory(error))
         return fault_no_memory();
     return fault("cannot %s: %s", attempt, zip_error_strerror(error));
 }
@@ -44,7 +50,7 @@ static bool check_members(zip_t *archive, uint64_t room) {
 /* Takes over an archive of this many bytes, or else the error that libzip gave for it. */
 static zip_t *checked(zip_t *archive, uint64_t bytes, zip_error_t *error) {
     int code = zip_error_code_zip(error);
-    if (!archive && (code == ZIP_ER_NOZIP || code == ZIP_ER_INCONS))
+    if (!archive && !lacked_memory(error) && (code == ZIP_ER_NOZIP || code == ZIP_ER_INCONS))
         fault("the zip archive is cut short, or its directory is damaged");
     else if (!archive)
         fault_from_zip("read the zip archive", error);

@@ -22,6 +22,7 @@ bool file_call_begin(struct file_call *call, const char *name, const char *path)
     call->scope = tn_scope_begin();
     tn_no_grad();
     error_probe_begin(&call->outer);
+    errno = 0;
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include "io/json.h"
 #include "io/fault.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,15 +10,13 @@ json_t *read_json_object(struct reader *reader, uint64_t bytes, const char *what
     char *text = reader_take_text(reader, bytes, LARGEST_HEADER, what);
     if (!text)
         return NULL;
-    json_error_t error = {0};
-    json_t *parsed = json_loadb(text, bytes, JSON_REJECT_DUPLICATES, &error);
+    json_error_t error;
+    json_t *parsed = parse_json(text, bytes, JSON_REJECT_DUPLICATES, &error);
     free(text);
     if (json_is_object(parsed))
         return parsed;
     if (parsed)
         fault("%s is not a JSON object", what);
-    else if (!*error.text || json_error_code(&error) == json_error_out_of_memory)
-        fault_no_memory();
     else
         fault("%s is not valid JSON: at byte %d, %s", what, error.position, error.text);
     json_decref(parsed);
@@ -52,8 +51,11 @@ bool put_json_once(json_t *object, const char *key, json_t *value) {
 }
 
 bool is_plain_text(const char *bytes, size_t length) {
+    errno = 0;
     json_t *checked = memchr(bytes, 0, length) ? NULL : json_stringn(bytes, length);
     bool plain = checked != NULL;
+    if (!plain && errno == ENOMEM)
+        fault_no_memory();
     json_decref(checked);
     return plain;
 }

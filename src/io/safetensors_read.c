@@ -55,8 +55,10 @@ static bool parse_entry(const struct load *load, json_t *description, struct ent
     parse_dtype(json_object_get(description, "dtype"), &entry->dtype);
     if (!load_skip(load, entry->name) || !parse_shape(entry->shape, &shape))
         return false;
+    json_t *offsets = json_object_get(description, "data_offsets");
     json_int_t begin, end;
-    if (json_unpack(description, "{s:[II!]}", "data_offsets", &begin, &end) != 0 || begin < 0 || end < begin)
+    /* To unpack an object would allocate. */
+    if (json_unpack(offsets, "[II!]", &begin, &end) != 0 || begin < 0 || end < begin)
         return fault("\"data_offsets\" is not a start and an end");
     entry->begin = begin;
     entry->end = end;

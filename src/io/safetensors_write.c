@@ -93,12 +93,21 @@ static void describe_tensor(const char *name, tn_tensor *tensor, void *data) {
                        shape_to_json(tn_shape(tensor)), "data_offsets", begin, (json_int_t)header->data_bytes));
 }
 
+/* json_copy leaves out the members that it has no memory for. */
+static json_t *copy_of(json_t *object) {
+    json_t *copy = json_object();
+    if (json_object_update(copy, object) == 0)
+        return copy;
+    json_decref(copy);
+    return NULL;
+}
+
 static char *header_text(struct run run, tn_metadata *metadata) {
     struct header header = {.members = json_object()};
     json_t *strings = metadata ? metadata_strings(metadata, "metadata") : NULL;
     /* Jansson marks an object while it dumps it, so threads that share the metadata need a copy each. */
     if (json_object_size(strings) > 0)
-        put_json(header.members, SAFETENSORS_METADATA, json_copy(strings));
+        put_json(header.members, SAFETENSORS_METADATA, copy_of(strings));
     /* A member keeps its place when its value is replaced. */
     for (int64_t i = run.begin; i < run.end; i++)
         put_json(header.members, tn_list_name(run.tensors, i), json_null());

@@ -49,8 +49,13 @@ static struct shard_name shard_name(const struct plan *plan, int shard) {
 static bool is_shard_name(const struct plan *plan, const char *name) {
     if (strncmp(name, path_last_part(plan->index_path), (size_t)plan->stem_length) != 0)
         return false;
-    const char *pattern = "-" FIVE_DIGITS "-of-" FIVE_DIGITS "?(.+([0-9])).safetensors";
-    return fnmatch(pattern, name + plan->stem_length, FNM_EXTMATCH) == 0;
+    /* An extended pattern would allocate, and this runs when the save can no longer fail. */
+    const char *rest = name + plan->stem_length;
+    if (fnmatch("-" FIVE_DIGITS "-of-" FIVE_DIGITS ".*", rest, 0) != 0)
+        return false;
+    rest += strlen("-00001-of-00002");
+    size_t digits = strspn(rest + 1, "0123456789");
+    return strcmp(digits > 0 ? rest + 1 + digits : rest, ".safetensors") == 0;
 }
 
 /* ---- Planning ---- */

@@ -216,6 +216,7 @@ static char *tensor_text(tn_tensor *tensor, const char *caller) {
     if (!array)
         return NULL;
     struct printer printer = {.dtype = array->dtype, .shape = tn_array_shape(array)};
+    errno = 0;
     printer.out = open_memstream(&printer.text, &printer.length);
     if (printer.out) {
         locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), before = uselocale(plain);
@@ -230,7 +231,8 @@ static char *tensor_text(tn_tensor *tensor, const char *caller) {
         uselocale(before);
         freelocale(plain);
     }
-    if (!printer.out || (ferror(printer.out) | fclose(printer.out)))
+    /* When glibc cannot enlarge the text, only errno says so. */
+    if (!printer.out || fclose(printer.out) != 0 || errno == ENOMEM)
         tn_error_set(TN_ERROR_MEMORY, "%s: out of memory for the text", caller);
     if (!pending_error())
         return printer.text;

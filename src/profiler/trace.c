@@ -40,12 +40,13 @@ static json_t *name_string(const char *name) {
     char *mended = string ? NULL : heap_zeroed(strlen(name) + 1, sizeof replacement);
     if (!mended)
         return string;
+    errno = 0;
     for (char *end = mended; *name;) {
         size_t length = character_length(name);
         end = length ? mempcpy(end, name, length) : stpcpy(end, replacement);
         name += length ? length : 1;
     }
-    string = json_string(mended);
+    string = errno == ENOMEM ? NULL : json_string(mended);
     free(mended);
     return string;
 }

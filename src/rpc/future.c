@@ -153,7 +153,8 @@ tn_status future_failure(struct future *future) {
 tn_rpc_values *future_outcome(struct future *future) {
     const struct outcome *outcome = &future->outcome;
     if (outcome->code)
-        tn_error_set(outcome->code, "%s", outcome->message ? outcome->message : "future: its error's text was lost");
+        tn_error_set(outcome->code, "%s",
+                     outcome->message ? outcome->message : "future: there was no memory for its error's text");
     return outcome->values;
 }
 

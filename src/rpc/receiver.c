@@ -32,19 +32,21 @@ static bool keep_part(struct message *message, zmq_msg_t *part) {
 /* Reads all the frames of one message, and gives false once the sockets are closing. `*whole` is NULL if it was too
    large to keep. */
 static bool receive(struct worker *worker, struct message **whole) {
-    struct message *message = heap_zeroed(1, sizeof *message);
-    if (message)
-        message->worker = worker;
     zmq_msg_t part;
     zmq_msg_init(&part);
-    bool open = true;
-    for (bool more = true; more;) {
-        open = receive_part(worker->inbox, &part);
+    bool open = receive_part(worker->inbox, &part);
+    /* Only now, so that a lack of memory long ago does not cost this message. */
+    struct message *message = open ? heap_zeroed(1, sizeof *message) : NULL;
+    if (message)
+        message->worker = worker;
+    for (bool more = open; more;) {
         more = open && zmq_msg_more(&part);
         if (message && (!open || !keep_part(message, &part))) {
             message_free(message);
             message = NULL;
         }
+        if (more)
+            open = receive_part(worker->inbox, &part);
     }
     zmq_msg_close(&part);
     *whole = message;

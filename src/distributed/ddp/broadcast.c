@@ -1,11 +1,14 @@
 /* Broadcasts of bytes, of many tensors, and of modules. */
 #include "distributed/ddp/replicas.h"
 
+#include <errno.h>
+
 /* Past this, a message costs little beside its bytes, and packing more would only take memory. */
 enum { PARCEL_BYTES = 4 << 20 };
 
 FILE *bytes_open(struct bytes *bytes) {
     *bytes = (struct bytes){0};
+    errno = 0;
     FILE *stream = open_memstream(&bytes->at, &bytes->size);
     if (!stream)
         tn_error_set(TN_ERROR_MEMORY, "out of memory for a message to the other ranks");
@@ -15,8 +18,8 @@ FILE *bytes_open(struct bytes *bytes) {
 bool bytes_close(FILE *stream) {
     if (!stream)
         return false;
-    bool failed = ferror(stream);
-    if (fclose(stream) != 0 || failed)
+    /* When glibc cannot enlarge the stream, only errno says so. */
+    if (fclose(stream) != 0 || errno == ENOMEM)
         tn_error_set(TN_ERROR_MEMORY, "out of memory for a message to the other ranks");
     return !tn_error();
 }

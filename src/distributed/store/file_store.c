@@ -45,6 +45,12 @@ static bool log_fail(const struct log *log, const char *problem) {
 
 /* ---- Records ---- */
 
+static bool log_fail_system(const struct log *log, int number) {
+    if (number == ENOMEM)
+        tn_error_set(TN_ERROR_MEMORY, "%s: out of memory for the contents of %s", log->caller, log->store->path);
+    return log_fail(log, strerror(number));
+}
+
 static bool log_fail_format(const struct log *log) {
     return log_fail(log, "it is not a store's file, or it is damaged");
 }
@@ -57,7 +63,7 @@ static bool read_exactly(const struct log *log, off_t *offset, void *bytes, size
         else if (count == 0)
             return log_fail_format(log);
         else if (errno != EINTR)
-            return log_fail(log, strerror(errno));
+            return log_fail_system(log, errno);
     }
     *offset += (off_t)size;
     return true;
@@ -85,7 +91,7 @@ static bool apply_record(const struct log *log, struct span key, struct span val
         return log_fail_format(log);
     if (table_set(&log->store->table, key, value, SIZE_MAX))
         return true;
-    return log_fail(log, strerror(ENOMEM));
+    return log_fail_system(log, ENOMEM);
 }
 
 static bool read_record(const struct log *log) {
@@ -153,7 +159,7 @@ static bool lock(const struct log *log, double deadline) {
     struct pacer pacer = {.deadline = deadline, .longest = poll_seconds};
     while (flock(log->file, LOCK_EX | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK && errno != EINTR)
-            return log_fail(log, strerror(errno));
+            return log_fail_system(log, errno);
         if (!pacer_sleep(&pacer)) {
             tn_error_set(TN_ERROR_TIMEOUT, "%s: timed out waiting for the lock on %s", log->caller, log->store->path);
             return false;
@@ -180,9 +186,9 @@ static bool log_open(struct log *log, int flags, double deadline) {
         if (log->file < 0 && errno == EINTR)
             continue;
         if (log->file < 0)
-            return log_fail(log, strerror(errno));
+            return log_fail_system(log, errno);
         struct stat status = {0};
-        bool locked = lock(log, deadline) && (fstat(log->file, &status) == 0 || log_fail(log, strerror(errno)));
+        bool locked = lock(log, deadline) && (fstat(log->file, &status) == 0 || log_fail_system(log, errno));
         /* The last user of an earlier store may have removed the file while we waited for its lock. */
         bool removed = locked && status.st_nlink == 0 && monotonic_seconds() < deadline;
         if (locked && !removed && catch_up(log, &status))
@@ -312,7 +318,7 @@ static bool sign_in(struct file_store *store, const char *caller) {
         free(store->path);
         store->path = absolute;
     }
-    bool done = absolute ? log_add(&log, span_of_text(open_key), 1, &open) : log_fail(&log, strerror(errno));
+    bool done = absolute ? log_add(&log, span_of_text(open_key), 1, &open) : log_fail_system(&log, errno);
     log_close(&log);
     store->process = done ? getpid() : 0;
     return done;

@@ -289,12 +289,14 @@ static struct server *start(const char *host, int port, const char *caller) {
     server->clients = heap_zeroed((size_t)server->max_clients, sizeof *server->clients);
     server->polls = heap_zeroed((size_t)server->max_clients + POLL_CLIENTS, sizeof *server->polls);
     if (server->given_host && server->clients && server->polls) {
+        errno = 0;
         const char *problem = listen_on(server, host, port);
         if (!problem)
             problem = start_thread(server);
         if (!problem)
             return server;
-        tn_error_set(TN_ERROR_IO, "%s: cannot serve on %s port %d: %s", caller, host, port, problem);
+        tn_error_set(errno == ENOMEM ? TN_ERROR_MEMORY : TN_ERROR_IO, "%s: cannot serve on %s port %d: %s", caller,
+                     host, port, problem);
     }
     destroy(server);
     return NULL;

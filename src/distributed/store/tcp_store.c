@@ -133,7 +133,9 @@ static void exchange_end(struct exchange *exchange, bool complete) {
     }
     if (exchange->socket >= 0)
         socket_close(exchange->socket);
-    tn_error_set(problem == ETIMEDOUT ? TN_ERROR_TIMEOUT : TN_ERROR_PEER,
+    tn_error_set(problem == ETIMEDOUT ? TN_ERROR_TIMEOUT
+                 : problem == ENOMEM  ? TN_ERROR_MEMORY
+                                      : TN_ERROR_PEER,
                  "%s: the store at %s port %d failed on the key \"%.200s\": %s", exchange->call->caller, store->host,
                  store->medium.port, exchange->call->keys[0].data + 1, describe(problem));
 }
@@ -241,8 +243,13 @@ static bool reach_server(struct tcp_store *store, double deadline, const char *c
     struct pacer pacer = {.deadline = deadline, .longest = 0.25};
     const char *problem = NULL;
     do {
+        errno = 0;
         if (try_host(store, deadline, &problem))
             return true;
+        if (errno == ENOMEM) {
+            tn_error_set(TN_ERROR_MEMORY, "%s: out of memory for a connection to the store", caller);
+            return false;
+        }
     } while (pacer_sleep(&pacer));
     tn_error_set(TN_ERROR_TIMEOUT, "%s: cannot reach a store at %s port %d within %g s: %s", caller, store->host,
                  store->medium.port, store->medium.timeout, problem);

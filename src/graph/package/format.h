@@ -56,7 +56,7 @@ json_t *real_to_json(double value);
 json_t *dims_to_json(tn_dims dims);
 /* A value that holds no variable. */
 json_t *literal_to_json(tn_value value);
-/* Appends to an array and gives it back; or releases both, and gives NULL. */
+/* Appends to an array and gives it back; or releases both, and gives NULL with an error. */
 json_t *appended(json_t *array, json_t *item);
 
 tn_dims shape_field(json_t *object, const char *key);

@@ -6,6 +6,7 @@
 json_t *appended(json_t *array, json_t *item) {
     if (json_array_append_new(array, item) == 0)
         return array;
+    fault_no_memory();
     json_decref(array);
     return NULL;
 }

@@ -1,4 +1,5 @@
 /* What each node of an exported graph becomes. Most are a call of the op of the same name. */
+#include "graph/package/format.h"
 #include "graph/pt2/pt2.h"
 
 enum { LONGEST_NAME = 200, MOST_LABELS = 3 };
@@ -220,9 +221,9 @@ static void pass_on(const struct walk *walk, json_t *node) {
 static void add_node(const struct walk *walk, json_t *node, const char *name);
 
 static json_t *items_from(json_t *array, size_t first) {
-    json_t *rest = json_copy(array);
-    for (size_t i = 0; i < first; i++)
-        json_array_remove(rest, 0);
+    json_t *rest = json_array();
+    for (size_t i = first; i < json_array_size(array); i++)
+        rest = appended(rest, json_incref(json_array_get(array, i)));
     return rest;
 }
 

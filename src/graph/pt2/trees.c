@@ -12,7 +12,8 @@ static json_t *call_signature(const struct import *import) {
 /* A member that holds JSON as a string, for the caller to release; or NULL. */
 static json_t *parse_member(json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
-    return text ? json_loads(text, 0, NULL) : NULL;
+    json_error_t error;
+    return text ? parse_json(text, strlen(text), 0, &error) : NULL;
 }
 
 static bool is_leaf(json_t *tree) {
