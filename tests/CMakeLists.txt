@@ -39,7 +39,7 @@ add_subdirectory(abi)
 add_subdirectory(formats)
 
 foreach(folder core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume graph distributions quant kernels programs install emulator cuda
-               selective distributed rpc fuzz)
+               selective distributed rpc fuzz faults)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
