@@ -1,5 +1,6 @@
 /* Derivatives against central differences. The checked tensors on each side are read as one row of real numbers, in
    which a complex element counts twice, and the whole Jacobian between the two rows is compared. */
+#include "core/caller.h"
 #include "core/dtype.h"
 #include "core/heap.h"
 #include "core/options.h"
@@ -231,6 +232,7 @@ static tn_scope begin_check(struct check *check, const tn_gradcheck_options *opt
 }
 
 tn_status tn_gradcheck(tn_list_function function, tn_list *inputs, void *data, const tn_gradcheck_options *options) {
+    NAME_HANDLE_ERRORS();
     struct check check = {.function = function, .data = data, .given = inputs};
     tn_scope scope = begin_check(&check, options, "gradcheck");
     if (!tn_error())
@@ -269,6 +271,7 @@ static tn_list *inputs_and_weights(const struct check *first) {
 
 tn_status tn_gradgradcheck(tn_list_function function, tn_list *inputs, void *data,
                            const tn_gradcheck_options *options) {
+    NAME_HANDLE_ERRORS();
     struct check first = {.function = function, .data = data, .given = inputs};
     tn_scope scope = begin_check(&first, options, "gradgradcheck");
     struct check second = {

@@ -1,5 +1,6 @@
 /* What a derivative sees: the gradients of its results, what its op saved, and where its own gradients go. */
 #include "autograd/step.h"
+#include "core/error.h"
 #include "core/observer.h"
 
 #include <math.h>
@@ -33,9 +34,13 @@ void step_run(tn_backward_step *step) {
         step_check_for_nan(step);
 }
 
+static bool is_given(const tn_backward_step *step) {
+    return require_pointer(step, "backward_step", "step");
+}
+
 /* An argument of a type from `first` to `last`; or NULL, with an error. */
 static const struct node_arg *arg_of(const tn_backward_step *step, int arg, enum arg_type first, enum arg_type last) {
-    return schema_has_arg(schema_of(step), arg, first, last) ? &step->node->args[arg] : NULL;
+    return is_given(step) && schema_has_arg(schema_of(step), arg, first, last) ? &step->node->args[arg] : NULL;
 }
 
 /* These two give the number of an input, or -1. */
@@ -46,13 +51,17 @@ static int tensor_input(const tn_backward_step *step, int arg) {
 
 static int item_input(const tn_backward_step *step, int arg, int64_t item) {
     const struct node_arg *kept = arg_of(step, arg, ARG_LIST, ARG_LIST);
-    if (kept && item >= 0 && item < kept->count)
+    if (!kept)
+        return -1;
+    if (item >= 0 && item < kept->count)
         return kept->first + (int)item;
     tn_error_set(TN_ERROR_INDEX, "%s: argument %d has no item %lld", schema_of(step)->label, arg, (long long)item);
     return -1;
 }
 
 static bool has_result(const tn_backward_step *step, int index) {
+    if (!is_given(step))
+        return false;
     if (index < 0 || index >= step->node->result_count)
         tn_error_set(TN_ERROR_ARGUMENT, "%s: has no result %d", schema_of(step)->label, index);
     return index >= 0 && index < step->node->result_count;
@@ -61,7 +70,7 @@ static bool has_result(const tn_backward_step *step, int index) {
 /* ---- Gradients ---- */
 
 int tn_result_grad_count(const tn_backward_step *step) {
-    return step->node->result_count;
+    return is_given(step) ? step->node->result_count : -1;
 }
 
 tn_tensor *tn_result_grad(tn_backward_step *step, int index) {
@@ -176,6 +185,8 @@ int64_t tn_saved_int(const tn_backward_step *step, int arg) {
 }
 
 double tn_saved_float(const tn_backward_step *step, int arg) {
+    if (!is_given(step))
+        return NAN;
     const struct schema *schema = schema_of(step);
     bool scalar = arg >= 0 && arg < schema->arg_count && schema->parameters[arg].type == ARG_SCALAR;
     const struct node_arg *kept = scalar ? &step->node->args[arg] : arg_of(step, arg, ARG_FLOAT, ARG_FLOAT);

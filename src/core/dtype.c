@@ -1,5 +1,6 @@
 /* Dtypes, their promotion, and reading one element of any of them. */
 #include "core/dtype.h"
+#include "core/error.h"
 
 #include <float.h>
 #include <math.h>
@@ -75,6 +76,8 @@ tn_dtype tn_promote_types(tn_dtype a, tn_dtype b) {
 }
 
 int64_t tn_array_int(const tn_array *array) {
+    if (!require_pointer(array, "array_int", "array"))
+        return -1;
     switch (array->dtype) {
     case TN_BOOL:
     case TN_UINT8:
@@ -95,6 +98,8 @@ int64_t tn_array_int(const tn_array *array) {
 }
 
 double tn_array_float(const tn_array *array) {
+    if (!require_pointer(array, "array_float", "array"))
+        return NAN;
     switch (array->dtype) {
     case TN_FLOAT16:
         return tn_float16_to_float(*(const uint16_t *)array->data);
@@ -112,6 +117,8 @@ double tn_array_float(const tn_array *array) {
 }
 
 tn_complex128 tn_array_complex(const tn_array *array) {
+    if (!require_pointer(array, "array_complex", "array"))
+        return (tn_complex128){NAN, NAN};
     tn_complex128 value = {tn_array_float(array), 0};
     if (array->dtype == TN_COMPLEX64)
         value.imag = ((const tn_complex64 *)array->data)->imag;

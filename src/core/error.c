@@ -46,7 +46,8 @@ tn_status error_set_in(const char *caller, tn_status code, const char *format, v
     /* Built aside, since one of the values may be the text of an error that was just cleared. */
     tn_saved_error error = {.code = code ? code : TN_ERROR_USER};
     int length = caller ? snprintf(error.message, sizeof error.message, "%.200s: ", caller) : 0;
-    vsnprintf(error.message + length, sizeof error.message - (size_t)length, format, values);
+    vsnprintf(error.message + length, sizeof error.message - (size_t)length,
+              format ? format : "an error with no message", values);
     *pending = error;
     if (!probes_open)
         announce(&error);
@@ -56,7 +57,7 @@ tn_status error_set_in(const char *caller, tn_status code, const char *format, v
 tn_status tn_error_set(tn_status code, const char *format, ...) {
     va_list values;
     va_start(values, format);
-    code = error_set_in(NULL, code, format ? format : "an error with no message", values);
+    code = error_set_in(NULL, code, format, values);
     va_end(values);
     return code;
 }

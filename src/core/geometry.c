@@ -61,7 +61,8 @@ tn_text tn_dims_text(tn_dims dims) {
 }
 
 tn_dims tn_array_shape(const tn_array *array) {
-    return tn_dims_from(array->shape, array->ndim);
+    return require_pointer(array, "array_shape", "array") ? tn_dims_from(array->shape, array->ndim)
+                                                          : (tn_dims){.count = -1};
 }
 
 tn_dims array_strides(const tn_array *array) {
@@ -214,7 +215,7 @@ static bool has_order(const tn_array *array, const int *innermost_first) {
 }
 
 bool tn_array_is_contiguous(const tn_array *array) {
-    return has_order(array, NULL);
+    return require_pointer(array, "array_is_contiguous", "array") && has_order(array, NULL);
 }
 
 bool array_has_format(const tn_array *array, tn_memory_format format) {
@@ -224,7 +225,8 @@ bool array_has_format(const tn_array *array, tn_memory_format format) {
 }
 
 tn_memory_format tn_array_memory_format(const tn_array *array) {
-    if (array->ndim != 4 || array->strides[1] == 0 || array->numel == 0)
+    if (!require_pointer(array, "array_memory_format", "array") || array->ndim != 4 || array->strides[1] == 0 ||
+        array->numel == 0)
         return TN_CONTIGUOUS_FORMAT;
     int64_t least = 0;
     for (int i = 0; i < 4; i++) {
@@ -271,6 +273,10 @@ bool array_broadcasts_to(const tn_array *array, const tn_array *target) {
 }
 
 bool format_check(const tn_array *array, tn_memory_format format, const char *caller) {
+    if ((unsigned)format > TN_CHANNELS_LAST_3D) {
+        tn_error_set(TN_ERROR_ARGUMENT, "%s: %d is not a memory format", caller, format);
+        return false;
+    }
     if (!format_dims(format) || array->ndim == format_dims(format))
         return true;
     tn_error_set(TN_ERROR_SHAPE, "%s: channels-last needs %d dimensions, but the shape is %s", caller,

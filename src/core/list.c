@@ -1,5 +1,6 @@
 /* Lists of tensors. */
 #include "core/list.h"
+#include "core/caller.h"
 #include "core/error.h"
 #include "core/heap.h"
 
@@ -50,6 +51,14 @@ tn_list *tn_list_new(void) {
     return pending_error() ? NULL : handle_new(list_new());
 }
 
+static tn_status append_handle(tn_list *handle, const char *name, tn_tensor *tensor_handle, const char *caller) {
+    struct list *list = handle_use(handle, KIND_LIST, caller);
+    struct tensor *tensor = tensor_handle ? tensor_use(tensor_handle, caller) : NULL;
+    if (list && !pending_error())
+        list_append(list, name, tensor);
+    return pending_error();
+}
+
 tn_list *tn_list_from(tn_tensor *const *tensors, int64_t count) {
     if (count < 0)
         tn_error_set(TN_ERROR_ARGUMENT, "list_from: the count %lld is negative", (long long)count);
@@ -57,7 +66,7 @@ tn_list *tn_list_from(tn_tensor *const *tensors, int64_t count) {
         return NULL;
     tn_list *list = tn_list_new();
     for (int64_t i = 0; i < count; i++) {
-        if (tn_list_append(list, tensors[i]) != TN_OK) {
+        if (append_handle(list, NULL, tensors[i], "list_from") != TN_OK) {
             tn_free(list);
             return NULL;
         }
@@ -99,6 +108,7 @@ int64_t tn_list_index(tn_list *handle, const char *name) {
 }
 
 tn_tensor *tn_list_find(tn_list *handle, const char *name) {
+    NAME_HANDLE_ERRORS();
     int64_t index = tn_list_index(handle, name);
     if (index >= 0)
         return tn_list_get(handle, index);
@@ -110,12 +120,8 @@ tn_status tn_list_append(tn_list *handle, tn_tensor *tensor) {
     return tn_list_append_named(handle, NULL, tensor);
 }
 
-tn_status tn_list_append_named(tn_list *handle, const char *name, tn_tensor *tensor_handle) {
-    struct list *list = handle_use(handle, KIND_LIST, "list_append");
-    struct tensor *tensor = tensor_handle ? tensor_use(tensor_handle, "list_append") : NULL;
-    if (list && !pending_error())
-        list_append(list, name, tensor);
-    return pending_error();
+tn_status tn_list_append_named(tn_list *handle, const char *name, tn_tensor *tensor) {
+    return append_handle(handle, name, tensor, "list_append");
 }
 
 tn_status tn_list_set(tn_list *handle, int64_t index, tn_tensor *tensor_handle) {

@@ -25,8 +25,7 @@ tn_status tn_memory_get_stats(tn_device id, tn_memory_stats *out) {
     tn_memory_stats stats = allocator->stats;
     pthread_mutex_unlock(&allocator->lock);
     stats.allocated = stats.allocated > cached ? stats.allocated - cached : 0;
-    options_write(out, out->size, &stats, sizeof stats);
-    return TN_OK;
+    return options_write(out, out->size, &stats, sizeof stats) ? TN_OK : pending_error();
 }
 
 int64_t tn_memory_allocated(tn_device id) {

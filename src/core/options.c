@@ -7,15 +7,17 @@
 /* No struct will grow this far; a larger size is memory that was never initialised. */
 enum { LARGEST_STRUCT = 1 << 14 };
 
-void options_write(void *theirs, size_t size, const void *ours, size_t our_size) {
+bool options_write_as(const char *caller, void *theirs, size_t size, const void *ours, size_t our_size) {
     if (!theirs || size < sizeof size || size > LARGEST_STRUCT) {
-        tn_error_set(TN_ERROR_ARGUMENT, "cannot fill in a struct of %zu bytes at %p: pass its address and its sizeof",
-                     size, theirs);
-        return;
+        tn_error_set(TN_ERROR_ARGUMENT,
+                     "%s: cannot fill in a struct of %zu bytes at %p: pass its address and its sizeof", caller, size,
+                     theirs);
+        return false;
     }
     memset(theirs, 0, size);
     memcpy(theirs, ours, size < our_size ? size : our_size);
     memcpy(theirs, &size, sizeof size);
+    return true;
 }
 
 bool options_read(void *ours, size_t our_size, const void *theirs, const char *caller) {

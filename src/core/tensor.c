@@ -228,6 +228,8 @@ bool tn_is_contiguous(tn_tensor *handle) {
 
 bool tn_is_contiguous_with(tn_tensor *handle, tn_memory_format format) {
     struct tensor *tensor = tensor_get(handle, "is_contiguous");
+    if (tensor && (unsigned)format > TN_CHANNELS_LAST_3D)
+        return format_check(&tensor->array, format, "is_contiguous");
     return tensor && array_has_format(&tensor->array, format);
 }
 

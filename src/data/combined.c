@@ -1,4 +1,5 @@
 /* Datasets made of others: subsets, random splits and concatenations. They gather whenever their parts do. */
+#include "core/caller.h"
 #include "core/error.h"
 #include "core/handle.h"
 #include "core/heap.h"
@@ -113,6 +114,7 @@ static void deal(tn_dataset *dataset, tn_floats lengths, tn_generator *generator
 }
 
 tn_status tn_random_split(tn_dataset *dataset, tn_floats lengths, tn_generator *generator, tn_dataset **parts) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "random_split";
     check_range(lengths.count, 1, TN_MAX_DIMS, "lengths.count", caller);
     if (!require_pointer(parts, caller, "parts") || lengths.count > TN_MAX_DIMS)

@@ -1,30 +1,29 @@
 /* Reading a call's arguments, from a shape rule, a composed op or an interceptor. */
-#include "core/error.h"
 #include "dispatch/call.h"
 
 #include <math.h>
 
 const tn_op *tn_call_op(const tn_op_call *call) {
-    return call->entry->descriptor;
+    return call_is_given(call) ? call->entry->descriptor : NULL;
 }
 
 int tn_arg_count(const tn_op_call *call) {
-    return call->entry->schema.arg_count;
+    return call_is_given(call) ? call->entry->schema.arg_count : -1;
 }
 
 tn_device tn_call_device(const tn_op_call *call) {
-    return call->device->id;
+    return call_is_given(call) ? call->device->id : tn_cpu();
 }
 
 void tn_call_fail(const tn_op_call *call, tn_status code, const char *format, ...) {
     va_list values;
     va_start(values, format);
-    error_set_in(call_label(call), code, format, values);
+    error_set_in(call ? call_label(call) : "call_fail", code, format, values);
     va_end(values);
 }
 
 static bool has_arg(const tn_op_call *call, int index, enum arg_type first, enum arg_type last) {
-    return schema_has_arg(&call->entry->schema, index, first, last);
+    return call_is_given(call) && schema_has_arg(&call->entry->schema, index, first, last);
 }
 
 tn_value tn_arg_value(const tn_op_call *call, int index) {
@@ -97,6 +96,8 @@ void tn_set_arg_dims(tn_op_call *call, int index, tn_dims dims) {
 }
 
 int64_t tn_arg_dim(tn_op_call *call, int index, int64_t ndim) {
+    if (!call_is_given(call))
+        return -1;
     int64_t dim = wrap_dim(tn_arg_int(call, index), ndim, call_label(call));
     if (call_failed(call))
         return -1;

@@ -2,6 +2,7 @@
 #ifndef DISPATCH_CALL_H
 #define DISPATCH_CALL_H
 
+#include "core/error.h"
 #include "core/list.h"
 #include "dispatch/registry.h"
 
@@ -100,6 +101,11 @@ static inline int64_t call_result_count(const tn_op_call *call) {
 
 static inline struct tensor **call_result(tn_op_call *call, int64_t index) {
     return call->list_result ? &call->list_result->items[index].tensor : &call->results[index];
+}
+
+/* For the public functions, whose caller may have lost the address that its callback was given. */
+static inline bool call_is_given(const tn_op_call *call) {
+    return require_pointer(call, "op_call", "call");
 }
 
 static inline const char *call_label(const tn_op_call *call) {

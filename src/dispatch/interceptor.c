@@ -63,8 +63,8 @@ bool tn_is_interceptor_enabled(int level) {
 }
 
 tn_status tn_call_next(tn_op_call *call) {
-    if (call_failed(call))
-        return call->context->error.code;
+    if (!call_is_given(call) || call_failed(call))
+        return pending_error();
     int level = call->level;
     uint64_t ahead = level < TN_INTERCEPTOR_LEVELS ? active_interceptors(&call->context->modes) >> level : 0;
     if (ahead) {

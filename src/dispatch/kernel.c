@@ -77,12 +77,14 @@ void call_lacks_kernel(const tn_op_call *call) {
 tn_kernel_result tn_kernel_fail(const tn_kernel_call *call, tn_status code, const char *format, ...) {
     va_list values;
     va_start(values, format);
-    error_set_in(call->op, code, format, values);
+    error_set_in(call ? call->op : "kernel_fail", code, format, values);
     va_end(values);
     return TN_KERNEL_FAILED;
 }
 
 void *tn_kernel_scratch(const tn_kernel_call *public, size_t bytes) {
+    if (!require_pointer(public, "kernel_scratch", "call"))
+        return NULL;
     struct kernel_call *call = (struct kernel_call *)public;
     size_t start = call->scratch_bytes, wanted = bytes ? bytes : 1;
     bool reserved = start < call->reserve_bytes && wanted <= call->reserve_bytes - start;
@@ -108,6 +110,8 @@ struct generator *kernel_call_generator(const struct kernel_call *call) {
 }
 
 tn_status tn_kernel_random(const tn_kernel_call *public, uint64_t counters, tn_random_state *state) {
+    if (!require_pointer(public, "kernel_random", "call") || !require_pointer(state, "kernel_random", "state"))
+        return pending_error();
     struct kernel_call *call = (struct kernel_call *)public;
     struct generator *given = kernel_call_generator(call);
     call->drew = true;

@@ -1,5 +1,6 @@
 /* The loop planner, which turns several strided arrays into as few nested loops as their strides allow. */
 #include "core/dtype.h"
+#include "core/error.h"
 
 /* Puts the dimensions that have more than one element into `order`, innermost first, and counts them. */
 static int order_dims(const tn_array *first, int *order) {
@@ -20,7 +21,23 @@ static int64_t byte_stride(const tn_array *operand, int dim, int ndim) {
     return d < 0 || operand->shape[d] == 1 ? 0 : operand->strides[d] * dtype_size(operand->dtype);
 }
 
+static bool operands_check(const tn_array *const *operands, int count) {
+    bool given = operands && count >= 1 && count <= TN_LOOP_MAX_OPERANDS;
+    for (int i = 0; given && i < count; i++)
+        given = operands[i] != NULL;
+    if (!given)
+        tn_error_set(TN_ERROR_ARGUMENT, "loop_plan: needs from 1 to %d operands, none of them NULL",
+                     TN_LOOP_MAX_OPERANDS);
+    return given;
+}
+
 void tn_loop_plan(tn_loop *loop, const tn_array *const *operands, int count) {
+    if (!require_pointer(loop, "loop_plan", "loop"))
+        return;
+    if (!operands_check(operands, count)) {
+        *loop = (tn_loop){.ndim = 1};
+        return;
+    }
     const tn_array *first = operands[0];
     loop->numel = first->numel;
     loop->operand_count = count;

@@ -3,6 +3,8 @@
 #include "dispatch/call.h"
 
 static bool has_result(const tn_op_call *call, int index) {
+    if (!call_is_given(call))
+        return false;
     const struct schema *schema = &call->entry->schema;
     if (index >= 0 && index < schema->result_count && !schema->returns_list)
         return true;
@@ -12,7 +14,7 @@ static bool has_result(const tn_op_call *call, int index) {
 
 /* Starts a result's layout, which then needs its strides. */
 static struct layout *define(tn_op_call *call, int index, tn_dtype dtype, int64_t ndim, const int64_t *shape) {
-    if (call_failed(call) || !has_result(call, index) ||
+    if (!has_result(call, index) || call_failed(call) ||
         !layout_init(&call->layouts[index], ndim, shape, dtype, call->device->id, call_label(call)))
         return NULL;
     call->defined |= UINT32_C(1) << index;
@@ -49,6 +51,8 @@ bool broadcast_with(const tn_op_call *call, tn_dims *shape, const tn_array *arra
 }
 
 void tn_define_pointwise_result(tn_op_call *call, tn_dtype dtype, int count) {
+    if (!call_is_given(call))
+        return;
     const tn_array *operands[TN_MAX_ARGS];
     tn_dims shape;
     shape.count = 0;
@@ -72,10 +76,13 @@ void tn_define_pointwise_result(tn_op_call *call, tn_dtype dtype, int count) {
 }
 
 void tn_define_view(tn_op_call *call, tn_dims shape, tn_dims strides, int64_t offset) {
-    tn_define_view_as(call, call->args[0].array.dtype, shape, strides, offset);
+    if (call_is_given(call))
+        tn_define_view_as(call, call->args[0].array.dtype, shape, strides, offset);
 }
 
 void tn_define_view_as(tn_op_call *call, tn_dtype dtype, tn_dims shape, tn_dims strides, int64_t offset) {
+    if (!call_is_given(call))
+        return;
     if (!(call->entry->op.tags & TN_OP_VIEW)) {
         tn_call_fail(call, TN_ERROR_STATE, "defines a view, but lacks the tag TN_OP_VIEW");
         return;
@@ -85,7 +92,7 @@ void tn_define_view_as(tn_op_call *call, tn_dtype dtype, tn_dims shape, tn_dims 
 }
 
 void tn_set_call_dtype(tn_op_call *call, tn_dtype dtype) {
-    if (dtype_is_valid(dtype) || dtype_check(dtype, call_label(call)))
+    if (call_is_given(call) && (dtype_is_valid(dtype) || dtype_check(dtype, call_label(call))))
         call->dtype = dtype;
 }
 
@@ -99,7 +106,8 @@ void tn_require_arg(tn_op_call *call, int index, tn_dtype dtype, tn_memory_forma
 }
 
 void tn_skip_kernels(tn_op_call *call) {
-    call->must_compose = true;
+    if (call_is_given(call))
+        call->must_compose = true;
 }
 
 void tn_set_result(tn_op_call *call, int index, tn_tensor *result) {
@@ -114,12 +122,16 @@ void tn_set_result(tn_op_call *call, int index, tn_tensor *result) {
 }
 
 tn_tensor *tn_empty_result(const tn_op_call *call, int index) {
-    if (has_result(call, index) && !(call->defined >> index & 1))
+    if (!has_result(call, index))
+        return NULL;
+    if (!(call->defined >> index & 1))
         tn_call_fail(call, TN_ERROR_STATE, "no shape rule has defined result %d", index);
     return call_failed(call) ? NULL : handle_new(tensor_empty(&call->layouts[index].array, call->device));
 }
 
 void tn_set_list_result(tn_op_call *call, tn_list *result) {
+    if (!call_is_given(call))
+        return;
     if (!call->entry->schema.returns_list)
         tn_call_fail(call, TN_ERROR_ARGUMENT, "does not return a list");
     struct list *list = handle_use(result, KIND_LIST, call_label(call));
@@ -131,10 +143,10 @@ void tn_set_list_result(tn_op_call *call, tn_list *result) {
 }
 
 tn_tensor *tn_call_output(const tn_op_call *call, int index) {
-    return call->has_outputs && has_result(call, index) ? call->output_handles[index] : NULL;
+    return call_is_given(call) && call->has_outputs && has_result(call, index) ? call->output_handles[index] : NULL;
 }
 
 const tn_array *tn_result_array(const tn_op_call *call, int index) {
-    bool exists = index >= 0 && index < call->entry->schema.result_count && call->results[index];
+    bool exists = call_is_given(call) && index >= 0 && index < call->entry->schema.result_count && call->results[index];
     return exists ? &call->results[index]->array : NULL;
 }

@@ -1,4 +1,5 @@
 /* Samples, probabilities and statistics: the checks, conversions and broadcasts around a family's formulas. */
+#include "core/caller.h"
 #include "distributions/distribution.h"
 
 static tn_tensor *unsupported(const struct distribution *d, const char *what) {
@@ -126,6 +127,7 @@ tn_tensor *tn_distribution_parameter(tn_distribution *distribution, const char *
 }
 
 tn_tensor *tn_distribution_sample(tn_distribution *distribution, tn_dims sample_shape, tn_generator *generator) {
+    NAME_HANDLE_ERRORS();
     struct distribution d;
     if (!open_instance(&d, distribution, "distribution_sample") ||
         !check_sizes_of(sample_shape, "distribution_sample", "sample_shape"))
@@ -156,6 +158,7 @@ static tn_status rsample(tn_distribution *distribution, tn_dims sample_shape, tn
 }
 
 tn_tensor *tn_distribution_rsample(tn_distribution *distribution, tn_dims sample_shape, tn_generator *generator) {
+    NAME_HANDLE_ERRORS();
     tn_tensor *samples = NULL;
     rsample(distribution, sample_shape, generator, &samples, NULL);
     return samples;
@@ -163,6 +166,7 @@ tn_tensor *tn_distribution_rsample(tn_distribution *distribution, tn_dims sample
 
 tn_status tn_distribution_rsample_and_log_prob(tn_distribution *distribution, tn_dims sample_shape,
                                                tn_generator *generator, tn_tensor **samples, tn_tensor **log_prob) {
+    NAME_HANDLE_ERRORS();
     if (samples)
         *samples = NULL;
     if (log_prob)

@@ -1,5 +1,6 @@
 /* What distributions and bijectors share. */
 #include "distributions/support.h"
+#include "core/handle.h"
 
 #include <float.h>
 #include <stdatomic.h>
@@ -35,7 +36,7 @@ bool placement_merge(struct placement *placement, struct placement other, const 
 bool placement_add(struct placement *placement, tn_tensor *tensor, const char *caller, const char *name) {
     if (!tensor)
         tn_error_set(TN_ERROR_HANDLE, "%s: `%s` is NULL", caller, name);
-    tn_dtype dtype = tn_tensor_dtype(tensor);
+    tn_dtype dtype = handle_get(tensor, KIND_TENSOR, caller) ? tn_tensor_dtype(tensor) : TN_DTYPE_AUTO;
     if (tn_dtype_is_complex(dtype))
         tn_error_set(TN_ERROR_DTYPE, "%s: `%s` must be real, but is %s", caller, name, tn_dtype_name(dtype));
     if (tn_error())

@@ -5,6 +5,7 @@
    tape's own aliases of them by storage and layout. Every tensor is kept until the end, so that no address is reused.
  */
 #include "autograd/node.h"
+#include "core/caller.h"
 #include "core/error.h"
 #include "core/heap.h"
 #include "core/options.h"
@@ -358,6 +359,7 @@ static tn_list *run_module(tn_list *inputs, void *module) {
 }
 
 tn_program *tn_program_capture_module(tn_module *module, tn_list *inputs) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     tn_program_capture_options options = default_options;
     options.parameters = tn_module_parameters(module);

@@ -1,4 +1,5 @@
 /* Adding, changing and removing nodes. Each edit allocates and checks first, so one that fails changes nothing. */
+#include "core/caller.h"
 #include "core/error.h"
 #include "core/heap.h"
 #include "core/options.h"
@@ -253,6 +254,7 @@ tn_variable tn_program_add_input(tn_program *handle, const char *name, const tn_
 }
 
 tn_status tn_program_set_input(tn_program *program, int64_t index, const tn_input_spec *given) {
+    NAME_HANDLE_ERRORS();
     const tn_node *node = pending_error() ? NULL : tn_program_input(program, index);
     tn_input_spec spec;
     if (node && read_spec(&spec, given, "program_set_input"))

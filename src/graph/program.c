@@ -1,5 +1,6 @@
 /* Making, copying and reading programs. */
 #include "graph/program.h"
+#include "core/caller.h"
 #include "core/error.h"
 #include "core/heap.h"
 #include "nn/address_map.h"
@@ -53,6 +54,7 @@ const tn_node *tn_program_last(tn_program *handle) {
 }
 
 tn_tensor *tn_program_tensor(tn_program *program, tn_variable var) {
+    NAME_HANDLE_ERRORS();
     const struct program_node *node = (const struct program_node *)tn_program_node(program, var.node);
     return node && var.result == 0 ? handle_share(node->tensor) : NULL;
 }

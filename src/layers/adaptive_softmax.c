@@ -1,5 +1,6 @@
 /* The adaptive softmax. Its "head" scores the frequent classes, and then each cluster of the others. The "tail" has a
    narrower network for each cluster, which scores the classes within it. */
+#include "core/caller.h"
 #include "layers/arguments.h"
 #include "layers/draft.h"
 #include "nn/module.h"
@@ -91,6 +92,7 @@ static tn_list *loss_forward(tn_module *self, tn_list *inputs, void *data) {
 
 tn_status tn_nn_adaptive_log_softmax_forward(tn_module *layer, tn_tensor *input, tn_tensor *target, tn_tensor **output,
                                              tn_tensor **loss) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return call_for_results(scope, layer, TN_LIST(input, target), (tn_tensor * *[]){output, loss}, 2);
 }
@@ -114,6 +116,7 @@ static tn_tensor *all_log_probs(tn_module *layer, const struct clusters *cluster
 }
 
 tn_tensor *tn_nn_adaptive_log_softmax_log_prob(tn_module *layer, tn_tensor *input) {
+    NAME_HANDLE_ERRORS();
     const struct clusters *clusters = clusters_for(layer, input, "nn_adaptive_log_softmax_log_prob");
     if (!clusters)
         return NULL;
@@ -123,6 +126,7 @@ tn_tensor *tn_nn_adaptive_log_softmax_log_prob(tn_module *layer, tn_tensor *inpu
 
 /* No class is likelier than its cluster, so the tail matters only for rows in which a cluster wins the head. */
 tn_tensor *tn_nn_adaptive_log_softmax_predict(tn_module *layer, tn_tensor *input) {
+    NAME_HANDLE_ERRORS();
     const struct clusters *clusters = clusters_for(layer, input, "nn_adaptive_log_softmax_predict");
     if (!clusters)
         return NULL;

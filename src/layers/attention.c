@@ -1,5 +1,6 @@
 /* Multi-head attention. Between the projections, every sequence is a view of [batch, heads, length, features]. */
 #include "layers/attention.h"
+#include "core/caller.h"
 #include "core/options.h"
 #include "layers/arguments.h"
 #include "layers/draft.h"
@@ -233,6 +234,7 @@ tn_status tn_nn_multihead_attention_forward_with_weights(tn_module *layer, tn_te
                                                          tn_tensor *value, const tn_nn_mask_options *given,
                                                          bool average_attn_weights, tn_tensor **output,
                                                          tn_tensor **weights) {
+    NAME_HANDLE_ERRORS();
     tn_nn_mask_options masks = read_masks(given, "nn_multihead_attention_forward");
     tn_scope scope = tn_scope_begin();
     tn_list *inputs = TN_LIST(query, key, value, masks.key_padding_mask, tn_bool(weights != NULL), masks.attn_mask,
@@ -242,6 +244,7 @@ tn_status tn_nn_multihead_attention_forward_with_weights(tn_module *layer, tn_te
 
 tn_tensor *tn_nn_multihead_attention_forward(tn_module *layer, tn_tensor *query, tn_tensor *key, tn_tensor *value,
                                              const tn_nn_mask_options *masks) {
+    NAME_HANDLE_ERRORS();
     tn_tensor *output = NULL;
     tn_nn_multihead_attention_forward_with_weights(layer, query, key, value, masks, true, &output, NULL);
     return output;

@@ -1,4 +1,5 @@
 /* Convolutions, transposed ones, and the patches of an image. */
+#include "core/caller.h"
 #include "layers/arguments.h"
 #include "layers/window.h"
 
@@ -227,6 +228,7 @@ tn_module *tn_nn_conv_transpose3d_with(int64_t in_channels, int64_t out_channels
 }
 
 tn_tensor *tn_nn_conv_transpose_forward(tn_module *layer, tn_tensor *input, tn_dims output_size) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return call_for_result(scope, layer, TN_LIST(input, output_size_argument(output_size)));
 }

@@ -1,4 +1,5 @@
 /* Tables of embeddings, and bags of them. */
+#include "core/caller.h"
 #include "layers/arguments.h"
 #include "layers/draft.h"
 #include "layers/kinds.h"
@@ -105,6 +106,7 @@ tn_module *tn_nn_embedding_with(int64_t num_embeddings, int64_t embedding_dim, c
 }
 
 tn_module *tn_nn_embedding_from_pretrained(tn_tensor *embeddings, bool freeze, const tn_embedding_options *options) {
+    NAME_HANDLE_ERRORS();
     return pretrained_table((struct table){.is_bag = false}, embeddings, freeze, options);
 }
 
@@ -120,12 +122,14 @@ tn_module *tn_nn_embedding_bag_with(int64_t num_embeddings, int64_t embedding_di
 
 tn_module *tn_nn_embedding_bag_from_pretrained(tn_tensor *embeddings, bool freeze, tn_bag_mode mode,
                                                bool include_last_offset, const tn_embedding_options *options) {
+    NAME_HANDLE_ERRORS();
     struct table table = {.is_bag = true, .include_last_offset = include_last_offset, .mode = mode};
     return pretrained_table(table, embeddings, freeze, options);
 }
 
 tn_tensor *tn_nn_embedding_bag_forward(tn_module *layer, tn_tensor *input, tn_tensor *offsets,
                                        tn_tensor *per_sample_weights) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return call_for_result(scope, layer, TN_LIST(input, offsets, per_sample_weights));
 }

@@ -1,4 +1,5 @@
 /* The identity, linear and bilinear maps, and distances. */
+#include "core/caller.h"
 #include "layers/arguments.h"
 #include "layers/draft.h"
 #include "layers/kinds.h"
@@ -61,6 +62,7 @@ tn_module *tn_nn_bilinear(int64_t in1_features, int64_t in2_features, int64_t ou
 }
 
 tn_tensor *tn_nn_bilinear_forward(tn_module *layer, tn_tensor *input1, tn_tensor *input2) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return call_for_result(scope, layer, TN_LIST(input1, input2));
 }
@@ -103,5 +105,6 @@ tn_module *tn_nn_cosine_similarity(int64_t dim) {
 }
 
 tn_tensor *tn_nn_distance_forward(tn_module *layer, tn_tensor *x1, tn_tensor *x2) {
+    NAME_HANDLE_ERRORS();
     return tn_nn_bilinear_forward(layer, x1, x2);
 }

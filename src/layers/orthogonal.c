@@ -1,5 +1,6 @@
 /* The parametrization of orthogonal and unitary matrices. A wide matrix is worked on as its transpose, so below there
    are n rows and k <= n columns. Only the lower triangle of the original counts. */
+#include "core/caller.h"
 #include "core/options.h"
 #include "layers/constraint.h"
 
@@ -109,6 +110,7 @@ static tn_list *orthogonal_inverse(tn_module *self, tn_list *values, void *data)
 }
 
 tn_status tn_parametrize_orthogonal(tn_module *module, const char *name, const tn_orthogonal_options *given) {
+    NAME_HANDLE_ERRORS();
     struct draft draft = draft_begin("Orthogonal", 0);
     struct orthogonal orthogonal = {.options = defaults};
     tn_orthogonal_options *options = &orthogonal.options;

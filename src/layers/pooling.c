@@ -1,4 +1,5 @@
 /* Pooling and unpooling. In each table of ops, the first is for one axis. */
+#include "core/caller.h"
 #include "layers/arguments.h"
 #include "layers/window.h"
 
@@ -91,6 +92,7 @@ tn_module *tn_nn_max_pool3d_with_indices(tn_dims kernel_size, const tn_max_pool_
 }
 
 tn_status tn_nn_max_pool_forward(tn_module *layer, tn_tensor *input, tn_tensor **output, tn_tensor **indices) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return call_for_results(scope, layer, TN_LIST(input), (tn_tensor * *[]){output, indices}, 2);
 }
@@ -248,6 +250,7 @@ tn_module *tn_nn_max_unpool3d_with(tn_dims kernel_size, tn_dims stride, tn_dims 
 }
 
 tn_tensor *tn_nn_max_unpool_forward(tn_module *layer, tn_tensor *input, tn_tensor *indices, tn_dims output_size) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return call_for_result(scope, layer, TN_LIST(input, indices, output_size_argument(output_size)));
 }

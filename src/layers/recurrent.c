@@ -1,4 +1,5 @@
 /* Recurrent layers and their cells. */
+#include "core/caller.h"
 #include "core/error.h"
 #include "core/options.h"
 #include "layers/arguments.h"
@@ -234,12 +235,14 @@ tn_module *tn_nn_lstm(int64_t input_size, int64_t hidden_size, const tn_nn_rnn_o
 }
 
 tn_status tn_nn_rnn_forward(tn_module *layer, tn_tensor *input, tn_tensor *hx, tn_tensor **output, tn_tensor **hy) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return call_for_results(scope, layer, TN_LIST(input, hx), (tn_tensor * *[]){output, hy}, 2);
 }
 
 tn_status tn_nn_lstm_forward(tn_module *layer, tn_tensor *input, tn_tensor *hx, tn_tensor *cx, tn_tensor **output,
                              tn_tensor **hy, tn_tensor **cy) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return call_for_results(scope, layer, TN_LIST(input, hx, cx), (tn_tensor * *[]){output, hy, cy}, 3);
 }
@@ -252,6 +255,7 @@ static tn_scope packed_call_begin(tn_tensor *batch_sizes, const char *caller) {
 
 tn_status tn_nn_rnn_forward_packed(tn_module *layer, tn_tensor *data, tn_tensor *batch_sizes, tn_tensor *sorted_indices,
                                    tn_tensor *hx, tn_tensor **output, tn_tensor **hy) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = packed_call_begin(batch_sizes, "nn_rnn_forward_packed");
     tn_list *inputs = TN_LIST(data, hx, batch_sizes, sorted_indices);
     return call_for_results(scope, layer, inputs, (tn_tensor * *[]){output, hy}, 2);
@@ -260,6 +264,7 @@ tn_status tn_nn_rnn_forward_packed(tn_module *layer, tn_tensor *data, tn_tensor 
 tn_status tn_nn_lstm_forward_packed(tn_module *layer, tn_tensor *data, tn_tensor *batch_sizes,
                                     tn_tensor *sorted_indices, tn_tensor *hx, tn_tensor *cx, tn_tensor **output,
                                     tn_tensor **hy, tn_tensor **cy) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = packed_call_begin(batch_sizes, "nn_lstm_forward_packed");
     tn_list *inputs = TN_LIST(data, hx, cx, batch_sizes, sorted_indices);
     return call_for_results(scope, layer, inputs, (tn_tensor * *[]){output, hy, cy}, 3);
@@ -328,12 +333,14 @@ tn_module *tn_nn_lstm_cell(int64_t input_size, int64_t hidden_size, bool bias) {
 }
 
 tn_tensor *tn_nn_rnn_cell_forward(tn_module *cell, tn_tensor *input, tn_tensor *hx) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return call_for_result(scope, cell, TN_LIST(input, hx));
 }
 
 tn_status tn_nn_lstm_cell_forward(tn_module *cell, tn_tensor *input, tn_tensor *hx, tn_tensor *cx, tn_tensor **hy,
                                   tn_tensor **cy) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return call_for_results(scope, cell, TN_LIST(input, hx, cx), (tn_tensor * *[]){hy, cy}, 2);
 }

@@ -114,6 +114,8 @@ tn_module *tn_nn_upsample_with(tn_interpolate_mode mode, const tn_interpolate_op
     struct upsampling upsampling = {mode, tn_interpolate_defaults()};
     const tn_interpolate_options *options = &upsampling.options;
     read_options(&draft, &upsampling.options, sizeof upsampling.options, given);
+    require_within(&draft, options->output_size.count, 0, TN_MAX_DIMS, "output_size.count");
+    require_within(&draft, options->scale_factor.count, 0, TN_MAX_DIMS, "scale_factor.count");
     if ((options->output_size.count == 0) == (options->scale_factor.count == 0))
         refuse(&draft, "needs exactly one of `output_size` and `scale_factor`");
     else if (options->output_size.count == 0)
@@ -195,6 +197,7 @@ static tn_tensor *unflatten_forward(tn_module *self, tn_tensor *input, void *dat
 
 tn_module *tn_nn_unflatten(int64_t dim, tn_dims unflattened_size) {
     struct draft draft = draft_begin("Unflatten", 0);
+    require_within(&draft, unflattened_size.count, 0, TN_MAX_DIMS, "unflattened_size.count");
     describe(&draft, "dim=%" PRId64 ", unflattened_size=%s", dim, tuple_text(unflattened_size).text);
     struct unflattening unflattening = {dim, unflattened_size};
     return draft_finish(&draft, draft_layer(&draft, unflatten_forward, &unflattening, sizeof unflattening));

@@ -1,4 +1,5 @@
 /* The norms that can keep running statistics: batch norm and instance norm. */
+#include "core/caller.h"
 #include "core/heap.h"
 #include "core/options.h"
 #include "layers/arguments.h"
@@ -157,11 +158,13 @@ static struct running_norm *batch_norm_of(tn_module *layer) {
 }
 
 double tn_nn_batch_norm_get_momentum(tn_module *layer) {
+    NAME_HANDLE_ERRORS();
     const struct running_norm *norm = batch_norm_of(layer);
     return norm ? norm->momentum : NAN;
 }
 
 tn_status tn_nn_batch_norm_set_momentum(tn_module *layer, double momentum) {
+    NAME_HANDLE_ERRORS();
     struct running_norm *norm = batch_norm_of(layer);
     if (!norm)
         return tn_error_code();
@@ -175,6 +178,7 @@ tn_status tn_nn_batch_norm_set_momentum(tn_module *layer, double momentum) {
 }
 
 tn_status tn_nn_batch_norm_reset_running_stats(tn_module *layer) {
+    NAME_HANDLE_ERRORS();
     if (!batch_norm_of(layer))
         return tn_error_code();
     tn_scope scope = tn_scope_begin();
@@ -211,6 +215,7 @@ static void *norm_copy(void *data) {
 
 tn_status tn_nn_batch_norm_set_training_function(tn_module *layer, tn_batch_norm_function function, void *data,
                                                  tn_destructor destroy) {
+    NAME_HANDLE_ERRORS();
     struct running_norm *norm = batch_norm_of(layer);
     struct module *module = handle_use(layer, KIND_MODULE, "nn_batch_norm_set_training_function");
     struct training_function *custom = norm && module && function ? heap_alloc(sizeof *custom) : NULL;
@@ -231,6 +236,7 @@ tn_status tn_nn_batch_norm_set_training_function(tn_module *layer, tn_batch_norm
 }
 
 tn_batch_norm_function tn_nn_batch_norm_get_training_function(tn_module *layer) {
+    NAME_HANDLE_ERRORS();
     const struct running_norm *norm = batch_norm_of(layer);
     return norm && norm->custom ? norm->custom->call : NULL;
 }

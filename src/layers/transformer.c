@@ -2,6 +2,7 @@
 
    The list of each holds its sequences, and then for each attention a mask, for each a key padding mask, and for each
    a flag. An encoder has one attention, a decoder two, and the whole transformer three. */
+#include "core/caller.h"
 #include "core/options.h"
 #include "layers/arguments.h"
 #include "layers/attention.h"
@@ -41,12 +42,14 @@ static tn_tensor *call_with_masks(tn_module *module, tn_tensor *first, tn_tensor
 }
 
 tn_tensor *tn_nn_transformer_encoder_forward(tn_module *encoder, tn_tensor *src, const tn_nn_mask_options *masks) {
+    NAME_HANDLE_ERRORS();
     return call_with_masks(encoder, src, NULL, &masks, ENCODER_ATTENTIONS);
 }
 
 tn_tensor *tn_nn_transformer_decoder_forward(tn_module *decoder, tn_tensor *tgt, tn_tensor *memory,
                                              const tn_nn_mask_options *tgt_masks,
                                              const tn_nn_mask_options *memory_masks) {
+    NAME_HANDLE_ERRORS();
     const tn_nn_mask_options *masks[] = {tgt_masks, memory_masks};
     return call_with_masks(decoder, tgt, memory, masks, DECODER_ATTENTIONS);
 }
@@ -54,6 +57,7 @@ tn_tensor *tn_nn_transformer_decoder_forward(tn_module *decoder, tn_tensor *tgt,
 tn_tensor *tn_nn_transformer_forward(tn_module *transformer, tn_tensor *src, tn_tensor *tgt,
                                      const tn_nn_mask_options *src_masks, const tn_nn_mask_options *tgt_masks,
                                      const tn_nn_mask_options *memory_masks) {
+    NAME_HANDLE_ERRORS();
     const tn_nn_mask_options *masks[] = {src_masks, tgt_masks, memory_masks};
     return call_with_masks(transformer, src, tgt, masks, ALL_ATTENTIONS);
 }
@@ -149,10 +153,12 @@ static tn_module *layer_new(const char *type, int attentions, int64_t d_model, i
 }
 
 tn_module *tn_nn_transformer_encoder_layer(int64_t d_model, int64_t nhead, const tn_nn_transformer_options *options) {
+    NAME_HANDLE_ERRORS();
     return layer_new("TransformerEncoderLayer", ENCODER_ATTENTIONS, d_model, nhead, options);
 }
 
 tn_module *tn_nn_transformer_decoder_layer(int64_t d_model, int64_t nhead, const tn_nn_transformer_options *options) {
+    NAME_HANDLE_ERRORS();
     return layer_new("TransformerDecoderLayer", DECODER_ATTENTIONS, d_model, nhead, options);
 }
 
@@ -187,10 +193,12 @@ static tn_module *stack_new(const char *type, int attentions, tn_module *layer, 
 }
 
 tn_module *tn_nn_transformer_encoder(tn_module *encoder_layer, int64_t num_layers, tn_module *norm) {
+    NAME_HANDLE_ERRORS();
     return stack_new("TransformerEncoder", ENCODER_ATTENTIONS, encoder_layer, num_layers, norm);
 }
 
 tn_module *tn_nn_transformer_decoder(tn_module *decoder_layer, int64_t num_layers, tn_module *norm) {
+    NAME_HANDLE_ERRORS();
     return stack_new("TransformerDecoder", DECODER_ATTENTIONS, decoder_layer, num_layers, norm);
 }
 
@@ -219,6 +227,7 @@ static void redraw_matrices(tn_module *module) {
 
 tn_module *tn_nn_transformer(int64_t d_model, int64_t nhead, int64_t num_encoder_layers, int64_t num_decoder_layers,
                              const tn_nn_transformer_options *given) {
+    NAME_HANDLE_ERRORS();
     struct draft draft = draft_begin("Transformer", 0);
     tn_nn_transformer_options options = defaults;
     read_options(&draft, &options, sizeof options, given);

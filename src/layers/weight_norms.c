@@ -1,4 +1,5 @@
 /* The parametrizations that divide a weight by a norm: weight norm and spectral norm. */
+#include "core/caller.h"
 #include "core/options.h"
 #include "layers/constraint.h"
 
@@ -39,6 +40,7 @@ static tn_list *weight_norm_inverse(tn_module *self, tn_list *value, void *data)
 }
 
 tn_status tn_parametrize_weight_norm(tn_module *module, const char *name, int64_t dim) {
+    NAME_HANDLE_ERRORS();
     struct draft draft = draft_begin("WeightNorm", 0);
     tn_tensor *weight = constraint_subject(&draft, module, name);
     if (weight && tn_module_is_parametrized(module, name))
@@ -51,8 +53,8 @@ tn_status tn_parametrize_weight_norm(tn_module *module, const char *name, int64_
 
 /* ---- Spectral norm ---- */
 
-/* The iterations that make the first estimate. */
-enum { FIRST_ITERATIONS = 15 };
+/* The iterations that make the first estimate, and the most that one pass may run. */
+enum { FIRST_ITERATIONS = 15, MOST_ITERATIONS = 10000 };
 
 static const tn_spectral_norm_options spectral_defaults = {sizeof spectral_defaults, 1, 1e-12, TN_NONE};
 
@@ -109,10 +111,11 @@ static void start_singular_vectors(tn_module *map, tn_tensor *matrix, const tn_s
 }
 
 tn_status tn_parametrize_spectral_norm(tn_module *module, const char *name, const tn_spectral_norm_options *given) {
+    NAME_HANDLE_ERRORS();
     struct draft draft = draft_begin("SpectralNorm", 0);
     tn_spectral_norm_options options = spectral_defaults;
     read_options(&draft, &options, sizeof options, given);
-    require_at_least(&draft, options.n_power_iterations, 1, "n_power_iterations");
+    require_within(&draft, options.n_power_iterations, 1, MOST_ITERATIONS, "n_power_iterations");
     if (!(options.eps >= 0))
         refuse(&draft, "`eps` must be at least 0, but is %g", options.eps);
     tn_tensor *weight = constraint_subject(&draft, module, name);

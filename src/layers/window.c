@@ -34,7 +34,7 @@ tn_dims window_source_sizes(tn_module *layer, const struct layer_window *window,
 
 tn_tensor *output_size_argument(tn_dims output_size) {
     if (output_size.count < 0 || output_size.count > TN_MAX_DIMS)
-        tn_error_set(TN_ERROR_ARGUMENT, "`output_size` must hold from 0 to %d values", TN_MAX_DIMS);
+        tn_error_set(TN_ERROR_ARGUMENT, "forward: `output_size` must hold from 0 to %d values", TN_MAX_DIMS);
     return output_size.count ? tn_from_data(output_size.at, TN_DIMS(output_size.count), TN_INT64, tn_cpu()) : NULL;
 }
 

@@ -1,4 +1,5 @@
 /* The rules of torch.nn.init. Each checks its arguments before it writes. */
+#include "core/caller.h"
 #include "core/handle.h"
 
 #include <inttypes.h>
@@ -46,10 +47,12 @@ tn_status tn_init_constant_(tn_tensor *tensor, double value) {
 }
 
 tn_status tn_init_zeros_(tn_tensor *tensor) {
+    NAME_HANDLE_ERRORS();
     return tn_init_constant_(tensor, 0);
 }
 
 tn_status tn_init_ones_(tn_tensor *tensor) {
+    NAME_HANDLE_ERRORS();
     return tn_init_constant_(tensor, 1);
 }
 
@@ -91,6 +94,7 @@ tn_status tn_init_uniform_(tn_tensor *tensor, double a, double b, tn_generator *
 }
 
 tn_status tn_init_normal_(tn_tensor *tensor, double mean, double std, tn_generator *generator) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = begin(tensor, "init_normal_");
     tn_normal_(tensor, mean, std, generator);
     return end(scope);
@@ -142,6 +146,7 @@ static tn_tensor *standard_trunc_normal(tn_tensor *like, double low, double high
 
 tn_status tn_init_trunc_normal_(tn_tensor *tensor, double mean, double std, double a, double b,
                                 tn_generator *generator) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "init_trunc_normal_";
     tn_scope scope = begin(tensor, caller);
     if (!tn_dtype_is_floating_point(tn_tensor_dtype(tensor)))
@@ -163,6 +168,7 @@ tn_status tn_init_trunc_normal_(tn_tensor *tensor, double mean, double std, doub
 }
 
 tn_status tn_init_sparse_(tn_tensor *tensor, double sparsity, double std, tn_generator *generator) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "init_sparse_";
     tn_scope scope = begin(tensor, caller);
     if (!(sparsity >= 0 && sparsity <= 1))
@@ -259,6 +265,7 @@ tn_status tn_init_xavier_uniform_(tn_tensor *tensor, double gain, tn_generator *
 }
 
 tn_status tn_init_xavier_normal_(tn_tensor *tensor, double gain, tn_generator *generator) {
+    NAME_HANDLE_ERRORS();
     return draw_normal(tensor, xavier_std(tensor, gain, "init_xavier_normal_"), generator);
 }
 
@@ -270,11 +277,13 @@ tn_status tn_init_kaiming_uniform_(tn_tensor *tensor, double negative_slope, tn_
 
 tn_status tn_init_kaiming_normal_(tn_tensor *tensor, double negative_slope, tn_fan_mode mode,
                                   tn_nonlinearity nonlinearity, tn_generator *generator) {
+    NAME_HANDLE_ERRORS();
     double std = kaiming_std(tensor, negative_slope, mode, nonlinearity, "init_kaiming_normal_");
     return draw_normal(tensor, std, generator);
 }
 
 tn_status tn_init_orthogonal_(tn_tensor *tensor, double gain, tn_generator *generator) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = begin(tensor, "init_orthogonal_");
     fans_of(tensor, "init_orthogonal_");
     if (pending_error() || tn_numel(tensor) == 0)

@@ -1,5 +1,6 @@
 /* Making and freeing a module, and what it holds besides its members. */
 #include "nn/module.h"
+#include "core/caller.h"
 #include "core/error.h"
 #include "core/heap.h"
 #include "nn/hooks.h"
@@ -83,6 +84,7 @@ tn_module *tn_nn_sequential(void) {
 }
 
 tn_module *tn_nn_sequential_from(tn_module *const *children, int64_t count) {
+    NAME_HANDLE_ERRORS();
     if (count < 0)
         tn_error_set(TN_ERROR_ARGUMENT, "nn_sequential_from: the count %" PRId64 " is negative", count);
     if (count > 0 && !require_pointer(children, "nn_sequential_from", "children"))

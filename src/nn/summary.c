@@ -141,14 +141,18 @@ int64_t tn_module_format(tn_module *module, char *buffer, size_t size) {
     return length;
 }
 
-tn_status tn_module_fprint(FILE *file, tn_module *module) {
-    char *text = require_pointer(file, "module_print", "file") ? summary(module, "module_print") : NULL;
+static tn_status print_summary(FILE *file, tn_module *module, const char *caller) {
+    char *text = require_pointer(file, caller, "file") ? summary(module, caller) : NULL;
     if (text && fprintf(file, "%s\n", text) < 0)
-        tn_error_set(TN_ERROR_IO, "module_print: cannot write: %s", strerror(errno));
+        tn_error_set(TN_ERROR_IO, "%s: cannot write: %s", caller, strerror(errno));
     free(text);
     return pending_error();
 }
 
+tn_status tn_module_fprint(FILE *file, tn_module *module) {
+    return print_summary(file, module, "module_fprint");
+}
+
 tn_status tn_module_print(tn_module *module) {
-    return tn_module_fprint(stdout, module);
+    return print_summary(stdout, module, "module_print");
 }

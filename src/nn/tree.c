@@ -1,5 +1,6 @@
 /* Walking a tree of modules: listing its modules and tensors, and setting its modes. */
 #include "nn/tree.h"
+#include "core/caller.h"
 #include "core/heap.h"
 #include "nn/address_map.h"
 #include "nn/stand_ins.h"
@@ -216,6 +217,7 @@ tn_status tn_module_train(tn_module *module, bool training) {
 }
 
 tn_status tn_module_eval(tn_module *module) {
+    NAME_HANDLE_ERRORS();
     return tn_module_train(module, false);
 }
 

@@ -252,9 +252,28 @@ static bool inputs_are_sound(const tn_profiler_event *event) {
         return false;
     for (int i = 0; i < event->input_count; i++) {
         const tn_profiler_input *input = &event->inputs[i];
-        if (input->ndim < 0 || input->ndim > TN_MAX_DIMS || (input->ndim && !input->shape))
+        if (input->ndim < 0 || input->ndim > TN_MAX_DIMS || (input->ndim && !input->shape) ||
+            (unsigned)input->dtype > TN_COMPLEX128)
             return false;
     }
+    return true;
+}
+
+/* No real time or amount of memory comes near the limit, which leaves room to add them up. */
+static bool amounts_are_sound(const tn_profiler_event *event) {
+    const int64_t limit = INT64_C(1) << 53;
+    const int64_t amounts[] = {event->start,
+                               event->total.cpu_time,
+                               event->total.gpu_time,
+                               event->total.cpu_memory,
+                               event->total.gpu_memory,
+                               event->self.cpu_time,
+                               event->self.gpu_time,
+                               event->self.cpu_memory,
+                               event->self.gpu_memory};
+    for (size_t i = 0; i < sizeof amounts / sizeof *amounts; i++)
+        if (amounts[i] < -limit || amounts[i] > limit)
+            return false;
     return true;
 }
 
@@ -265,6 +284,8 @@ static const char *event_fault(const tn_profiler_event *event, int64_t index) {
         return "is of no known kind";
     if (event->parent < -1 || event->parent >= index)
         return "has a parent that does not come before it";
+    if (!amounts_are_sound(event))
+        return "has a time or an amount of memory beyond 2^53";
     return inputs_are_sound(event) ? NULL : "has inputs that no op could have";
 }
 

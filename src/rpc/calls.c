@@ -121,16 +121,21 @@ void tn_rpc_call_options_init(tn_rpc_call_options *options, size_t size) {
     options_write(options, size, &defaults, sizeof defaults);
 }
 
-static struct call *call_new(struct worker *worker, const struct request *request) {
+double call_timeout(const struct worker *worker, const tn_rpc_call_options *given, const char *caller) {
     tn_rpc_call_options options = defaults;
+    if (options_read(&options, sizeof options, given, caller) && !(options.timeout >= 0))
+        tn_error_set(TN_ERROR_ARGUMENT, "%s: the timeout cannot be %g", caller, options.timeout);
+    return options.timeout > 0 ? options.timeout : worker->options.timeout;
+}
+
+static struct call *call_new(struct worker *worker, const struct request *request) {
     int64_t unsent = worker->peers[request->to].unsent_bytes;
     if (!request->function || strlen(request->function) > TN_RPC_MAX_NAME_BYTES) {
         tn_error_set(TN_ERROR_ARGUMENT, "%s: a function needs a name, of at most %d bytes", request->caller,
                      TN_RPC_MAX_NAME_BYTES);
         return NULL;
     }
-    if (options_read(&options, sizeof options, request->options, request->caller) && !(options.timeout >= 0))
-        tn_error_set(TN_ERROR_ARGUMENT, "%s: the timeout cannot be %g", request->caller, options.timeout);
+    double timeout = call_timeout(worker, request->options, request->caller);
     if (unsent >= worker->options.max_queued_bytes && worker_reaches(worker, request->to))
         tn_error_set(TN_ERROR_STATE, "%s: %" PRId64 " bytes are still to be sent to %s (max_queued_bytes)",
                      request->caller, unsent, peer_name(worker, request->to));
@@ -141,7 +146,7 @@ static struct call *call_new(struct worker *worker, const struct request *reques
                           .future = future_new(),
                           .to = request->to,
                           .begun = monotonic_seconds(),
-                          .timeout = options.timeout > 0 ? options.timeout : worker->options.timeout,
+                          .timeout = timeout,
                           .recording = tn_profiler_recording()};
     snprintf(call->function, sizeof call->function, "%s", request->function);
     return call;

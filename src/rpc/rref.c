@@ -240,7 +240,10 @@ static tn_future *call_owner(tn_rref *handle, const char *function, const tn_rpc
 /* The future of the value on its owner, and elsewhere of a call to `function`. */
 static tn_future *ask(tn_rref *handle, const char *function, const tn_rpc_call_options *options, const char *caller) {
     const struct rref *rref = tn_error() ? NULL : rref_of(handle, caller);
-    if (!rref)
+    /* The owner may need no call, but refuses the options that one would. */
+    if (rref)
+        call_timeout(rref->worker, options, caller);
+    if (!rref || tn_error())
         return NULL;
     if (rref->creation && future_failure(rref->creation))
         return future_handle(future_retain(rref->creation));

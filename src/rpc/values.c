@@ -1,5 +1,6 @@
 /* Sequences of handles, and strings as handles. */
 #include "rpc/values.h"
+#include "core/caller.h"
 #include "rpc/rref.h"
 
 #include <inttypes.h>
@@ -51,6 +52,7 @@ tn_rpc_values *tn_rpc_values_new(void) {
 }
 
 tn_status tn_rpc_values_append(tn_rpc_values *handle, void *value) {
+    NAME_HANDLE_ERRORS();
     struct values *values = tn_error() ? NULL : tn_object_data(handle, &values_type, "rpc_values_append");
     void **handles = values ? heap_reserve(values->handles, &values->capacity, values->count + 1, sizeof value) : NULL;
     if (!handles)
@@ -62,6 +64,7 @@ tn_status tn_rpc_values_append(tn_rpc_values *handle, void *value) {
 }
 
 tn_rpc_values *tn_rpc_values_from(void *const *handles, int64_t count) {
+    NAME_HANDLE_ERRORS();
     if (count < 0 || (count > 0 && !handles)) {
         tn_error_set(TN_ERROR_ARGUMENT, "rpc_values_from: cannot take %" PRId64 " handles from %p", count,
                      (const void *)handles);

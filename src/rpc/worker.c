@@ -1,5 +1,6 @@
 /* Making and starting a worker, and asking about it. */
 #include "rpc/worker.h"
+#include "core/caller.h"
 
 #include <string.h>
 
@@ -67,6 +68,7 @@ static void make_peers(struct worker *worker) {
 }
 
 tn_rpc *tn_rpc_new(const tn_rpc_options *options) {
+    NAME_HANDLE_ERRORS();
     struct worker *worker = tn_error() ? NULL : heap_zeroed(1, sizeof *worker);
     if (!worker)
         return NULL;

@@ -212,6 +212,8 @@ struct request {
     const tn_rpc_call_options *options;
 };
 
+/* The seconds that a call with these options may take. Bad options record an error. */
+double call_timeout(const struct worker *worker, const tn_rpc_call_options *options, const char *caller);
 /* Gives one reference to the call's future; or NULL, with an error. */
 struct future *call_begin(struct worker *worker, const struct request *request);
 void calls_take_answer(struct worker *worker, struct message *message);

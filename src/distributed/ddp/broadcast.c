@@ -1,4 +1,5 @@
 /* Broadcasts of bytes, of many tensors, and of modules. */
+#include "core/caller.h"
 #include "distributed/ddp/replicas.h"
 
 #include <errno.h>
@@ -110,6 +111,7 @@ tn_status broadcast_buffers(tn_module *module, int source, tn_process_group *gro
 }
 
 tn_status tn_broadcast_module(tn_module *module, int source, tn_process_group *group) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     tn_list *tensors = tn_module_parameters(module);
     tn_list_extend(tensors, tn_module_buffers(module));

@@ -1,4 +1,5 @@
 /* Buckets of gradients: how parameters are dealt into them, their rounds of communication, and what a hook sees. */
+#include "core/caller.h"
 #include "distributed/ddp/reducer.h"
 
 #include <math.h>
@@ -191,10 +192,14 @@ int tn_grad_bucket_divisor(const tn_grad_bucket *bucket) {
 }
 
 tn_status tn_grad_bucket_then(tn_grad_bucket *bucket, tn_work *work, tn_comm_hook next) {
+    NAME_HANDLE_ERRORS();
     if (!is_given(bucket, "grad_bucket_then") || tn_error())
         return tn_error_code();
     if (bucket->has_deferred)
         return tn_error_set(TN_ERROR_STATE, "grad_bucket_then: a callback may call this only once");
+    /* This refuses a handle of another kind now, and not at the end of the pass. */
+    if (work && !tn_work_is_completed(work) && tn_error())
+        return tn_error_code();
     bucket->has_deferred = true;
     bucket->work = tn_keep(tn_ref(work));
     bucket->next = next;

@@ -1,4 +1,5 @@
 /* The DDP module, and its part in a join. */
+#include "core/caller.h"
 #include "distributed/ddp/join.h"
 #include "distributed/ddp/reducer.h"
 
@@ -76,6 +77,7 @@ static tn_module *wrapper_new(struct reducer *reducer, tn_module *module) {
 }
 
 tn_module *tn_ddp(tn_module *module, tn_process_group *group, const tn_ddp_options *given) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     tn_ddp_options options = defaults;
     if (options_read(&options, sizeof options, given, "ddp") && !(options.bucket_cap_mb >= 0))
@@ -90,10 +92,12 @@ tn_module *tn_ddp(tn_module *module, tn_process_group *group, const tn_ddp_optio
 }
 
 tn_module *tn_ddp_module(tn_module *ddp) {
+    NAME_HANDLE_ERRORS();
     return reducer_of(ddp, "ddp_module") ? tn_module_get_submodule(ddp, "module") : NULL;
 }
 
 tn_status tn_ddp_set_gradient_sync(tn_module *ddp, bool sync) {
+    NAME_HANDLE_ERRORS();
     struct reducer *reducer = reducer_of(ddp, "ddp_set_gradient_sync");
     if (reducer)
         reducer->sync = sync;
@@ -101,6 +105,7 @@ tn_status tn_ddp_set_gradient_sync(tn_module *ddp, bool sync) {
 }
 
 tn_status tn_ddp_register_comm_hook(tn_module *ddp, tn_comm_hook hook, void *data, tn_destructor destroy) {
+    NAME_HANDLE_ERRORS();
     struct reducer *reducer = reducer_of(ddp, "ddp_register_comm_hook");
     if (reducer && reducer->in_pass)
         tn_error_set(TN_ERROR_STATE, "ddp_register_comm_hook: the hook cannot change during a backward pass");
@@ -134,6 +139,7 @@ static void finish(int last_rank, void *data) {
 }
 
 tn_status tn_join_add_ddp(tn_join *join, tn_module *ddp) {
+    NAME_HANDLE_ERRORS();
     static const tn_join_hooks hooks = {sizeof hooks, shadow, finish};
     const char *caller = "join_add_ddp";
     tn_process_group *group = join_group(join, NULL, caller);

@@ -1,6 +1,7 @@
 /* Join. Each announcement is an all-gather of two numbers from every rank: which member is about to communicate, or
    that the rank has run out; and the member's message. So all ranks know who is left, and come to the same verdict. */
 #include "distributed/ddp/join.h"
+#include "core/caller.h"
 #include "distributed/support.h"
 
 enum { RAN_OUT = -1 };
@@ -62,6 +63,7 @@ void tn_join_options_init(tn_join_options *options, size_t size) {
 }
 
 tn_join *tn_join_begin(tn_process_group *group, const tn_join_options *given) {
+    NAME_HANDLE_ERRORS();
     tn_join_options options = defaults;
     options_read(&options, sizeof options, given, "join_begin");
     int world_size = tn_get_world_size(group);

@@ -1,5 +1,6 @@
 /* Members of a join that bring a state dict up to date when it ends. A rank that took no step has none of an
    optimizer's state, so the last rank first sends the entries' names, dtypes and shapes. */
+#include "core/caller.h"
 #include "distributed/ddp/join.h"
 #include "distributed/ddp/replicas.h"
 
@@ -122,13 +123,16 @@ static tn_status add_follower(tn_join *join, enum kind kind, void *object, const
 }
 
 tn_status tn_join_add_optimizer(tn_join *join, tn_optimizer *optimizer) {
+    NAME_HANDLE_ERRORS();
     return add_follower(join, OPTIMIZER, optimizer, "join_add_optimizer");
 }
 
 tn_status tn_join_add_scheduler(tn_join *join, tn_scheduler *scheduler) {
+    NAME_HANDLE_ERRORS();
     return add_follower(join, SCHEDULER, scheduler, "join_add_scheduler");
 }
 
 tn_status tn_join_add_scaler(tn_join *join, tn_scaler *scaler) {
+    NAME_HANDLE_ERRORS();
     return add_follower(join, SCALER, scaler, "join_add_scaler");
 }

@@ -7,6 +7,7 @@
 
    M is divided by the loss scale, so nothing that is kept depends on the scale. A scaler skips the whole step if any
    bucket overflows, so new state waits until the last bucket is done, and is then kept or dropped on the device. */
+#include "core/caller.h"
 #include "distributed/ddp/replicas.h"
 
 #include <float.h>
@@ -252,6 +253,7 @@ static void power_sgd_destroy(void *data) {
 }
 
 tn_list *tn_ddp_register_power_sgd_hook(tn_module *ddp, const tn_power_sgd_options *given) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "ddp_register_power_sgd_hook";
     tn_scope scope = tn_scope_begin();
     tn_power_sgd_options options = defaults;

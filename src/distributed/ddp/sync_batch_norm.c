@@ -1,6 +1,7 @@
 /* Synchronised batch norm. The forward pass gathers each rank's count, means and variances, and combines them in double
    precision: sums of squares would cancel for data far from zero. The backward pass reduces two sums for each channel.
  */
+#include "core/caller.h"
 #include "distributed/ddp/replicas.h"
 
 #include <tensor/distributed/sync_batch_norm.h>
@@ -181,6 +182,7 @@ static tn_tensor *record(tn_list *inputs, struct statistics statistics, double e
 
 tn_tensor *tn_sync_batch_norm(tn_tensor *input, tn_tensor *running_mean, tn_tensor *running_var, tn_tensor *weight,
                               tn_tensor *bias, double momentum, double eps, tn_process_group *group) {
+    NAME_HANDLE_ERRORS();
     check_input(input, eps);
     check_vector(running_mean, "running_mean", input);
     check_vector(running_var, "running_var", input);
@@ -210,6 +212,7 @@ static tn_tensor *train_over_group(tn_tensor *input, tn_tensor *running_mean, tn
 }
 
 bool tn_nn_is_sync_batch_norm(tn_module *module) {
+    NAME_HANDLE_ERRORS();
     return tn_nn_is_batch_norm(module) && tn_nn_batch_norm_get_training_function(module) == train_over_group;
 }
 
@@ -222,5 +225,6 @@ static void convert(tn_module *module, const char *path, void *group) {
 }
 
 tn_status tn_convert_sync_batchnorm(tn_module *module, tn_process_group *group) {
+    NAME_HANDLE_ERRORS();
     return group && tn_get_rank(group) < 0 ? tn_error_code() : tn_module_visit(module, convert, group);
 }

@@ -1,5 +1,6 @@
 /* Process groups: meeting, opening their back ends, aborting and closing. */
 #include "distributed/group/group.h"
+#include "core/caller.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -156,7 +157,7 @@ static const char *hear(const struct meeting *meeting, const char *name, int ran
 static void meeting_end(const struct meeting *meeting) {
     double deadline = monotonic_seconds() + meeting->timeout;
     post(meeting, "left", "");
-    for (int rank = 1; meeting->rank == 0 && rank < meeting->size; rank++)
+    for (int rank = 1; meeting->rank == 0 && rank < meeting->size && !tn_error(); rank++)
         hear(meeting, "left", rank, deadline);
 }
 
@@ -164,7 +165,7 @@ static bool meeting_agrees(const struct meeting *meeting, const char *plan) {
     double deadline = monotonic_seconds() + meeting->timeout;
     char objection[TN_ERROR_MESSAGE_SIZE] = "";
     post(meeting, "plan", plan);
-    for (int rank = 1; meeting->rank == 0 && rank < meeting->size && !*objection; rank++) {
+    for (int rank = 1; meeting->rank == 0 && rank < meeting->size && !*objection && !tn_error(); rank++) {
         const char *theirs = hear(meeting, "plan", rank, deadline);
         if (strcmp(theirs, plan) != 0)
             snprintf(objection, sizeof objection, "rank 0 has %.400s, but rank %d has %.400s", plan, rank, theirs);
@@ -227,6 +228,7 @@ static bool options_check(const tn_process_group_options *options, const char *c
 }
 
 tn_process_group *tn_init_process_group(const tn_process_group_options *given) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "init_process_group";
     tn_process_group_options options = defaults;
     if (!options_read(&options, sizeof options, given, caller) || !options_check(&options, caller))

@@ -1,5 +1,6 @@
 /* Sharding a model, and finding FSDP's record of a shard. */
 #include "distributed/sharding/fsdp.h"
+#include "core/caller.h"
 
 #include <pthread.h>
 
@@ -68,6 +69,7 @@ struct fsdp *require_fsdp(tn_list *tensors, const char *function) {
 }
 
 tn_dims tn_fsdp_full_shape(tn_tensor *shard) {
+    NAME_HANDLE_ERRORS();
     const struct parameter *parameter = find_shard(shard);
     if (parameter)
         return tn_shape(parameter->whole);
@@ -335,6 +337,7 @@ static void shard(const struct plan *plan, tn_process_group *group, tn_fsdp_opti
 }
 
 tn_status tn_fully_shard(tn_module *model, tn_process_group *group, const tn_fsdp_options *given) {
+    NAME_HANDLE_ERRORS();
     if (abort_on_error(group) || tn_get_world_size(group) < 1)
         return tn_error_code();
     tn_scope scope = plain_scope();

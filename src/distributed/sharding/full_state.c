@@ -1,4 +1,5 @@
 /* Turning the state dicts of a sharded model and its optimizer into those of plain ones, and back. */
+#include "core/caller.h"
 #include "distributed/sharding/fsdp.h"
 
 #include <string.h>
@@ -120,6 +121,7 @@ static tn_list *gather_checked(const struct fsdp *fsdp, struct sharded_state sta
 }
 
 tn_list *tn_fsdp_full_state_dict(tn_module *model, int destination) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "fsdp_full_state_dict";
     tn_scope scope = tn_scope_begin();
     const struct fsdp *fsdp = require_fsdp(tn_module_parameters(model), caller);
@@ -128,6 +130,7 @@ tn_list *tn_fsdp_full_state_dict(tn_module *model, int destination) {
 }
 
 tn_list *tn_fsdp_full_optimizer_state_dict(tn_optimizer *optimizer, int destination) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "fsdp_full_optimizer_state_dict";
     tn_scope scope = tn_scope_begin();
     const struct fsdp *fsdp = require_fsdp(tn_optimizer_parameters(optimizer), caller);
@@ -173,6 +176,7 @@ tn_list *optimizer_share(tn_optimizer *optimizer, tn_list *whole) {
 }
 
 tn_status tn_fsdp_load_full_state_dict(tn_module *model, tn_list *state) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     tn_module_load_state_dict(model, model_share(model, state));
     tn_scope_end(scope);
@@ -180,6 +184,7 @@ tn_status tn_fsdp_load_full_state_dict(tn_module *model, tn_list *state) {
 }
 
 tn_status tn_fsdp_load_full_optimizer_state_dict(tn_optimizer *optimizer, tn_list *state) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     tn_optimizer_load_state_dict(optimizer, optimizer_share(optimizer, state));
     tn_scope_end(scope);

@@ -1,7 +1,9 @@
 /* What needs all ranks' shards of the gradients: their norm, and whether any has overflowed. */
+#include "core/caller.h"
 #include "distributed/sharding/fsdp.h"
 
 tn_status tn_fsdp_set_gradient_sync(tn_module *model, bool sync) {
+    NAME_HANDLE_ERRORS();
     tn_list *parameters = tn_module_parameters(model);
     struct fsdp *fsdp = require_fsdp(parameters, "fsdp_set_gradient_sync");
     if (fsdp)
@@ -31,6 +33,7 @@ static tn_tensor *own_norm(const struct fsdp *fsdp, tn_list *shards, double norm
 }
 
 tn_tensor *tn_fsdp_clip_grad_norm_(tn_list *shards, double max_norm, double norm_type) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "fsdp_clip_grad_norm_";
     const struct fsdp *fsdp = require_fsdp(shards, caller);
     if (!fsdp)
@@ -52,6 +55,7 @@ static void share_overflow(tn_tensor *found_inf, void *group) {
 }
 
 tn_scaler *tn_sharded_grad_scaler(tn_device device, tn_process_group *group, const tn_scaler_options *options) {
+    NAME_HANDLE_ERRORS();
     if (tn_get_world_size(group) < 1)
         return NULL;
     tn_scope scope = tn_scope_begin();

@@ -2,6 +2,7 @@
 
    A save goes through the run's parts three times. The first finds faults while no rank is waiting for another, the
    second gathers, and in the third rank 0 writes what it has gathered. */
+#include "core/caller.h"
 #include "distributed/sharding/fsdp.h"
 #include "distributed/sharding/zero.h"
 
@@ -159,6 +160,7 @@ static void save(struct job *job, const char *path, const char *caller) {
 
 tn_status tn_distributed_save_training_state(const tn_training_state *state, const char *path,
                                              tn_process_group *group) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "distributed_save_training_state";
     if (abort_on_error(group) || tn_get_world_size(group) < 1)
         return tn_error_code();
@@ -227,6 +229,7 @@ static void load(struct job *job, const char *path, tn_training_state *given, co
 }
 
 tn_status tn_distributed_load_training_state(tn_training_state *state, const char *path, tn_process_group *group) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "distributed_load_training_state";
     if (abort_on_error(group) || tn_get_world_size(group) < 1)
         return tn_error_code();

@@ -1,5 +1,6 @@
 /* ZeRO, as a partition of an ordinary optimizer. Parameters are dealt out whole, so it suits any rule of update. */
 #include "distributed/sharding/zero.h"
+#include "core/caller.h"
 #include "distributed/sharding/fsdp.h"
 
 #include <math.h>
@@ -210,6 +211,7 @@ static void finish_join(int last_rank, void *optimizer) {
 }
 
 tn_status tn_join_add_zero(tn_join *join, tn_optimizer *optimizer) {
+    NAME_HANDLE_ERRORS();
     static const tn_join_hooks hooks = {sizeof hooks, shadow_step, finish_join};
     struct zero *zero = zero_require(optimizer, "join_add_zero");
     if (!zero)
@@ -284,6 +286,7 @@ static uint64_t digest_of(const struct zero *zero, tn_optimizer *optimizer) {
 }
 
 tn_status tn_zero_shard_optimizer(tn_optimizer *optimizer, tn_process_group *group) {
+    NAME_HANDLE_ERRORS();
     int world_size = tn_get_world_size(group);
     struct zero *zero = tn_error() ? NULL : heap_zeroed(1, sizeof *zero);
     if (!zero) {
@@ -307,6 +310,7 @@ tn_status tn_zero_shard_optimizer(tn_optimizer *optimizer, tn_process_group *gro
 }
 
 int tn_zero_owner(tn_optimizer *optimizer, int64_t index) {
+    NAME_HANDLE_ERRORS();
     struct zero *zero = zero_require(optimizer, "zero_owner");
     if (!zero || !deal_new_groups(zero, optimizer))
         return -1;

@@ -1,5 +1,6 @@
 /* Putting the state of an optimizer under ZeRO together. Only an owner knows what a parameter's state is like, so it
    sends each entry's name and shape before its values. */
+#include "core/caller.h"
 #include "distributed/sharding/zero.h"
 
 #include <string.h>
@@ -80,6 +81,7 @@ tn_list *zero_gather_state(const struct zero *zero, tn_device device, tn_list *o
 }
 
 tn_list *tn_zero_full_state_dict(tn_optimizer *optimizer, int destination) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "zero_full_state_dict";
     const struct zero *zero = zero_require(optimizer, caller);
     if (!zero)

@@ -13,6 +13,9 @@
 #include <math.h>
 #include <string.h>
 
+/* Rank 0 keeps a record for each rank, and asks the store about each. */
+enum { MOST_RANKS = 1 << 20 };
+
 struct meeting {
     const char *host, *path; /* one of them is NULL */
     int port, rank, world_size;
@@ -127,6 +130,9 @@ static bool parse_meeting(char *url, struct meeting *meeting) {
         return false;
     if (meeting->rank < 0 || meeting->rank >= meeting->world_size)
         tn_error_set(TN_ERROR_ARGUMENT, "rendezvous: there is no rank %d in a world of size %d", meeting->rank,
+                     meeting->world_size);
+    else if (meeting->world_size > MOST_RANKS)
+        tn_error_set(TN_ERROR_ARGUMENT, "rendezvous: the world size can be at most %d, but is %d", MOST_RANKS,
                      meeting->world_size);
     else if (meeting->port == 0 && meeting->world_size > 1)
         tn_error_set(TN_ERROR_ARGUMENT, "rendezvous: with port 0, the other ranks could not find rank 0");

@@ -1,5 +1,6 @@
 /* The functions that load a program, and telling the two formats apart. */
 #include "core/error.h"
+#include "core/handle.h"
 #include "core/options.h"
 #include "graph/package/format.h"
 
@@ -100,8 +101,10 @@ static bool request_begin(struct request *request, const tn_program_load_options
         return false;
     if (request->options.max_bytes < 0)
         tn_error_set(TN_ERROR_ARGUMENT, "program_load: `max_bytes` is negative");
+    if (request->options.missing_ops)
+        handle_get(request->options.missing_ops, KIND_LIST, "program_load");
     /* A bad device is the caller's fault and not the file's, so it is found first. */
-    if (request->options.device.type != TN_DEVICE_CPU)
+    if (!tn_device_equal(request->options.device, tn_cpu()))
         tn_free(tn_empty(TN_DIMS(0), TN_UINT8, request->options.device));
     return !tn_error();
 }

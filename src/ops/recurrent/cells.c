@@ -1,4 +1,5 @@
 /* The four cells: two products and a step. */
+#include "core/caller.h"
 #include "ops/recurrent/recurrent.h"
 
 enum { WEIGHT_IH = 2, WEIGHT_HH, BIAS_IH, BIAS_HH };
@@ -107,6 +108,7 @@ const tn_op rnn_relu_cell_op = {
 
 tn_status tn_lstm_cell(tn_tensor *input, tn_tensor *hx, tn_tensor *cx, tn_tensor *weight_ih, tn_tensor *weight_hh,
                        tn_tensor *bias_ih, tn_tensor *bias_hh, tn_tensor **hy, tn_tensor **cy) {
+    NAME_HANDLE_ERRORS();
     tn_list *states = TN_LIST(hx, cx);
     tn_status status = call_for_pair(&lstm_cell_op, TN_ARGS(TENSOR(input), LIST(states), WEIGHT_VALUES), hy, cy);
     tn_free(states);

@@ -1,4 +1,5 @@
 /* ATen's recurrent layers, for padded and for packed sequences, and their typed functions. */
+#include "core/caller.h"
 #include "core/options.h"
 #include "ops/recurrent/recurrent.h"
 
@@ -173,6 +174,7 @@ static tn_status call_layers(struct request request, tn_tensor **output, tn_tens
 
 tn_status tn_lstm(tn_tensor *input, tn_tensor *hx, tn_tensor *cx, tn_list *params, const tn_rnn_options *options,
                   tn_tensor **output, tn_tensor **hy, tn_tensor **cy) {
+    NAME_HANDLE_ERRORS();
     return call_layers((struct request){CELL_LSTM, false, input, NULL, NULL, hx, cx, params, options}, output, hy, cy);
 }
 
@@ -197,24 +199,28 @@ tn_status tn_rnn_relu(tn_tensor *input, tn_tensor *hx, tn_list *params, const tn
 tn_status tn_lstm_data(tn_tensor *data, tn_tensor *batch_sizes, tn_tensor *sorted_indices, tn_tensor *hx, tn_tensor *cx,
                        tn_list *params, const tn_rnn_options *options, tn_tensor **output, tn_tensor **hy,
                        tn_tensor **cy) {
+    NAME_HANDLE_ERRORS();
     struct request request = {CELL_LSTM, true, data, batch_sizes, sorted_indices, hx, cx, params, options};
     return call_layers(request, output, hy, cy);
 }
 
 tn_status tn_gru_data(tn_tensor *data, tn_tensor *batch_sizes, tn_tensor *sorted_indices, tn_tensor *hx,
                       tn_list *params, const tn_rnn_options *options, tn_tensor **output, tn_tensor **hy) {
+    NAME_HANDLE_ERRORS();
     struct request request = {CELL_GRU, true, data, batch_sizes, sorted_indices, hx, NULL, params, options};
     return call_layers(request, output, hy, NULL);
 }
 
 tn_status tn_rnn_tanh_data(tn_tensor *data, tn_tensor *batch_sizes, tn_tensor *sorted_indices, tn_tensor *hx,
                            tn_list *params, const tn_rnn_options *options, tn_tensor **output, tn_tensor **hy) {
+    NAME_HANDLE_ERRORS();
     struct request request = {CELL_TANH, true, data, batch_sizes, sorted_indices, hx, NULL, params, options};
     return call_layers(request, output, hy, NULL);
 }
 
 tn_status tn_rnn_relu_data(tn_tensor *data, tn_tensor *batch_sizes, tn_tensor *sorted_indices, tn_tensor *hx,
                            tn_list *params, const tn_rnn_options *options, tn_tensor **output, tn_tensor **hy) {
+    NAME_HANDLE_ERRORS();
     struct request request = {CELL_RELU, true, data, batch_sizes, sorted_indices, hx, NULL, params, options};
     return call_layers(request, output, hy, NULL);
 }

@@ -1,4 +1,5 @@
 /* Batches of sequences that differ in length: padded, packed, and from one form to the other. */
+#include "core/caller.h"
 #include "ops/recurrent/recurrent.h"
 
 /* ---- Schedules ---- */
@@ -295,6 +296,7 @@ tn_status tn_pack_padded_sequence(tn_tensor *input, tn_tensor *lengths, bool bat
 }
 
 tn_status tn_pack_sequence(tn_list *sequences, tn_tensor **data, tn_tensor **batch_sizes, tn_tensor **sorted_indices) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     tn_tensor *padded = tn_pad_sequence(sequences, true);
     tn_tensor *lengths = padded ? tn_empty(TN_DIMS(tn_size(padded, 0)), TN_INT64, tn_cpu()) : NULL;
@@ -319,6 +321,7 @@ static tn_list *unpack(tn_tensor *data, tn_tensor *batch_sizes, tn_tensor *sorte
 
 tn_status tn_pad_packed_sequence(tn_tensor *data, tn_tensor *batch_sizes, tn_tensor *sorted_indices, bool batch_first,
                                  tn_tensor **padded, tn_tensor **lengths) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return end_with_tensors(scope, unpack(data, batch_sizes, sorted_indices, batch_first, INT(0), TN_NONE),
                             (tn_tensor * *const[]){padded, lengths}, 2);
@@ -327,6 +330,7 @@ tn_status tn_pad_packed_sequence(tn_tensor *data, tn_tensor *batch_sizes, tn_ten
 tn_status tn_pad_packed_sequence_with(tn_tensor *data, tn_tensor *batch_sizes, tn_tensor *sorted_indices,
                                       bool batch_first, double padding_value, int64_t total_length, tn_tensor **padded,
                                       tn_tensor **lengths) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     return end_with_tensors(scope,
                             unpack(data, batch_sizes, sorted_indices, batch_first, FLOAT(padding_value), total_length),

@@ -6,6 +6,7 @@
 
    A failure further on is answered as its code and message, and not as an error: every call on the way back would add
    its name to that, and push the cause out. */
+#include "core/caller.h"
 #include "rpc/autograd/context.h"
 
 enum { RETAIN_GRAPH = 1, CREATE_GRAPH = 2 };
@@ -266,6 +267,7 @@ static tn_tensor *first_gradient(tn_tensor *output, tn_tensor *given, long long 
 }
 
 tn_status tn_rpc_backward_with(tn_rpc *rpc, tn_list *outputs, tn_list *grad_outputs, const tn_backward_options *given) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "rpc_backward";
     tn_scope scope = tn_scope_begin();
     tn_backward_options options = tn_backward_defaults();
@@ -290,6 +292,7 @@ tn_status tn_rpc_backward_with(tn_rpc *rpc, tn_list *outputs, tn_list *grad_outp
 }
 
 tn_status tn_rpc_backward(tn_rpc *rpc, tn_tensor *loss) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     tn_rpc_backward_with(rpc, TN_LIST(loss), NULL, NULL);
     tn_scope_end(scope);

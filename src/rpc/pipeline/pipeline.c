@@ -1,4 +1,5 @@
 /* The caller's side of a pipeline: it opens the stages for a batch, and feeds the first. */
+#include "core/caller.h"
 #include "rpc/autograd/context.h"
 #include "rpc/pipeline/stage.h"
 
@@ -60,6 +61,7 @@ static void check_modules(tn_module *const *stages, int64_t count, tn_module *lo
 
 tn_pipeline *tn_pipeline_new(tn_module *const *stages, int64_t count, tn_module *loss,
                              const tn_pipeline_options *given) {
+    NAME_HANDLE_ERRORS();
     if (!stages || count < 1) {
         tn_error_set(TN_ERROR_ARGUMENT, "pipeline_new: there are no stages");
         return NULL;
@@ -188,6 +190,7 @@ static tn_rpc_values *run_batch(const struct batch *batch) {
 }
 
 tn_tensor *tn_pipeline_step(tn_pipeline *pipeline, tn_list *inputs, tn_list *targets) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "pipeline_step";
     tn_scope scope = tn_scope_begin();
     struct batch batch;
@@ -211,6 +214,7 @@ static tn_tensor *join_output(tn_rpc_values *answers, int64_t item) {
 }
 
 tn_list *tn_pipeline_forward(tn_pipeline *pipeline, tn_list *inputs) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     tn_no_grad();
     tn_set_mode_tag(0);

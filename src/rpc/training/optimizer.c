@@ -1,4 +1,5 @@
 /* The caller's side of a distributed optimizer: a reference to an optimizer on each owner. */
+#include "core/caller.h"
 #include "rpc/autograd/context.h"
 #include "rpc/training/training.h"
 
@@ -51,6 +52,7 @@ static tn_rref *make_part(const char *maker, tn_rref *const *parameters, int64_t
 
 tn_rpc_optimizer *tn_rpc_optimizer_new(const char *maker, tn_rref *const *parameters, int64_t count,
                                        tn_rpc_values *args) {
+    NAME_HANDLE_ERRORS();
     if (!parameters || count < 1 || count >= TN_RPC_MAX_VALUES) {
         tn_error_set(TN_ERROR_ARGUMENT, "rpc_optimizer_new: it needs from 1 to %d references", TN_RPC_MAX_VALUES - 1);
         return NULL;
@@ -126,6 +128,7 @@ tn_list *tn_rpc_optimizer_state_dict(tn_rpc_optimizer *handle) {
 }
 
 tn_status tn_rpc_optimizer_load_state_dict(tn_rpc_optimizer *handle, tn_list *state) {
+    NAME_HANDLE_ERRORS();
     const char *caller = "rpc_optimizer_load_state_dict";
     tn_scope scope = tn_scope_begin();
     const struct optimizer *optimizer = optimizer_use(handle, caller);

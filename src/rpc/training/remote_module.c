@@ -1,4 +1,5 @@
 /* The caller's side of remote modules. A stand-in's data is a handle to the reference. */
+#include "core/caller.h"
 #include "rpc/training/training.h"
 
 #include <string.h>
@@ -31,6 +32,7 @@ void append_module(tn_rpc_values *args, tn_module *remote) {
 }
 
 tn_future *tn_remote_module_forward_async(tn_module *remote, tn_list *inputs, const tn_rpc_call_options *options) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     tn_rref *module = reference_of(remote, "remote_module_forward_async");
     tn_rpc_values *args = tn_rpc_values_new();
@@ -47,6 +49,7 @@ static tn_list *forward(tn_module *self, tn_list *inputs, void *unused) {
 }
 
 tn_module *tn_remote_module(tn_rref *module) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     /* Once the module is there, no call of ours holds a thread of its owner to wait for it. */
     tn_future_wait(tn_rref_ready(module, NULL));
@@ -60,16 +63,19 @@ tn_module *tn_remote_module(tn_rref *module) {
 }
 
 tn_rref *tn_remote_module_rref(tn_module *remote) {
+    NAME_HANDLE_ERRORS();
     return tn_ref(reference_of(remote, "remote_module_rref"));
 }
 
 tn_list *tn_remote_module_state_dict(tn_module *remote) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     tn_rref *module = reference_of(remote, "remote_module_state_dict");
     return tn_scope_end_with(scope, tn_rpc_get_list(ask_owner(module, "tensor.module.state_dict", NULL), 0));
 }
 
 tn_status tn_remote_module_load_state_dict(tn_module *remote, tn_list *state) {
+    NAME_HANDLE_ERRORS();
     tn_scope scope = tn_scope_begin();
     tn_rref *module = reference_of(remote, "remote_module_load_state_dict");
     ask_owner(module, "tensor.module.load_state_dict", tn_list_copy(state));
