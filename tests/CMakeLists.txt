@@ -37,6 +37,7 @@ endfunction()
 add_subdirectory(headers)
 add_subdirectory(abi)
 add_subdirectory(formats)
+add_subdirectory(misuse)
 
 foreach(folder core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume graph distributions quant kernels programs install emulator cuda
                selective distributed rpc fuzz faults)
