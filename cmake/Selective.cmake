@@ -17,7 +17,7 @@ endif()
 
 set(required_layers core dispatch autograd ops)
 
-function(require_among option)
+function(tn_require_among option)
   foreach(name IN LISTS ${option})
     if(NOT name IN_LIST ARGN)
       list(JOIN ARGN ", " choices)
@@ -34,14 +34,14 @@ function(tn_apply_selection)
   get_property(layers DIRECTORY ${PROJECT_SOURCE_DIR}/src PROPERTY SUBDIRECTORIES)
   list(TRANSFORM layers REPLACE ".*/" "")
   list(REMOVE_ITEM layers ${required_layers})
-  require_among(TN_FEATURES ${layers} none)
+  tn_require_among(TN_FEATURES ${layers} none)
   set(isas baseline)
   if(TARGET tensor-cpu-avx2)
     list(APPEND isas avx2 avx512)
   elseif(is_arm)
     list(APPEND isas neon)
   endif()
-  require_among(TN_CPU_ISAS ${isas})
+  tn_require_among(TN_CPU_ISAS ${isas})
   list(TRANSFORM TN_CPU_ISAS REPLACE neon baseline) # NEON is Arm's baseline, and its tables have that name
 
   set(ops "")
@@ -53,11 +53,11 @@ function(tn_apply_selection)
   elseif(TN_FEATURES STREQUAL "")
     set(TN_FEATURES ${layers})
   endif()
-  make_selective(tensor OPS "${ops}" LAYERS ${TN_FEATURES} ISAS ${TN_CPU_ISAS} GRADIENTS ${TN_OPS_GRADIENTS})
+  tn_make_selective(tensor OPS "${ops}" LAYERS ${TN_FEATURES} ISAS ${TN_CPU_ISAS} GRADIENTS ${TN_OPS_GRADIENTS})
 endfunction()
 
 # Adds an object library whose sources have the settings that they have in the target `like`.
-function(add_objects_like like name)
+function(tn_add_objects_like like name)
   add_library(${name} OBJECT ${ARGN})
   target_include_directories(${name} PRIVATE $<TARGET_PROPERTY:${like},INCLUDE_DIRECTORIES>)
   target_compile_definitions(${name} PRIVATE $<TARGET_PROPERTY:${like},COMPILE_DEFINITIONS>)
@@ -69,8 +69,8 @@ function(add_objects_like like name)
   endforeach()
 endfunction()
 
-function(add_selective_objects name)
-  add_objects_like(tensor ${name} ${ARGN})
+function(tn_add_selective_objects name)
+  tn_add_objects_like(tensor ${name} ${ARGN})
   target_compile_definitions(${name} PRIVATE TN_SELECTIVE)
   target_compile_options(${name} PRIVATE -ffunction-sections -fdata-sections)
   get_target_property(libraries tensor LINK_LIBRARIES)
@@ -79,7 +79,7 @@ endfunction()
 
 # Every op needs the loops that compute in double, integers and complex numbers, but few models spend time in them.
 # This compiles them again for size, and changes `kernels` and `kernel_targets` to match.
-function(shrink_cold_loops target)
+function(tn_shrink_cold_loops target)
   set(cold "loops/(doubles|integers|complexes|[a-z]+_doubles)\\.c")
   set(objects "")
   foreach(part IN LISTS kernel_targets)
@@ -91,7 +91,7 @@ function(shrink_cold_loops target)
       continue()
     endif()
     string(REGEX REPLACE "^tensor" ${target}-small small ${part})
-    add_objects_like(${part} ${small} ${sources})
+    tn_add_objects_like(${part} ${small} ${sources})
     target_compile_options(${small} PRIVATE $<TARGET_PROPERTY:${part},COMPILE_OPTIONS> -Os)
     set_target_properties(${small} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     list(APPEND objects "$<FILTER:$<TARGET_OBJECTS:${part}>,EXCLUDE,${cold}>" $<TARGET_OBJECTS:${small}>)
@@ -102,7 +102,7 @@ function(shrink_cold_loops target)
 endfunction()
 
 # Adds the step that writes selection.h, exports.map and ops.txt into `folder`.
-function(add_choosing_step target folder)
+function(tn_add_choosing_step target folder)
   if(NOT CMAKE_READELF)
     message(FATAL_ERROR "A selective build needs readelf, from binutils")
   endif()
@@ -129,10 +129,10 @@ set(KERNEL_OBJECTS [==[${kernels}]==])
     VERBATIM)
 endfunction()
 
-# make_selective(TARGET [OPS file] [LAYERS folder...] [ISAS name...] [GRADIENTS bool] [UNREACHED folder...])
+# tn_make_selective(TARGET [OPS file] [LAYERS folder...] [ISAS name...] [GRADIENTS bool] [UNREACHED folder...])
 # Gives a shared library a part of what the target `tensor` has; it may be that target. The folders of src/ in UNREACHED
 # are not even compiled.
-function(make_selective target)
+function(tn_make_selective target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "OPS;GRADIENTS" "LAYERS;ISAS;UNREACHED")
   if(arg_OPS AND NOT arg_LAYERS)
     set(arg_LAYERS io graph)
@@ -153,16 +153,16 @@ function(make_selective target)
   endforeach()
 
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/selection)
-  add_selective_objects(${target}-objects ${sources})
-  add_selective_objects(${target}-tables ${PROJECT_SOURCE_DIR}/src/init.c ${PROJECT_SOURCE_DIR}/src/selected.c
+  tn_add_selective_objects(${target}-objects ${sources})
+  tn_add_selective_objects(${target}-tables ${PROJECT_SOURCE_DIR}/src/init.c ${PROJECT_SOURCE_DIR}/src/selected.c
                         ${PROJECT_SOURCE_DIR}/kernels/cpu/selected.c ${folder}/selection.h)
   target_include_directories(${target}-tables PRIVATE ${folder} ${PROJECT_SOURCE_DIR}/kernels)
   if(arg_OPS)
     # Tables for unwinding the stack would be a seventh of the library.
     target_compile_options(${target}-objects PRIVATE -Os -fno-asynchronous-unwind-tables -fno-unwind-tables)
-    shrink_cold_loops(${target})
+    tn_shrink_cold_loops(${target})
   endif()
-  add_choosing_step(${target} ${folder})
+  tn_add_choosing_step(${target} ${folder})
 
   # Of two definitions the linker takes the first, so the short tables come first.
   set_property(TARGET ${target} PROPERTY SOURCES $<TARGET_OBJECTS:${target}-tables> $<TARGET_OBJECTS:${target}-objects>

@@ -14,8 +14,8 @@ elseif(CMAKE_C_COMPILER_ID MATCHES Clang)
   target_compile_options(tensor-cpu-settings INTERFACE -Wno-pass-failed)
 endif()
 
-# cpu_add_objects(NAME SOURCES file... [OPTIONS flag...] [LIBRARIES target...]) compiles a part of libtensor.
-function(cpu_add_objects name)
+# tn_cpu_add_objects(NAME SOURCES file... [OPTIONS flag...] [LIBRARIES target...]) compiles a part of libtensor.
+function(tn_cpu_add_objects name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;OPTIONS;LIBRARIES")
   add_library(tensor-cpu-${name} OBJECT ${arg_SOURCES})
   target_compile_options(tensor-cpu-${name} PRIVATE ${arg_OPTIONS})
@@ -37,7 +37,7 @@ list(APPEND kernels linalg/eigen.c linalg/householder.c linalg/svd.c linalg/symm
 list(APPEND kernels quantized/ending.c quantized/engine.c quantized/mixed_product.c quantized/pool.c quantized/product.c
   quantized/requantize.c quantized/winograd.c)
 list(APPEND kernels packed.c)
-cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
+tn_cpu_add_objects(kernels SOURCES ${kernels} loops/complexes.c
   LIBRARIES OpenBLAS::OpenBLAS OpenMP::OpenMP_C Threads::Threads m)
 
 set(loops
@@ -55,20 +55,20 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_package(Sleef REQUIRED)
   set(avx2 -mavx2 -mfma -mf16c -mtune=haswell)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mtune=skylake-avx512 -mprefer-vector-width=512)
-  cpu_add_objects(baseline SOURCES ${loops} LIBRARIES Sleef::sleef)
-  cpu_add_objects(avx2 SOURCES ${loops} OPTIONS -DCPU_ISA_AVX2 ${avx2} LIBRARIES Sleef::sleef)
-  cpu_add_objects(avx512 SOURCES ${loops} loops/block.c OPTIONS -DCPU_ISA_AVX512 ${avx512} LIBRARIES Sleef::sleef)
-  cpu_add_objects(pairs SOURCES loops/block.c loops/panel.c OPTIONS -DCPU_ISA_AVX512 -DCPU_PAIRS ${avx512} -mavx512bf16)
+  tn_cpu_add_objects(baseline SOURCES ${loops} LIBRARIES Sleef::sleef)
+  tn_cpu_add_objects(avx2 SOURCES ${loops} OPTIONS -DCPU_ISA_AVX2 ${avx2} LIBRARIES Sleef::sleef)
+  tn_cpu_add_objects(avx512 SOURCES ${loops} loops/block.c OPTIONS -DCPU_ISA_AVX512 ${avx512} LIBRARIES Sleef::sleef)
+  tn_cpu_add_objects(pairs SOURCES loops/block.c loops/panel.c OPTIONS -DCPU_ISA_AVX512 -DCPU_PAIRS ${avx512} -mavx512bf16)
   target_sources(tensor-cpu-avx2 PRIVATE loops/byte_winograd.c)
   target_sources(tensor-cpu-avx512 PRIVATE loops/byte_winograd.c)
-  cpu_add_objects(avx2-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX2 -DCPU_VNNI ${avx2} -mavxvnni)
-  cpu_add_objects(avx512-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX512 -DCPU_VNNI ${avx512} -mavx512vnni)
+  tn_cpu_add_objects(avx2-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX2 -DCPU_VNNI ${avx2} -mavxvnni)
+  tn_cpu_add_objects(avx512-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX512 -DCPU_VNNI ${avx512} -mavx512vnni)
 elseif(is_arm)
   find_package(Sleef REQUIRED)
   # Before it has chosen registers, GCC would move a tile's loads together, and then spill its sums.
-  cpu_add_objects(baseline SOURCES ${loops} OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns> LIBRARIES Sleef::sleef)
+  tn_cpu_add_objects(baseline SOURCES ${loops} OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns> LIBRARIES Sleef::sleef)
   # As on x86-64, only the inner loops fuse. A product with its own conjugate is then real, and coordinates round alike.
   set_source_files_properties(${kernels} loops/complexes.c PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 else()
-  cpu_add_objects(baseline SOURCES ${loops})
+  tn_cpu_add_objects(baseline SOURCES ${loops})
 endif()

@@ -5,8 +5,8 @@ if(TN_SANITIZE OR TN_SANITIZE_THREADS OR NOT CMAKE_READELF)
 endif()
 
 add_library(tensor-selective SHARED)
-make_selective(tensor-selective OPS ${CMAKE_CURRENT_SOURCE_DIR}/ops.txt
-               UNREACHED transforms names layers optim schedules data profiler resume distributions quant)
+tn_make_selective(tensor-selective OPS ${CMAKE_CURRENT_SOURCE_DIR}/ops.txt
+                  UNREACHED transforms names layers optim schedules data profiler resume distributions quant)
 get_target_property(libraries tensor LINK_LIBRARIES)
 target_link_libraries(tensor-selective PRIVATE ${libraries})
 target_link_options(tensor-selective PRIVATE ${library_link_options} LINKER:-Bsymbolic-functions)
