@@ -209,7 +209,7 @@ static conv_pass describe_pass(const tn_kernel_call *call, const tn_array *input
 static tn_kernel_result packed_conv(const tn_kernel_call *call) {
     const tn_array *input = call->args[INPUT].array, *panels = call->args[PANELS].array;
     int64_t axes = call->args[STRIDE].dims->count, groups = call->args[GROUPS].integer, strides[TN_MAX_DIMS];
-    cpu_epilogue epilogue;
+    cpu_epilogue epilogue = {0};
     conv_pass pass = describe_pass(call, input, &epilogue);
     bool is_depthwise = conv_is_depthwise(&pass.plan, groups);
     if (panels->numel == 0 ||
