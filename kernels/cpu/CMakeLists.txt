@@ -58,15 +58,18 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   tn_cpu_add_objects(baseline SOURCES ${loops} LIBRARIES Sleef::sleef)
   tn_cpu_add_objects(avx2 SOURCES ${loops} OPTIONS -DCPU_ISA_AVX2 ${avx2} LIBRARIES Sleef::sleef)
   tn_cpu_add_objects(avx512 SOURCES ${loops} loops/block.c OPTIONS -DCPU_ISA_AVX512 ${avx512} LIBRARIES Sleef::sleef)
-  tn_cpu_add_objects(pairs SOURCES loops/block.c loops/panel.c OPTIONS -DCPU_ISA_AVX512 -DCPU_PAIRS ${avx512} -mavx512bf16)
+  tn_cpu_add_objects(pairs SOURCES loops/block.c loops/panel.c
+    OPTIONS -DCPU_ISA_AVX512 -DCPU_PAIRS ${avx512} -mavx512bf16)
   target_sources(tensor-cpu-avx2 PRIVATE loops/byte_winograd.c)
   target_sources(tensor-cpu-avx512 PRIVATE loops/byte_winograd.c)
   tn_cpu_add_objects(avx2-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX2 -DCPU_VNNI ${avx2} -mavxvnni)
-  tn_cpu_add_objects(avx512-vnni SOURCES loops/byte_product.c OPTIONS -DCPU_ISA_AVX512 -DCPU_VNNI ${avx512} -mavx512vnni)
+  tn_cpu_add_objects(avx512-vnni SOURCES loops/byte_product.c
+    OPTIONS -DCPU_ISA_AVX512 -DCPU_VNNI ${avx512} -mavx512vnni)
 elseif(is_arm)
   find_package(Sleef REQUIRED)
   # Before it has chosen registers, GCC would move a tile's loads together, and then spill its sums.
-  tn_cpu_add_objects(baseline SOURCES ${loops} OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns> LIBRARIES Sleef::sleef)
+  tn_cpu_add_objects(baseline SOURCES ${loops}
+    OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns> LIBRARIES Sleef::sleef)
   # As on x86-64, only the inner loops fuse. A product with its own conjugate is then real, and coordinates round alike.
   set_source_files_properties(${kernels} loops/complexes.c PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 else()
