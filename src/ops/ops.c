@@ -148,7 +148,9 @@ static bool part_fits(double value, tn_dtype dtype) {
 bool check_number_fits(const tn_op_call *call, const tn_array *number, tn_dtype dtype) {
     tn_complex128 value = tn_array_complex(number);
     bool imaginary_fits = tn_dtype_is_complex(dtype) ? part_fits(value.imag, dtype) : value.imag == 0;
-    if (dtype == TN_BOOL || (part_fits(value.real, dtype) && imaginary_fits))
+    /* As a double, INT64_MAX is 2^63, which is one too many for a real number. */
+    bool just_beyond = dtype == TN_INT64 && dtype_is_inexact(number->dtype) && value.real == 0x1p63;
+    if (dtype == TN_BOOL || (part_fits(value.real, dtype) && imaginary_fits && !just_beyond))
         return true;
     if (value.imag != 0)
         tn_call_fail(call, TN_ERROR_ARGUMENT, "%s cannot hold %g%+gj", tn_dtype_name(dtype), value.real, value.imag);

@@ -29,6 +29,9 @@ TEST(a_number_must_fit_an_integer_tensor) {
     tn_tensor *whole = VECTOR_OF(TN_INT32, 1, 2);
     EXPECT_ERROR(tn_threshold(whole, 0, INFINITY), TN_ERROR_ARGUMENT, "threshold: int32 cannot hold inf");
     EXPECT_ERROR(tn_addcmul_with(whole, whole, whole, tn_float(1e30)), TN_ERROR_ARGUMENT, "int32 cannot hold");
+    EXPECT_ERROR(tn_full(TN_DIMS(1), tn_float(0x1p63), TN_INT64, test_device()), TN_ERROR_ARGUMENT,
+                 "int64 cannot hold");
+    EXPECT(tn_item_int(tn_full(TN_DIMS(1), tn_int(INT64_MAX), TN_INT64, test_device())) == INT64_MAX);
 }
 
 /* bfloat16 cannot hold the position 299. */
