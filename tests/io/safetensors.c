@@ -267,3 +267,12 @@ TEST(metadata_keeps_its_order_and_its_text) {
     EXPECT_ERROR(tn_metadata_set(loaded, NULL, ""), TN_ERROR_ARGUMENT, "`key` is NULL");
     EXPECT(tn_metadata_size(loaded) == 2);
 }
+
+TEST_LOOP(bad_json_is_placed_whatever_the_length_of_its_tokens, 40) {
+    scratch_begin();
+    char header[100], place[40];
+    int length = snprintf(header, sizeof header, " {\"%.*d\\\"\":}", _i, 0);
+    snprintf(place, sizeof place, "not valid JSON: at byte %d,", length);
+    write_safetensors(header, "", 0);
+    EXPECT_ERROR(tn_load_safetensors("file", NULL), TN_ERROR_IO, place);
+}
