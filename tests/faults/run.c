@@ -62,7 +62,8 @@ static struct {
     stage_watcher watch;
     int stage;
     struct holdings before;
-    tn_context *context, *outer;
+    /* What the run's context holds is freed in another, which keeps spare slots and records, and so must go too. */
+    tn_context *context, *cleaner;
     bool uses_libzip;
     void *frames[16]; /* of the first refusal, if it does */
     int frame_count;
@@ -86,7 +87,8 @@ static void run_begin(const struct scenario *scenario, stage_watcher watch) {
     if (!scenario->first_use)
         run.before = holdings();
     run.context = tn_context_new();
-    run.outer = tn_context_swap(run.context);
+    run.cleaner = tn_context_new();
+    tn_context_swap(run.context);
     tn_scope_begin();
     tn_seed(0);
     if (scenario->prepare)
@@ -96,8 +98,10 @@ static void run_begin(const struct scenario *scenario, stage_watcher watch) {
 
 static void run_end(void) {
     expect_no_error("noting");
-    tn_context_swap(run.outer);
+    tn_context_swap(run.cleaner);
     tn_free(run.context);
+    tn_context_swap(NULL);
+    tn_free(run.cleaner);
 }
 
 static void expect_no_leaks(const struct scenario *scenario) {
@@ -150,8 +154,6 @@ static void add_handles(int64_t count) {
 
 void warm_up(const struct scenario *scenario) {
     enum { MOST_HANDLES = 4096 };
-    /* The thread's own context began before the caches were turned off, and would keep the records of each run. */
-    tn_context_swap(tn_context_new());
     /* A context gives its slots back to the table when it goes. */
     run_begin(&(struct scenario){0}, NULL);
     add_handles(MOST_HANDLES);

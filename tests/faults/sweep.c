@@ -21,9 +21,11 @@ __attribute__((visibility("default"))) const char *__asan_default_options(void) 
 }
 #endif
 
-/* Without its caches, the library asks the C library for every block and record. */
-__attribute__((constructor)) static void turn_caches_off(void) {
+__attribute__((constructor)) static void set_environment(void) {
+    /* Without its caches, the library asks the C library for every block and record. */
     setenv("TN_NO_MEMORY_CACHE", "1", true);
+    /* With no zone, mktime replaces a string of its own in each call, and one that it gets back would look leaked. */
+    setenv("TZ", "UTC0", true);
 }
 
 /* The parent and its children share this. */
