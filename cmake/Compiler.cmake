@@ -58,11 +58,13 @@ if(NOT TN_SANITIZE AND NOT TN_SANITIZE_THREADS)
   list(APPEND library_link_options LINKER:-z,defs)
 endif()
 
-# TLS descriptors make a thread's context nearly as cheap as initial-exec TLS, which would break dlopen.
+# TLS descriptors make a thread's context cheap to find. After dlopen they are safe only as src/core/context.c arranges,
+# so the other libraries that have TLS go without.
 include(CheckCCompilerFlag)
 check_c_compiler_flag(-mtls-dialect=gnu2 TN_HAS_TLS_DESCRIPTORS)
 if(TN_HAS_TLS_DESCRIPTORS)
-  add_compile_options($<${host_language}:-mtls-dialect=gnu2>)
+  set(goes_without "$<IN_LIST:$<TARGET_PROPERTY:NAME>,tensor_rpc$<SEMICOLON>tensor_cuda>")
+  add_compile_options("$<$<AND:${host_language},$<NOT:${goes_without}>>:-mtls-dialect=gnu2>")
 endif()
 # Calls between the library's own exported functions need not go through the PLT.
 add_compile_options($<${host_language}:-fno-semantic-interposition>)

@@ -21,17 +21,29 @@ static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t prepared = PTHREAD_ONCE_INIT;
 static bool needs_lock;
 
-static void lock(void) {
-    pthread_mutex_lock(&turn_lock);
+/* Each turn is a reader, and a fork the writer: OpenBLAS has locks of its own, which a child could find taken. */
+static pthread_rwlock_t gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+static void close_gate(void) {
+    pthread_rwlock_wrlock(&gate);
 }
 
-static void unlock(void) {
-    pthread_mutex_unlock(&turn_lock);
+static void leave_gate(void) {
+    pthread_rwlock_unlock(&gate);
+}
+
+/* It counts the readers that were waiting, and they are gone. */
+static void renew_gate(void) {
+    leave_gate();
+    gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+}
+
+__attribute__((constructor)) static void survive_fork(void) {
+    pthread_atfork(close_gate, leave_gate, renew_gate);
 }
 
 static void prepare(void) {
     needs_lock = openblas_get_parallel() == OPENBLAS_SEQUENTIAL;
-    pthread_atfork(lock, unlock, unlock);
     if (openblas_get_parallel() == OPENBLAS_THREAD)
         openblas_set_num_threads(1);
 }
@@ -41,18 +53,20 @@ bool blas_has_threads(void) {
 }
 
 blas_turn blas_begin(int threads) {
+    pthread_rwlock_rdlock(&gate);
     pthread_once(&prepared, prepare);
     blas_turn turn = {omp_get_max_threads(), needs_lock || threads > 1};
     omp_set_num_threads(threads); /* which the OpenMP variant reads at each call */
     if (turn.locked)
-        lock();
+        pthread_mutex_lock(&turn_lock);
     return turn;
 }
 
 void blas_end(blas_turn turn) {
     if (turn.locked)
-        unlock();
+        pthread_mutex_unlock(&turn_lock);
     omp_set_num_threads(turn.outer_threads);
+    leave_gate();
 }
 
 static blas_matrix describe(const cpu_matrix *matrix, int64_t rows, int64_t columns) {

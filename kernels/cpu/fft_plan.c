@@ -283,7 +283,7 @@ static void unlock_cache(void) {
     pthread_mutex_unlock(&cache_lock);
 }
 
-static void guard_forks(void) {
+__attribute__((constructor)) static void survive_fork(void) {
     pthread_atfork(lock_cache, unlock_cache, unlock_cache);
 }
 
@@ -329,8 +329,6 @@ static void drop_oldest_plans(void) {
 
 /* A plan is made outside the lock. If two threads make the same one, the spare ages out of the cache. */
 const fft_plan *fft_acquire_plan(fft_problem problem) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, guard_forks);
     lock_cache();
     entry *found = use_cached(problem);
     unlock_cache();

@@ -1,5 +1,6 @@
 /* Tables of gradients. An entry holds its leaf's node, so that no later leaf can have the same address. */
 #include "autograd/grad_table.h"
+#include "core/fork.h"
 #include "core/heap.h"
 
 #include <search.h>
@@ -12,7 +13,7 @@ struct table_entry {
 };
 
 struct grad_table {
-    pthread_mutex_t lock;
+    struct long_lock lock;
     void *entries; /* a search tree */
 };
 
@@ -32,7 +33,6 @@ static void entry_free(void *data) {
 static void table_destroy(void *data) {
     struct grad_table *table = data;
     tdestroy(table->entries, entry_free);
-    pthread_mutex_destroy(&table->lock);
     free(table);
 }
 
@@ -40,10 +40,7 @@ static const tn_object_type table_type = {sizeof table_type, "a table of gradien
 
 tn_grad_table *tn_grad_table_new(void) {
     struct grad_table *table = heap_zeroed(1, sizeof *table);
-    if (!table)
-        return NULL;
-    pthread_mutex_init(&table->lock, NULL);
-    return tn_object_new(&table_type, table);
+    return table ? tn_object_new(&table_type, table) : NULL;
 }
 
 tn_status tn_set_grad_table(tn_grad_table *table) {
@@ -60,7 +57,11 @@ static struct table_entry *entry_add(struct grad_table *table, struct node *leaf
     if (!entry)
         return NULL;
     entry->leaf = object_retain(leaf);
-    if (tsearch(entry, &table->entries, compare_entries))
+    /* A forked child must not find the tree half rebalanced. */
+    forks_hold();
+    bool added = tsearch(entry, &table->entries, compare_entries) != NULL;
+    forks_allow();
+    if (added)
         return entry;
     entry_free(entry);
     tn_error_set(TN_ERROR_MEMORY, "grad: out of memory");
@@ -72,9 +73,9 @@ struct leaf_gradient *grad_table_entry(struct node *leaf, struct leaf_gradient *
     struct grad_table *table = mode_object(mode) ? tn_object_data(mode, &table_type, "grad") : NULL;
     if (!table)
         return own;
-    pthread_mutex_lock(&table->lock);
+    long_lock_take(&table->lock);
     struct table_entry **found = tfind(&(struct table_entry){.leaf = leaf}, &table->entries, compare_entries);
     struct table_entry *entry = found ? *found : entry_add(table, leaf);
-    pthread_mutex_unlock(&table->lock);
+    long_lock_drop(&table->lock);
     return entry ? &entry->gradient : NULL;
 }

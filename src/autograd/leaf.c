@@ -1,6 +1,7 @@
 /* Leaves: the nodes where the tape ends, which hold the accumulated gradients. */
 #include "autograd/grad_table.h"
 #include "autograd/hooks.h"
+#include "core/fork.h"
 #include "core/heap.h"
 
 #include <tensor/autograd.h>
@@ -10,7 +11,7 @@
 
 struct leaf {
     struct node node;
-    pthread_mutex_t lock; /* backward passes on several threads may reach one leaf */
+    struct long_lock lock; /* backward passes on several threads may reach one leaf */
     struct leaf_gradient own;
     struct layout layout; /* the gradient's: as the tensor lies in memory, so that optimizers can treat both as flat */
 };
@@ -19,7 +20,6 @@ static void leaf_destroy(struct object *object) {
     struct leaf *leaf = (struct leaf *)object;
     hooks_free(&leaf->node);
     object_release(leaf->own.grad);
-    pthread_mutex_destroy(&leaf->lock);
     free(leaf);
 }
 
@@ -59,7 +59,6 @@ static struct leaf *require_leaf(struct tensor *tensor, const char *caller) {
     object_init(&leaf->node.object, KIND_INTERNAL, leaf_destroy);
     leaf->node.sequence = UINT64_MAX;
     leaf->node.result_count = 1;
-    pthread_mutex_init(&leaf->lock, NULL);
     follow_layout(leaf, &tensor->array);
     /* A leaf's history starts with itself, so it stops being a view or a number. */
     object_release(tensor->base);
@@ -128,7 +127,7 @@ void leaf_accumulate(struct node *node, struct tensor *grad) {
         object_release(grad);
         return;
     }
-    pthread_mutex_lock(&leaf->lock);
+    long_lock_take(&leaf->lock);
     struct tensor *before = kept->grad, *after = NULL;
     if (!before)
         after = first_gradient(leaf, grad);
@@ -139,7 +138,7 @@ void leaf_accumulate(struct node *node, struct tensor *grad) {
     if (after)
         kept->grad = after;
     struct tensor *for_hooks = node->hooks ? object_retain(kept->grad) : NULL;
-    pthread_mutex_unlock(&leaf->lock);
+    long_lock_drop(&leaf->lock);
     if (after)
         object_release(before);
     if (for_hooks)
@@ -197,17 +196,17 @@ tn_tensor *tn_grad(tn_tensor *handle) {
     if (!leaf)
         return tensor ? handle_share(retained_grad(tensor->edge)) : NULL;
     const struct leaf_gradient *kept = gradient_of(leaf);
-    pthread_mutex_lock(&leaf->lock);
+    long_lock_take(&leaf->lock);
     struct tensor *grad = kept ? object_retain(kept->grad) : NULL;
-    pthread_mutex_unlock(&leaf->lock);
+    long_lock_drop(&leaf->lock);
     return handle_new(grad);
 }
 
 static void replace_grad(struct leaf *leaf, struct leaf_gradient *kept, struct tensor *grad) {
-    pthread_mutex_lock(&leaf->lock);
+    long_lock_take(&leaf->lock);
     struct tensor *before = kept->grad;
     kept->grad = object_retain(grad);
-    pthread_mutex_unlock(&leaf->lock);
+    long_lock_drop(&leaf->lock);
     object_release(before);
 }
 

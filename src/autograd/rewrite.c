@@ -5,6 +5,7 @@
    steps work on the real view of the complex one. */
 #include "autograd/hooks.h"
 #include "core/error.h"
+#include "core/fork.h"
 
 #include <tensor/core.h>
 #include <tensor/shape.h>
@@ -101,13 +102,13 @@ static void retrace(struct tensor *view) {
 
 void view_refresh(struct tensor *view) {
     /* Threads may read one view at once, and inspecting one must work while an error is pending. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct long_lock lock;
     tn_saved_error outer, found;
     error_probe_begin(&outer);
-    pthread_mutex_lock(&lock);
+    long_lock_take(&lock);
     if (view->rewrites != view->base->rewrites && view->base->storage == view->storage)
         retrace(view);
-    pthread_mutex_unlock(&lock);
+    long_lock_drop(&lock);
     error_probe_end(&outer, &found);
     if (found.code)
         tn_error_set(found.code, "%s", found.message);

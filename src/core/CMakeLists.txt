@@ -7,6 +7,7 @@ target_sources(tensor PRIVATE
   error.c
   event.c
   foreign_object.c
+  fork.c
   generator.c
   geometry.c
   handle.c

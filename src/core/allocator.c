@@ -39,18 +39,27 @@ struct request {
 
 const struct observer *_Atomic present_observer;
 static atomic_int captures_underway;
-static struct allocator *host_allocator;
+static struct allocator *_Atomic host_allocator;
+static pthread_mutex_t host_opening = PTHREAD_MUTEX_INITIALIZER; /* keeps it from appearing during a fork */
 
 static size_t round_up(size_t size, size_t unit) {
     return (size + unit - 1) / unit * unit;
 }
 
 static void lock_host(void) {
-    pthread_mutex_lock(&host_allocator->lock);
+    pthread_mutex_lock(&host_opening);
+    if (host_allocator)
+        pthread_mutex_lock(&host_allocator->lock);
 }
 
 static void unlock_host(void) {
-    pthread_mutex_unlock(&host_allocator->lock);
+    if (host_allocator)
+        pthread_mutex_unlock(&host_allocator->lock);
+    pthread_mutex_unlock(&host_opening);
+}
+
+__attribute__((constructor)) static void survive_fork(void) {
+    pthread_atfork(lock_host, unlock_host, unlock_host);
 }
 
 bool memory_is_cached(void) {
@@ -70,8 +79,9 @@ void allocator_init(struct allocator *allocator, struct device *device, bool pin
     pthread_mutex_init(&allocator->lock, NULL);
     if (device->id.type == TN_DEVICE_CPU) {
         allocator->thread_caches = allocator->caching;
+        pthread_mutex_lock(&host_opening);
         host_allocator = allocator;
-        pthread_atfork(lock_host, unlock_host, unlock_host);
+        pthread_mutex_unlock(&host_opening);
     }
 }
 

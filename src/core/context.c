@@ -5,14 +5,50 @@
 #include "core/record.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <string.h>
 #include <tensor/object.h>
 
 _Static_assert(sizeof(struct modes) <= sizeof(tn_modes), "the public value holds the modes");
 
+/* After dlopen, glibc allocates a thread's TLS on first use. On x86-64 before 2.40, doing so through a TLS descriptor
+   overwrites the vector registers, and with them the reals that the thread's first call was given. One initial-exec
+   variable puts all of the library's TLS in the space that each thread starts with. Little of that is spare, so
+   contexts lie on the heap. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define IN_STATIC_TLS __attribute__((tls_model("initial-exec")))
+#else
+#define IN_STATIC_TLS
+#endif
+
+enum { RESERVE_SIZE = 64 };
+
 _Thread_local struct context *current_context;
-static _Thread_local struct context own_context;
+static _Thread_local struct context *own_context IN_STATIC_TLS;
 static pthread_key_t thread_exit;
+
+/* A thread needs a context even to be told that memory has run out. With these all taken, it has to wait for one. */
+static struct context reserve[RESERVE_SIZE];
+static atomic_bool reserve_taken[RESERVE_SIZE];
+
+static struct context *own_context_new(void) {
+    for (;; sched_yield()) {
+        for (int i = 0; i < RESERVE_SIZE; i++)
+            if (!atomic_exchange(&reserve_taken[i], true))
+                return memset(&reserve[i], 0, sizeof *reserve);
+        struct context *context = calloc(1, sizeof *context);
+        if (context)
+            return context;
+    }
+}
+
+static void own_context_free(struct context *context) {
+    size_t index = ((uintptr_t)context - (uintptr_t)reserve) / sizeof *reserve;
+    if (index < RESERVE_SIZE)
+        atomic_store(&reserve_taken[index], false);
+    else
+        free(context);
+}
 
 /* Lists of spare records that count as full keep none. */
 static void context_init(struct context *context) {
@@ -35,7 +71,7 @@ static void context_clean(struct context *context) {
 }
 
 static void uninstall(struct context *context) {
-    if (context == &own_context)
+    if (context == own_context)
         return;
     atomic_store(&context->installed, false);
     object_release(context);
@@ -44,11 +80,11 @@ static void uninstall(struct context *context) {
 static void end_thread(void *unused) {
     (void)unused;
     struct context *last = current_context;
-    current_context = &own_context;
+    current_context = own_context;
     uninstall(last);
-    context_clean(&own_context);
-    memset(&own_context, 0, sizeof own_context);
-    current_context = NULL;
+    context_clean(own_context);
+    own_context_free(own_context);
+    current_context = own_context = NULL;
 }
 
 static void create_key(void) {
@@ -58,9 +94,10 @@ static void create_key(void) {
 struct context *context_start_thread(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, create_key);
-    pthread_setspecific(thread_exit, &own_context);
-    context_init(&own_context);
-    current_context = &own_context;
+    own_context = own_context_new();
+    pthread_setspecific(thread_exit, own_context);
+    context_init(own_context);
+    current_context = own_context;
     return current_context;
 }
 
@@ -81,7 +118,7 @@ tn_context *tn_context_new(void) {
 tn_context *tn_context_swap(tn_context *handle) {
     struct context *before = context_get();
     tn_context *before_as = before->installed_as;
-    struct context *next = handle ? handle_get(handle, KIND_CONTEXT, "context_swap") : &own_context;
+    struct context *next = handle ? handle_get(handle, KIND_CONTEXT, "context_swap") : own_context;
     if (!next || next == before)
         return before_as;
     if (handle) {

@@ -1,6 +1,7 @@
 /* Naming devices, and opening their back ends on first use. */
 #include "core/device.h"
 #include "core/error.h"
+#include "core/fork.h"
 #include "core/heap.h"
 #include "core/plugin.h"
 
@@ -9,14 +10,14 @@
 #include <string.h>
 
 struct backend {
-    bool tried;
+    atomic_bool tried;      /* set last, so that a child that was forked meanwhile starts again */
     tn_saved_error failure; /* why it cannot be used, if so */
     tn_backend table;
 };
 
 struct device *_Atomic open_devices[DEVICE_TYPES][TN_MAX_DEVICES];
 static struct backend backends[DEVICE_TYPES];
-static pthread_mutex_t opening_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct long_lock opening_lock;
 static _Thread_local bool opening;
 static struct allocator pinned;
 static atomic_bool pinned_ready;
@@ -97,7 +98,6 @@ static const struct backend *backend_get(tn_device_type type) {
     struct backend *backend = &backends[type];
     if (backend->tried)
         return backend;
-    backend->tried = true;
     backend->table.size = sizeof backend->table;
     tn_saved_error outer;
     error_probe_begin(&outer);
@@ -106,12 +106,12 @@ static const struct backend *backend_get(tn_device_type type) {
         tn_error_set(TN_ERROR_DEVICE, "its back end failed to open");
     opening = false;
     error_probe_end(&outer, &backend->failure);
-    /* Memory may be found next time. A kernel that is then registered again is harmless. */
-    backend->tried = backend->failure.code != TN_ERROR_MEMORY;
     if (backend->failure.code)
         backend->table.device_count = 0;
     if (backend->table.device_count > TN_MAX_DEVICES)
         backend->table.device_count = TN_MAX_DEVICES;
+    /* Memory may be found next time. A kernel that is then registered again is harmless. */
+    backend->tried = backend->failure.code != TN_ERROR_MEMORY;
     return backend;
 }
 
@@ -149,7 +149,7 @@ struct device *device_open(tn_device id, const char *caller) {
     /* Any error waits until the lock is free, since its handler may call the library. */
     tn_saved_error outer, found;
     error_probe_begin(&outer);
-    pthread_mutex_lock(&opening_lock);
+    long_lock_take(&opening_lock);
     const struct backend *backend = backend_get(id.type);
     struct device *device = NULL;
     if (backend->failure.code)
@@ -158,7 +158,7 @@ struct device *device_open(tn_device id, const char *caller) {
         tn_error_set(TN_ERROR_DEVICE, "this machine has %lld such devices", (long long)backend->table.device_count);
     else if (!(device = open_devices[id.type][id.index]))
         device = device_new(id, &backend->table);
-    pthread_mutex_unlock(&opening_lock);
+    long_lock_drop(&opening_lock);
     error_probe_end(&outer, &found);
     if (!device)
         tn_error_set(found.code, "%s: cannot use %s: %s", caller, tn_device_text(id).text, found.message);
@@ -172,9 +172,9 @@ struct allocator *pinned_allocator(void) {
 int tn_device_count(tn_device_type type) {
     if ((unsigned)type >= DEVICE_TYPES)
         return 0;
-    pthread_mutex_lock(&opening_lock);
+    long_lock_take(&opening_lock);
     int count = (int)backend_get(type)->table.device_count;
-    pthread_mutex_unlock(&opening_lock);
+    long_lock_drop(&opening_lock);
     return count;
 }
 

@@ -1,5 +1,6 @@
 /* Sticky errors, warnings, and their handlers. */
 #include "core/error.h"
+#include "core/c_locale.h"
 #include "core/heap.h"
 
 #include <stdio.h>
@@ -46,7 +47,7 @@ tn_status error_set_in(const char *caller, tn_status code, const char *format, v
     /* Built aside, since one of the values may be the text of an error that was just cleared. */
     tn_saved_error error = {.code = code ? code : TN_ERROR_USER};
     int length = caller ? snprintf(error.message, sizeof error.message, "%.200s: ", caller) : 0;
-    vsnprintf(error.message + length, sizeof error.message - (size_t)length,
+    c_locale_format(error.message + length, sizeof error.message - (size_t)length,
               format ? format : "an error with no message", values);
     *pending = error;
     if (!probes_open)
@@ -104,7 +105,7 @@ void warn(const char *format, ...) {
     char message[TN_ERROR_MESSAGE_SIZE];
     va_list values;
     va_start(values, format);
-    vsnprintf(message, sizeof message, format, values);
+    c_locale_format(message, sizeof message, format, values);
     va_end(values);
     if (warning_handler)
         warning_handler(message, warning_data.data);

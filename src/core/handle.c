@@ -132,10 +132,13 @@ bool handle_free(struct context *context, struct slot *slot, uintptr_t token) {
     if (!atomic_compare_exchange_strong(&slot->token, &token, 0))
         return false;
     struct object *object = slot->object;
-    slot->next_free = context->free_slots;
-    context->free_slots = slot;
-    if (++context->free_slot_count > MOST_FREE_SLOTS)
-        slots_give_back(context, BATCH);
+    /* A slot that has used up its generations retires, so no token is ever given out twice. */
+    if (slot->generation < UINT32_MAX) {
+        slot->next_free = context->free_slots;
+        context->free_slots = slot;
+        if (++context->free_slot_count > MOST_FREE_SLOTS)
+            slots_give_back(context, BATCH);
+    }
     object_release(object);
     return true;
 }

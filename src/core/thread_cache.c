@@ -72,14 +72,17 @@ static void leave_all(void) {
     pthread_mutex_unlock(&registry_lock);
 }
 
-static void set_up(void) {
-    pthread_key_create(&thread_exit, end_thread);
+__attribute__((constructor)) static void survive_fork(void) {
     pthread_atfork(enter_all, leave_all, leave_all);
+}
+
+static void create_key(void) {
+    pthread_key_create(&thread_exit, end_thread);
 }
 
 static struct cache *start_thread(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, set_up);
+    pthread_once(&once, create_key);
     struct cache *cache = thread_is_ending ? NULL : calloc(1, sizeof *cache);
     if (!cache)
         return NULL;

@@ -1,10 +1,10 @@
 /* Loading shared libraries of custom ops. */
 #include "core/error.h"
+#include "core/fork.h"
 #include "core/heap.h"
 #include "core/plugin.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <tensor/op.h>
 
 struct library {
@@ -12,9 +12,9 @@ struct library {
     struct library *next;
 };
 
-/* Recursive, since one library may load another that it builds on. */
-static pthread_mutex_t loading_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static struct library *loaded;
+static struct long_lock loading_lock;
+static _Thread_local int loading_depth; /* one library may load another that it builds on */
+static struct library *_Atomic loaded;
 
 /* A library whose entry point has run stays in memory even if that failed, since it may have registered some ops. */
 static void open_once(void *handle, tn_status (*open)(void), const char *path) {
@@ -45,8 +45,10 @@ tn_status tn_load_library(const char *path) {
         dlclose(handle);
         return tn_error_set(TN_ERROR_NOT_FOUND, "load_library: %s does not export tn_library_open", path);
     }
-    pthread_mutex_lock(&loading_lock);
+    if (loading_depth++ == 0)
+        long_lock_take(&loading_lock);
     open_once(handle, open, path);
-    pthread_mutex_unlock(&loading_lock);
+    if (--loading_depth == 0)
+        long_lock_drop(&loading_lock);
     return pending_error();
 }

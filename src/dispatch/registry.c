@@ -1,6 +1,7 @@
 /* The op registry: a table by descriptor, a table by name, and each op's chain of kernels. */
 #include "dispatch/registry.h"
 #include "core/error.h"
+#include "core/fork.h"
 #include "core/heap.h"
 #include "core/options.h"
 
@@ -15,7 +16,7 @@ struct name {
     struct name *next;
 };
 
-static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Changes are made under process_lock. Readers take no lock. */
 static struct op_entry *entries[MAX_OPS];
 static atomic_int entry_count;
 static struct op_entry *_Atomic by_descriptor[DESCRIPTOR_SLOTS];
@@ -176,10 +177,10 @@ static bool add_entry(struct op_entry *entry) {
     struct name *names = fault ? NULL : list_names(entry);
     if (!names)
         return false;
-    pthread_mutex_lock(&registry_lock);
+    process_lock();
     bool full = entry_count == MAX_OPS;
     const struct name *taken = full ? NULL : publish(entry, names);
-    pthread_mutex_unlock(&registry_lock);
+    process_unlock();
     if (!full && !taken)
         return true;
     if (full)
@@ -226,13 +227,13 @@ tn_status tn_register_kernel(const char *op, tn_device_type device, tn_kernel fu
         return pending_error();
     *kernel = (struct kernel){function, data, backend_is_opening(), NULL};
     /* A back end opens on first use, which may come after a user has registered a kernel to go before its own. */
-    pthread_mutex_lock(&registry_lock);
+    process_lock();
     struct kernel *_Atomic *link = &entry->kernels[device];
     while (kernel->built_in && *link && !(*link)->built_in)
         link = &(*link)->next;
     kernel->next = *link;
     *link = kernel;
-    pthread_mutex_unlock(&registry_lock);
+    process_unlock();
     return TN_OK;
 }
 

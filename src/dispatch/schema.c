@@ -1,8 +1,8 @@
 /* The parser of op schemas. */
 #include "dispatch/schema.h"
+#include "core/c_locale.h"
 #include "core/heap.h"
 
-#include <locale.h>
 #include <string.h>
 #include <tensor/error.h>
 
@@ -69,9 +69,9 @@ static bool parse_number(struct parser *parser, tn_value *value) {
         return parse_integer(parser, &value->as.integer);
     }
     char *end;
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-    *value = tn_value_float(strtod_l(parser->at, &end, plain));
-    freelocale(plain);
+    locale_t before = c_locale_begin();
+    *value = tn_value_float(strtod(parser->at, &end));
+    c_locale_end(before);
     if (end == parser->at)
         return expected(parser, "a default value");
     parser->at = end;

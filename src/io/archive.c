@@ -1,9 +1,11 @@
-/* Reading zip archives. */
+/* Reading zip archives. libzip converts dates under the C library's lock on the time zone, which a forked child could
+   find taken, so forks are held while it opens one and first lists each member. */
 #include "io/archive.h"
+#include "core/fork.h"
+#include "core/heap.h"
 #include "io/fault.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 /* Deflate spends at least two bits on a run, which has at most 258 bytes. */
@@ -39,7 +41,10 @@ static bool check_member(const zip_stat_t *status, uint64_t *room) {
 static bool check_members(zip_t *archive, uint64_t room) {
     for (int64_t i = 0; i < zip_get_num_entries(archive, 0); i++) {
         zip_stat_t status;
-        if (zip_stat_index(archive, (zip_uint64_t)i, 0, &status) != 0)
+        forks_hold();
+        bool listed = zip_stat_index(archive, (zip_uint64_t)i, 0, &status) == 0;
+        forks_allow();
+        if (!listed)
             return fault_from_zip("list the zip archive", zip_get_error(archive));
         if (!check_member(&status, &room))
             return fault_within(status.name);
@@ -47,8 +52,13 @@ static bool check_members(zip_t *archive, uint64_t room) {
     return true;
 }
 
-/* Takes over an archive of this many bytes, or else the error that libzip gave for it. */
-static zip_t *checked(zip_t *archive, uint64_t bytes, zip_error_t *error) {
+/* Takes over a source of this many bytes, or else the error that libzip gave for it. */
+static zip_t *open_source(zip_source_t *source, uint64_t bytes, zip_error_t *error) {
+    forks_hold();
+    zip_t *archive = source ? zip_open_from_source(source, ZIP_RDONLY, error) : NULL;
+    forks_allow();
+    if (!archive)
+        zip_source_free(source);
     int code = zip_error_code_zip(error);
     if (!archive && !lacked_memory(error) && (code == ZIP_ER_NOZIP || code == ZIP_ER_INCONS))
         fault("the zip archive is cut short, or its directory is damaged");
@@ -61,28 +71,79 @@ static zip_t *checked(zip_t *archive, uint64_t bytes, zip_error_t *error) {
     return NULL;
 }
 
-zip_t *archive_open(const struct input *input) {
-    int descriptor = fcntl(input->descriptor, F_DUPFD_CLOEXEC, 0), code = 0;
-    if (descriptor < 0) {
-        fault_from_system("open the file");
-        return NULL;
-    }
-    zip_t *archive = zip_fdopen(descriptor, 0, &code);
+/* zip_fdopen would make a descriptor that survives exec, and a FILE whose offset a forked child moves when it exits. */
+struct file_source {
+    struct input input;
+    zip_int64_t position;
     zip_error_t error;
-    zip_error_init_with_code(&error, code);
-    if (!archive)
-        close(descriptor);
-    return checked(archive, (uint64_t)input->size, &error);
+};
+
+static zip_int64_t read_file(struct file_source *file, void *data, zip_uint64_t length) {
+    ssize_t count = TEMP_FAILURE_RETRY(pread(file->input.descriptor, data, length, file->position));
+    if (count < 0)
+        zip_error_set(&file->error, ZIP_ER_READ, errno);
+    else
+        file->position += count;
+    return count;
+}
+
+static zip_int64_t seek_file(struct file_source *file, void *data, zip_uint64_t length) {
+    zip_int64_t target = zip_source_seek_compute_offset((zip_uint64_t)file->position, (zip_uint64_t)file->input.size,
+                                                        data, length, &file->error);
+    if (target < 0)
+        return -1;
+    file->position = target;
+    return 0;
+}
+
+static zip_int64_t describe_file(const struct file_source *file, zip_stat_t *status) {
+    zip_stat_init(status);
+    status->size = (zip_uint64_t)file->input.size;
+    status->valid = ZIP_STAT_SIZE;
+    return sizeof *status;
+}
+
+static zip_int64_t serve_file(void *state, void *data, zip_uint64_t length, zip_source_cmd_t command) {
+    struct file_source *file = state;
+    switch (command) {
+    case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+    case ZIP_SOURCE_STAT:
+        return describe_file(file, data);
+    case ZIP_SOURCE_READ:
+        return read_file(file, data, length);
+    case ZIP_SOURCE_SEEK:
+        return seek_file(file, data, length);
+    case ZIP_SOURCE_TELL:
+        return file->position;
+    case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&file->error, data, length);
+    case ZIP_SOURCE_FREE:
+        free(file);
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+zip_t *archive_open(const struct input *input) {
+    struct file_source *file = heap_zeroed(1, sizeof *file);
+    if (!file)
+        return NULL;
+    file->input = *input;
+    zip_error_init(&file->error);
+    zip_error_t error;
+    zip_error_init(&error);
+    zip_source_t *source = zip_source_function_create(serve_file, file, &error);
+    if (!source)
+        free(file);
+    return open_source(source, (uint64_t)input->size, &error);
 }
 
 zip_t *archive_open_memory(const void *data, size_t bytes) {
     zip_error_t error;
     zip_error_init(&error);
-    zip_source_t *source = zip_source_buffer_create(data, bytes, 0, &error);
-    zip_t *archive = source ? zip_open_from_source(source, ZIP_RDONLY, &error) : NULL;
-    if (!archive)
-        zip_source_free(source);
-    return checked(archive, bytes, &error);
+    return open_source(zip_source_buffer_create(data, bytes, 0, &error), bytes, &error);
 }
 
 /* ---- Members ---- */

@@ -7,7 +7,7 @@
 
 #include <zip.h>
 
-/* Checks what the members claim to expand to. Close the result with zip_discard. */
+/* Checks what the members claim to expand to. Close the result with zip_discard, before the input. */
 zip_t *archive_open(const struct input *input);
 /* The bytes must last as long as the archive. */
 zip_t *archive_open_memory(const void *data, size_t bytes);
@@ -31,6 +31,7 @@ bool member_close(struct member *member);
 struct new_archive {
     zip_t *zip;
     struct output output;
+    time_t date; /* of every member */
 };
 
 /* If it returns false, there is nothing to end. `archive` must stay where it is until then. */

@@ -6,6 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Jansson would do this for its first object, while other threads spin; as would, for ever, a child forked meanwhile.
+ */
+__attribute__((constructor)) static void seed_hashes(void) {
+    json_object_seed(0);
+}
+
 json_t *read_json_object(struct reader *reader, uint64_t bytes, const char *what) {
     char *text = reader_take_text(reader, bytes, LARGEST_HEADER, what);
     if (!text)

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <tensor/autograd.h>
 #include <tensor/core.h>
@@ -25,7 +26,7 @@ static int create_named(const struct output *output, mode_t mode) {
 static int link_nameless(const struct output *output, mode_t unused) {
     (void)unused;
     char self[48];
-    snprintf(self, sizeof self, OWN_DESCRIPTORS "/%d", fileno(output->file));
+    snprintf(self, sizeof self, OWN_DESCRIPTORS "/%d", output->file);
     return linkat(AT_FDCWD, self, output->folder, output->temporary, AT_SYMLINK_FOLLOW);
 }
 
@@ -55,22 +56,17 @@ static bool open_new_file(struct output *output) {
     if (exists && !S_ISREG(old.st_mode))
         return fault("it is not a regular file, so it will not be replaced");
     mode_t mode = exists ? old.st_mode & 0777 : 0666;
-    int descriptor = create_new_file(output, mode);
-    if (descriptor < 0)
+    output->file = create_new_file(output, mode);
+    if (output->file < 0)
         return fault_from_system("create a file in its folder");
     /* This undoes the umask. A file system without permissions may refuse, which does no harm. */
     if (exists)
-        fchmod(descriptor, mode);
-    output->file = fdopen(descriptor, "wb");
-    if (!output->file) {
-        fault_from_system("open the new file");
-        close(descriptor);
-    }
-    return output->file != NULL;
+        fchmod(output->file, mode);
+    return true;
 }
 
 bool output_begin(struct output *output, const char *path) {
-    *output = (struct output){.name = path_last_part(path)};
+    *output = (struct output){.file = -1, .name = path_last_part(path)};
     char *folder = tn_error() ? NULL : path_beside(path, ".");
     if (!folder)
         return false;
@@ -82,7 +78,7 @@ bool output_begin(struct output *output, const char *path) {
 }
 
 static bool put_in_place(struct output *output) {
-    if (fflush(output->file) != 0 || fsync(fileno(output->file)) != 0)
+    if (TEMP_FAILURE_RETRY(fsync(output->file)) != 0)
         return fault_from_system("write the file");
     if (!*output->temporary && claim_temporary_name(output, link_nameless, 0) != 0)
         return fault_from_system("name the new file");
@@ -90,14 +86,14 @@ static bool put_in_place(struct output *output) {
         return fault_from_system("put the new file in place");
     output->replaced = true;
     /* EINVAL comes from a file system that has no way to sync a folder. */
-    return fsync(output->folder) == 0 || errno == EINVAL ||
+    return TEMP_FAILURE_RETRY(fsync(output->folder)) == 0 || errno == EINVAL ||
            fault_from_system("sync the folder, though the new file is in place");
 }
 
 bool output_end(struct output *output) {
     bool done = !tn_error() && put_in_place(output);
-    if (output->file)
-        fclose(output->file);
+    if (output->file >= 0)
+        close(output->file);
     if (*output->temporary && !output->replaced)
         unlinkat(output->folder, output->temporary, 0);
     close(output->folder);
@@ -107,10 +103,14 @@ bool output_end(struct output *output) {
 /* ---- Its contents ---- */
 
 bool output_write(struct output *output, const void *data, int64_t bytes) {
-    if (tn_error())
-        return false;
-    return bytes == 0 || fwrite(data, 1, (size_t)bytes, output->file) == (size_t)bytes ||
-           fault_from_system("write the file");
+    for (int64_t done = 0; done < bytes && !tn_error();) {
+        ssize_t count = write(output->file, (const char *)data + done, (size_t)(bytes - done));
+        if (count >= 0)
+            done += count;
+        else if (errno != EINTR)
+            fault_from_system("write the file");
+    }
+    return !tn_error();
 }
 
 bool output_write_tensor(struct output *output, tn_tensor *tensor) {

@@ -2,11 +2,10 @@
 #ifndef IO_OUTPUT_H
 #define IO_OUTPUT_H
 
-#include <stdio.h>
 #include <tensor/base.h>
 
 struct output {
-    FILE *file;
+    int file; /* not a FILE, whose buffer a forked child would write again when it exits */
     int folder;
     const char *name;   /* the last part of the path */
     char temporary[48]; /* empty while the new file has no name */

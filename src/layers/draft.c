@@ -1,5 +1,6 @@
 /* Making a layer: checking its settings, describing it, and giving it parameters. */
 #include "layers/draft.h"
+#include "core/c_locale.h"
 #include "core/error.h"
 #include "core/options.h"
 
@@ -103,7 +104,7 @@ void describe(struct draft *draft, const char *format, ...) {
     size_t length = strlen(draft->description);
     va_list values;
     va_start(values, format);
-    vsnprintf(draft->description + length, sizeof draft->description - length, format, values);
+    c_locale_format(draft->description + length, sizeof draft->description - length, format, values);
     va_end(values);
 }
 
@@ -113,11 +114,13 @@ const char *bool_text(bool value) {
 
 tn_text real_text(double value) {
     tn_text real = {"None"};
+    locale_t before = c_locale_begin();
     for (int digits = 15; digits <= 17 && !isnan(value); digits++) {
         snprintf(real.text, sizeof real.text, "%.*g", digits, value);
         if (strtod(real.text, NULL) == value)
             break;
     }
+    c_locale_end(before);
     if (strspn(real.text, "-0123456789") == strlen(real.text))
         append(real.text, sizeof real.text, ".0");
     return real;

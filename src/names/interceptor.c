@@ -1,5 +1,7 @@
 /* The interceptor that applies the rules for names. It is registered when the first name is set. A call without a name
    passes straight through; any other runs with the interceptor off, so the ops inside it need no rule. */
+#include "core/error.h"
+#include "core/fork.h"
 #include "names/rules.h"
 
 #include <pthread.h>
@@ -104,14 +106,20 @@ static void intercept(tn_op_call *call, void *unused) {
 static bool registered;
 
 static void register_interceptor(void) {
+    tn_saved_error outer;
+    error_probe_begin(&outer);
     registered = tn_register_interceptor(TN_LEVEL_NAMES, true, intercept, NULL, NULL) == TN_OK;
+    error_probe_end(&outer, NULL);
 }
 
 bool names_open(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (pending_error())
         return false;
+    /* A child that was forked meanwhile would try again, and find the level taken. */
+    forks_hold();
     pthread_once(&once, register_interceptor);
+    forks_allow();
     if (!registered)
         tn_error_set(TN_ERROR_STATE, "names: another interceptor has taken level %d", TN_LEVEL_NAMES);
     return registered;

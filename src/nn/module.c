@@ -1,5 +1,6 @@
 /* Making and freeing a module, and what it holds besides its members. */
 #include "nn/module.h"
+#include "core/c_locale.h"
 #include "core/caller.h"
 #include "core/error.h"
 #include "core/heap.h"
@@ -152,7 +153,9 @@ tn_status tn_module_set_description(tn_module *handle, const char *format, ...) 
     char *text = NULL;
     va_list values;
     va_start(values, format);
+    locale_t before = c_locale_begin();
     int length = vasprintf(&text, format, values);
+    c_locale_end(before);
     va_end(values);
     if (length < 0)
         return tn_error_set(TN_ERROR_MEMORY, "%s: out of memory", caller);

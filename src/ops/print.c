@@ -1,4 +1,5 @@
 /* A tensor as text, laid out as PyTorch does with its default print options. */
+#include "core/c_locale.h"
 #include "core/error.h"
 #include "core/heap.h"
 #include "core/tensor.h"
@@ -6,7 +7,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <locale.h>
 #include <math.h>
 
 enum { LINE_WIDTH = 80, MOST_ELEMENTS = 1000, EDGE_ITEMS = 3, INDENT = sizeof "tensor(" - 1, CELL_SIZE = 64 };
@@ -219,7 +219,7 @@ static char *tensor_text(tn_tensor *tensor, const char *caller) {
     errno = 0;
     printer.out = open_memstream(&printer.text, &printer.length);
     if (printer.out) {
-        locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), before = uselocale(plain);
+        locale_t before = c_locale_begin();
         tn_scope scope = tn_scope_begin();
         bool meta = array->device.type == TN_DEVICE_META, has_values = !meta && array->numel > 0;
         fprintf(printer.out, "tensor(%s", has_values ? "" : meta ? "..." : "[]");
@@ -228,8 +228,7 @@ static char *tensor_text(tn_tensor *tensor, const char *caller) {
         print_suffixes(&printer, tensor, has_values);
         fputc(')', printer.out);
         tn_scope_end(scope);
-        uselocale(before);
-        freelocale(plain);
+        c_locale_end(before);
     }
     /* When glibc cannot enlarge the text, only errno says so. */
     if (!printer.out || fclose(printer.out) != 0 || errno == ENOMEM)

@@ -1,4 +1,5 @@
 /* A profile as a table, with a row for each name. The name comes last, so that no text can upset the columns. */
+#include "core/c_locale.h"
 #include "core/error.h"
 #include "core/heap.h"
 #include "core/options.h"
@@ -219,8 +220,10 @@ tn_status tn_profiler_fprint(FILE *file, tn_profiler *handle, const tn_profiler_
     if (profiler && table.rows && require_pointer(file, CALLER, "file") && read_options(&options, given) &&
         add_rows(&table, profiler, options.group_by_input_shape)) {
         qsort_r(table.rows, (size_t)table.count, sizeof *table.rows, compare_rows, &options.sort_by);
+        locale_t before = c_locale_begin();
         print_rows(file, &table, &options);
         print_summary(file, &table, profiler);
+        c_locale_end(before);
         if (fflush(file) != 0 || ferror(file))
             tn_error_set(TN_ERROR_IO, CALLER ": cannot write the table: %s", strerror(errno));
     }

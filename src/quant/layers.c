@@ -1,32 +1,27 @@
 /* Dynamic and weight-only layers, which take the place of Linear and Embedding in a tree of modules. */
+#include "core/fork.h"
 #include "core/heap.h"
 #include "layers/arguments.h"
 #include "layers/kinds.h"
 #include "quant/qconfig.h"
 
-#include <pthread.h>
-
 /* ---- The packed weight of a dynamic layer, which is made again if the buffer has changed, as by a load ---- */
 
 struct packing {
-    pthread_mutex_t lock;
+    struct long_lock lock;
     tn_tensor *source, *packed; /* kept; or NULL */
     int64_t version;
 };
 
 static void *packing_new(void *unused) {
     (void)unused;
-    struct packing *packing = heap_zeroed(1, sizeof *packing);
-    if (packing)
-        pthread_mutex_init(&packing->lock, NULL);
-    return packing;
+    return heap_zeroed(1, sizeof(struct packing));
 }
 
 static void packing_free(void *data) {
     struct packing *packing = data;
     if (!packing)
         return;
-    pthread_mutex_destroy(&packing->lock);
     tn_free(packing->source);
     tn_free(packing->packed);
     free(packing);
@@ -37,17 +32,19 @@ static tn_tensor *packed_weight(struct packing *packing, tn_tensor *weight) {
     if (tn_tensor_device(weight).type != TN_DEVICE_CPU || tn_is_interceptor_enabled(TN_LEVEL_CAPTURE) ||
         pending_error())
         return NULL;
-    pthread_mutex_lock(&packing->lock);
+    long_lock_take(&packing->lock);
     if (!packing->packed || tn_data_ptr(packing->source) != tn_data_ptr(weight) ||
         packing->version != tn_tensor_version(weight)) {
+        tn_tensor *outdated = packing->packed;
+        packing->packed = NULL;
+        tn_free(outdated);
         tn_free(packing->source);
-        tn_free(packing->packed);
         packing->source = tn_keep(tn_detach(weight));
-        packing->packed = tn_keep(tn_quantized_pack(weight, NULL));
         packing->version = tn_tensor_version(weight);
+        packing->packed = tn_keep(tn_quantized_pack(weight, NULL));
     }
     tn_tensor *packed = tn_ref(packing->packed);
-    pthread_mutex_unlock(&packing->lock);
+    long_lock_drop(&packing->lock);
     return packed;
 }
 

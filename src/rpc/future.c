@@ -1,5 +1,6 @@
 /* Completing futures, and waiting for them. */
 #include "rpc/future.h"
+#include "core/c_locale.h"
 #include "rpc/values.h"
 #include "rpc/worker.h"
 
@@ -111,7 +112,7 @@ struct step *future_fail(struct future *future, tn_status code, const char *form
     char message[TN_ERROR_MESSAGE_SIZE];
     va_list values;
     va_start(values, format);
-    vsnprintf(message, sizeof message, format, values);
+    c_locale_format(message, sizeof message, format, values);
     va_end(values);
     struct step *ready;
     complete(future, failure(code, message), &ready);

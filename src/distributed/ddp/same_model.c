@@ -1,5 +1,6 @@
 /* The check that all ranks wrap the same model. Each describes its own, a line for each fact, and compares that with
    rank 0's. The lowest rank that differs then tells all the others how. */
+#include "core/c_locale.h"
 #include "distributed/ddp/replicas.h"
 
 #include <string.h>
@@ -24,8 +25,10 @@ static struct bytes describe(tn_module *module, const tn_ddp_options *options) {
     FILE *text = bytes_open(&description);
     if (!text)
         return description;
+    locale_t before = c_locale_begin();
     fprintf(text, "bucket_cap_mb=%.17g\nbroadcast_buffers=%d\nfind_unused_parameters=%d\ninit_sync=%d\n",
             options->bucket_cap_mb, options->broadcast_buffers, options->find_unused_parameters, options->init_sync);
+    c_locale_end(before);
     for (int64_t i = 0; !tn_error() && i < tn_list_size(parameters); i++)
         describe_tensor(text, tn_requires_grad(tn_list_get(parameters, i)) ? "parameter" : "frozen parameter",
                         parameters, i);

@@ -14,6 +14,18 @@ struct entry {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct entry *entries;
 
+static void lock_entries(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void unlock_entries(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+__attribute__((constructor)) static void survive_fork(void) {
+    pthread_atfork(lock_entries, unlock_entries, unlock_entries);
+}
+
 static const tn_collective_backend *look_up(const char *name, void **data) {
     *data = NULL;
     if (strcmp(name, gloo_backend.name) == 0)
@@ -30,9 +42,9 @@ static const tn_collective_backend *look_up(const char *name, void **data) {
 }
 
 const tn_collective_backend *backend_find(const char *name, void **data, const char *caller) {
-    pthread_mutex_lock(&lock);
+    lock_entries();
     const tn_collective_backend *backend = look_up(name, data);
-    pthread_mutex_unlock(&lock);
+    unlock_entries();
     if (!backend)
         tn_error_set(TN_ERROR_NOT_FOUND, "%s: the back end \"%s\" is not \"gloo\", \"nccl\" or a registered one",
                      caller, name);
@@ -57,14 +69,14 @@ static void add_entry(const tn_collective_backend *table, void *data) {
     entry->backend = *table;
     entry->backend.name = memcpy(entry->name, table->name, name_size);
     entry->data = data;
-    pthread_mutex_lock(&lock);
+    lock_entries();
     void *others_data;
     bool taken = look_up(table->name, &others_data) != NULL;
     if (!taken) {
         entry->next = entries;
         entries = entry;
     }
-    pthread_mutex_unlock(&lock);
+    unlock_entries();
     if (taken) {
         free(entry);
         tn_error_set(TN_ERROR_STATE, "register_collective_backend: there already is a \"%s\"", table->name);

@@ -14,6 +14,18 @@ enum { ALIGNMENT = 16 };
 static pthread_mutex_t models_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct fsdp *models;
 
+static void lock_models(void) {
+    pthread_mutex_lock(&models_lock);
+}
+
+static void unlock_models(void) {
+    pthread_mutex_unlock(&models_lock);
+}
+
+__attribute__((constructor)) static void survive_fork(void) {
+    pthread_atfork(lock_models, unlock_models, unlock_models);
+}
+
 static int compare_shard_ids(const void *a, const void *b) {
     int64_t first = (*(struct parameter *const *)a)->shard_id, second = (*(struct parameter *const *)b)->shard_id;
     return (first > second) - (first < second);
@@ -23,31 +35,31 @@ static void enlist(struct fsdp *fsdp) {
     for (int64_t i = 0; i < fsdp->parameter_count; i++)
         fsdp->by_shard_id[i] = &fsdp->parameters[i];
     qsort(fsdp->by_shard_id, (size_t)fsdp->parameter_count, sizeof(struct parameter *), compare_shard_ids);
-    pthread_mutex_lock(&models_lock);
+    lock_models();
     fsdp->next = models;
     models = fsdp;
-    pthread_mutex_unlock(&models_lock);
+    unlock_models();
 }
 
 static void delist(const struct fsdp *fsdp) {
-    pthread_mutex_lock(&models_lock);
+    lock_models();
     struct fsdp **link = &models;
     while (*link && *link != fsdp)
         link = &(*link)->next;
     if (*link)
         *link = fsdp->next;
-    pthread_mutex_unlock(&models_lock);
+    unlock_models();
 }
 
 struct parameter *find_shard(tn_tensor *tensor) {
     if (!tensor)
         return NULL;
     struct parameter wanted = {.shard_id = tn_tensor_id(tensor)}, *key = &wanted, **found = NULL;
-    pthread_mutex_lock(&models_lock);
+    lock_models();
     for (const struct fsdp *fsdp = models; fsdp && !found; fsdp = fsdp->next)
         found = bsearch(&key, fsdp->by_shard_id, (size_t)fsdp->parameter_count, sizeof(struct parameter *),
                         compare_shard_ids);
-    pthread_mutex_unlock(&models_lock);
+    unlock_models();
     return found ? *found : NULL;
 }
 

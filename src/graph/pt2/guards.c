@@ -1,6 +1,7 @@
 /* The guards of an exported model: what it assumed of its inputs' sizes when it took a branch. PyTorch keeps them as
    Python, such as "L['x'].size()[0] % 2 == 0". They are parsed, and never run: integer arithmetic on sizes becomes
    assertions, and a guard with anything else in it is left out. */
+#include "core/c_locale.h"
 #include "graph/pt2/pt2.h"
 
 #include <ctype.h>
@@ -68,6 +69,7 @@ static size_t field_length(const char *at) {
 /* The exporter names the input at L['pair'][0] "pair_0", and that at L['point'].x "point_x". */
 static void parse_path(struct parser *parser, char *name, size_t room) {
     size_t length = 0;
+    locale_t before = c_locale_begin();
     while (!parser->failed && length + 2 < room) {
         size_t count = field_length(parser->at);
         if (!accept(parser, count > 0 ? "." : "["))
@@ -81,6 +83,7 @@ static void parse_path(struct parser *parser, char *name, size_t room) {
         if (*closing)
             expect(parser, closing);
     }
+    c_locale_end(before);
     name[length] = '\0';
 }
 
