@@ -1,15 +1,13 @@
-# Instruments every target that comes after this, and most of libtensor, whose atomics ThreadSanitizer has to see.
-# The ops and kernels are left out: they are most of the build, and their threads are OpenMP's, which it cannot follow.
+# Instruments libtensor and every target that comes after this. Only the baseline's loops are, so the tests that are
+# run should have TN_CPU_ISA=baseline; and OMP_THREAD_LIMIT=1, since ThreadSanitizer cannot follow OpenMP's threads.
 if(TN_SANITIZE)
   message(FATAL_ERROR "TN_SANITIZE and TN_SANITIZE_THREADS cannot be combined")
 endif()
 
 set(instrument -fsanitize=thread -g1)
-get_target_property(instrumented tensor SOURCES)
-string(REPLACE "${PROJECT_SOURCE_DIR}/" "" instrumented "${instrumented}")
-list(FILTER instrumented INCLUDE REGEX "^src/")
-list(FILTER instrumented EXCLUDE REGEX "^src/ops/")
-set_property(SOURCE ${instrumented} APPEND PROPERTY COMPILE_OPTIONS ${instrument})
+foreach(target tensor tensor-cpu-kernels tensor-cpu-baseline)
+  target_compile_options(${target} PRIVATE ${instrument})
+endforeach()
 target_link_options(tensor PRIVATE -fsanitize=thread)
 
 add_compile_options("$<${host_language}:${instrument}>")

@@ -40,7 +40,7 @@ add_subdirectory(formats)
 add_subdirectory(misuse)
 
 foreach(folder core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume graph distributions quant kernels programs install emulator cuda
-               selective distributed rpc fuzz faults)
+               hosts selective distributed rpc fuzz faults)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -2,6 +2,7 @@
 #include "support/test.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 enum { MOST_THREADS = 8 };
 
@@ -27,9 +28,18 @@ static void *work(void *data) {
     return NULL;
 }
 
+/* The text must outlive this thread, which may be one of an outer call's. */
+static const char *keep_message(const tn_saved_error *error) {
+    static tn_saved_error kept[MOST_THREADS];
+    static atomic_uint count;
+    tn_saved_error *copy = &kept[count++ % MOST_THREADS];
+    *copy = *error;
+    return copy->message;
+}
+
 const char *test_on_threads(int count, const char *(*function)(int thread, void *data), void *data) {
-    static struct worker workers[MOST_THREADS];
-    static pthread_barrier_t start;
+    struct worker workers[MOST_THREADS];
+    pthread_barrier_t start;
     EXPECT(count <= MOST_THREADS && pthread_barrier_init(&start, NULL, (unsigned)count) == 0);
     for (int i = 0; i < count; i++) {
         workers[i] = (struct worker){.index = i, .start = &start, .function = function, .data = data};
@@ -39,7 +49,7 @@ const char *test_on_threads(int count, const char *(*function)(int thread, void 
     for (int i = 0; i < count; i++) {
         pthread_join(workers[i].thread, NULL);
         if (!problem)
-            problem = workers[i].error.code ? workers[i].error.message : workers[i].problem;
+            problem = workers[i].error.code ? keep_message(&workers[i].error) : workers[i].problem;
     }
     pthread_barrier_destroy(&start);
     return problem;

@@ -2,6 +2,7 @@
 #include "support/test.h"
 
 #include <glob.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -38,7 +39,10 @@ pid_t test_fork(void) {
     if (TEST_SANITIZED)
         wait_for_others_to_sleep();
     pid_t child = fork();
-    if (child == 0)
+    if (child == 0) {
+        /* Check's handler would kill the whole process group, and its report with it. */
+        signal(SIGALRM, SIG_DFL);
         alarm(CHILD_SECONDS);
+    }
     return child;
 }
