@@ -48,7 +48,7 @@ tn_status error_set_in(const char *caller, tn_status code, const char *format, v
     tn_saved_error error = {.code = code ? code : TN_ERROR_USER};
     int length = caller ? snprintf(error.message, sizeof error.message, "%.200s: ", caller) : 0;
     c_locale_format(error.message + length, sizeof error.message - (size_t)length,
-              format ? format : "an error with no message", values);
+                    format ? format : "an error with no message", values);
     *pending = error;
     if (!probes_open)
         announce(&error);
