@@ -84,6 +84,15 @@ TEST(every_kind_of_argument_comes_back_exactly) {
         EXPECT_EQUAL(tn_list_get(actual, i), tn_list_get(expected, i));
 }
 
+TEST(an_empty_list_of_tensors_comes_back) {
+    tn_program *program = tn_program_new();
+    tn_operand none = tn_operand_list(NULL, 0);
+    tn_program_add_output(program, NULL, tn_program_add_call(program, tn_op_find("block_diag"), &none, 1, NULL));
+    tn_program *loaded = saved_and_loaded(program);
+    EXPECT(loaded);
+    expect_same_text(loaded, program);
+}
+
 /* A program that returns these as its buffers. */
 static tn_program *holding(tn_list *tensors) {
     tn_program *program = tn_program_new();

@@ -20,12 +20,12 @@ static json_t *vars_to_json(const struct writer *writer, const tn_variable *vars
 }
 
 static json_t *operand_to_json(const struct writer *writer, const tn_operand *operand) {
+    if (operand->value.kind == TN_VALUE_LIST)
+        return json_pack("{so}", "vars", vars_to_json(writer, operand->vars, operand->count));
     if (operand->count == 0)
         return literal_to_json(operand->value);
     if (operand->value.kind == TN_VALUE_TENSOR)
         return json_pack("{so}", "var", var_to_json(writer, operand->vars[0]));
-    if (operand->value.kind == TN_VALUE_LIST)
-        return json_pack("{so}", "vars", vars_to_json(writer, operand->vars, operand->count));
     json_t *items = json_array();
     for (int64_t i = 0; i < operand->count; i++)
         items = appended(items, operand->vars[i].node ? var_to_json(writer, operand->vars[i])
