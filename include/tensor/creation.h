@@ -32,7 +32,7 @@ TN_API tn_tensor *tn_new_full(tn_tensor *like, tn_dims shape, tn_tensor *value);
 /* start, start + step and so on, up to and without `end`. TN_DTYPE_AUTO means int64. */
 TN_API tn_tensor *tn_arange(int64_t start, int64_t end, int64_t step, tn_dtype dtype, tn_device device);
 /* The same with any real numbers, which are truncated for an integer dtype. TN_DTYPE_AUTO means float32 unless all
- * three are integers. */
+   three are integers. */
 TN_API tn_tensor *tn_arange_with(tn_tensor *start, tn_tensor *end, tn_tensor *step, tn_dtype dtype, tn_device device);
 /* `steps` evenly spaced points from `start` to `end`, both included. They are computed in double precision. */
 TN_API tn_tensor *tn_linspace(double start, double end, int64_t steps, tn_dtype dtype, tn_device device);

@@ -50,7 +50,7 @@ TN_API tn_status tn_parametrize_weight_norm(tn_module *module, const char *name,
 
 typedef struct tn_spectral_norm_options {
     size_t size;
-    int64_t n_power_iterations; /* 1, each time that the tensor is computed in training mode */
+    int64_t n_power_iterations; /* 1, each time that the tensor is computed in training mode; at most 10,000 */
     double eps;                 /* 1e-12, the least norm that a vector is divided by */
     int64_t dim;                /* that of the outputs; TN_NONE, which means 1 for a transposed convolution, else 0 */
 } tn_spectral_norm_options;

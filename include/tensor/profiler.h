@@ -130,7 +130,7 @@ TN_API tn_status tn_profiler_export_chrome_trace(tn_profiler *profiler, const ch
 TN_API int64_t tn_profiler_recording(void);
 /* Copies finished events into that profiler, from any thread; if it has stopped, they are dropped. Each has a
    `process`, a `start` counted from this call, and so negative, and a `parent` that is -1 or an earlier index of the
-   array. */
+   array. Times and amounts of memory lie within 2^53 of 0. */
 TN_API tn_status tn_profiler_add_events(int64_t recording, const tn_profiler_event *const *events, int64_t count);
 
 #endif

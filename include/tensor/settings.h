@@ -13,7 +13,8 @@ typedef enum tn_setting {
     TN_SETTING_CONV_BENCHMARK = 2,
     /* 0 or 1, default 0. On a GPU, use only kernels that give the same bits on every run. The CPU always does. */
     TN_SETTING_DETERMINISTIC = 3,
-    /* 0 or 1, default 1. With 0, plain kernels stand in for cuBLAS and cuDNN. */
+    /* 0 or 1, default 1. With 0, plain kernels stand in for cuBLAS, cuDNN, cuSOLVER's Cholesky and LU, and the CPU's
+       tuned products and convolutions. */
     TN_SETTING_VENDOR_KERNELS = 4,
     /* A tn_sync_debug, default off. What happens when a call makes the host wait for a GPU, as tn_item does.
        The calls with "synchronize" in their names are exempt. */

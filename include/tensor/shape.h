@@ -70,7 +70,7 @@ TN_API tn_tensor *tn_imag(tn_tensor *self);
    dimension must be contiguous, and grows or shrinks. */
 TN_API tn_tensor *tn_view_dtype(tn_tensor *self, tn_dtype dtype);
 
-/* Views of `size` slices each along `dim`; the last may have fewer. */
+/* Views of `size` slices each along `dim`; the last may have fewer. It and its kin make at most 2^24. */
 TN_API tn_list *tn_split(tn_tensor *self, int64_t size, int64_t dim);
 /* The same, with the least size that gives at most `chunks` views. */
 TN_API tn_list *tn_chunk(tn_tensor *self, int64_t chunks, int64_t dim);
@@ -126,7 +126,7 @@ TN_API tn_tensor *tn_triu(tn_tensor *self, int64_t diagonal);
 TN_API tn_status tn_triu_(tn_tensor *self, int64_t diagonal);
 
 /* A copy of `self` in which `source`, of the same shape, replaces the view that tn_select, tn_slice or tn_diagonal
- * gives. */
+   gives. */
 TN_API tn_tensor *tn_select_scatter(tn_tensor *self, tn_tensor *source, int64_t dim, int64_t index);
 TN_API tn_tensor *tn_slice_scatter(tn_tensor *self, tn_tensor *source, int64_t dim, int64_t start, int64_t end,
                                    int64_t step);

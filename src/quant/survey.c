@@ -2,6 +2,7 @@
 #include "quant/survey.h"
 #include "core/heap.h"
 #include "graph/examples.h"
+#include "graph/packed_op.h"
 #include "graph/passes.h"
 
 const struct fact *fact_of(const struct survey *survey, tn_variable var) {
@@ -55,9 +56,21 @@ static void survey_node(const struct survey *survey, const struct writes *writes
     }
 }
 
+/* A packed weight would stay real, and the program would only seem to be quantized. */
+static bool is_unpacked(const struct program *program, const char *caller) {
+    FOR_EACH_NODE(node, program) {
+        if (node->entry && is_packed_op(node->entry)) {
+            tn_error_set(TN_ERROR_UNSUPPORTED, "%s: the program's weights are packed; quantize it before optimising it",
+                         caller);
+            return false;
+        }
+    }
+    return true;
+}
+
 struct survey take_survey(tn_program *handle, const char *caller) {
     const struct program *program = program_use(handle, caller);
-    if (!program)
+    if (!program || !is_unpacked(program, caller))
         return (struct survey){0};
     struct survey survey = {program, heap_zeroed((size_t)program->slot_count + 1, sizeof *survey.facts),
                             program->slot_count};

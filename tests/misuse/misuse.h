@@ -8,7 +8,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#define HANDLE(specimens) .form = FORM_HANDLE, .size = sizeof(void *), .good = (specimens), .odd = "NULL", .bad = BAD_HANDLES
+#define HANDLE(specimens)                                                                                              \
+    .form = FORM_HANDLE, .size = sizeof(void *), .good = (specimens), .odd = "NULL", .bad = BAD_HANDLES
 #define BAD_HANDLES "stale|wrong|foreign"
 #define ADDRESS(specimens) .form = FORM_ADDRESS, .size = sizeof(void *), .good = (specimens), .odd = "NULL"
 
@@ -19,9 +20,9 @@ static inline bool is(const char *text, const char *other) {
 /* ---- rules.c: what is known of particular functions ---- */
 
 enum trait {
-    ACCEPTS = 1 << 0,      /* a bad specimen gives no error */
-    ONLY_GOOD = 1 << 1,    /* no other specimen is tried */
-    ONLY_NULL = 1 << 2,    /* no other, but for NULL */
+    ACCEPTS = 1 << 0,   /* a bad specimen gives no error */
+    ONLY_GOOD = 1 << 1, /* no other specimen is tried */
+    ONLY_NULL = 1 << 2, /* no other, but for NULL */
     CANNOT_SUCCEED = 1 << 3,
     PRINTS = 1 << 4,
     CHANGES_ERROR = 1 << 5,

@@ -48,6 +48,13 @@ TEST_LOOP(every_spelling_is_found_and_ties_stay, 2) {
     EXPECT(state_bytes(small) == (512 + 2 * 16) * (16 + 4) + 4 * 16 * 4);
 }
 
+TEST_LOOP(a_program_with_packed_weights_is_refused, 2) {
+    tn_program *program = capture(language_model, VECTOR_OF(TN_INT64, 1, 2), language_weights());
+    tn_program *packed = tn_program_optimize(program, NULL);
+    EXPECT(count_calls(packed, "_packed_linear") > 0);
+    EXPECT_FAILURE(quantizers[_i](packed, NULL), NULL, TN_ERROR_UNSUPPORTED, "before optimising");
+}
+
 TEST(a_pattern_names_the_state_behind_a_weight) {
     tn_qconfig qconfig = tn_qconfig_defaults();
     qconfig.exclude = (const char *[]){"join*", "table"};

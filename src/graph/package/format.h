@@ -39,11 +39,6 @@ static inline const char *node_kind_name(tn_node_kind kind) {
     return names[kind];
 }
 
-/* Such an op takes weights that are laid out for one machine's kernels. */
-static inline bool is_packed_op(const struct op_entry *entry) {
-    return after_prefix(entry->schema.name, "_packed_") != NULL;
-}
-
 /* ---- In tensors.c ---- */
 
 /* Adds the storages of a list of distinct tensors to the archive, and gives the "tensors" of the document. */

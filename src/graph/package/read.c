@@ -1,6 +1,7 @@
 /* Reading a package's program. The graph checks each node as it is added, so this checks only the document's form. */
 #include "graph/package/argument.h"
 #include "graph/package/format.h"
+#include "graph/packed_op.h"
 
 struct package {
     tn_program *program;

@@ -1,6 +1,7 @@
 /* Saving a program as a package. */
 #include "core/heap.h"
 #include "graph/package/format.h"
+#include "graph/packed_op.h"
 
 struct writer {
     tn_program *program;

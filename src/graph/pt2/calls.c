@@ -1,6 +1,7 @@
 /* Adding calls to the program. Our schemas are ATen's without `layout` and `pin_memory`, but the overloads that share
    an op may name its arguments differently. So an argument goes by its name or, failing that, by its place. */
 #include "graph/package/format.h"
+#include "graph/packed_op.h"
 #include "graph/pt2/pt2.h"
 
 enum { STRIDED_LAYOUT = 7, KEYWORD_ARGUMENT = 2 };
