@@ -160,6 +160,7 @@ function(tn_make_selective target)
   if(arg_OPS)
     # Tables for unwinding the stack would be a seventh of the library.
     target_compile_options(${target}-objects PRIVATE -Os -fno-asynchronous-unwind-tables -fno-unwind-tables)
+    target_link_options(${target} PRIVATE LINKER:--script=${PROJECT_SOURCE_DIR}/cmake/selective/no_unwinding.ld)
     tn_shrink_cold_loops(${target})
   endif()
   tn_add_choosing_step(${target} ${folder})

@@ -34,14 +34,8 @@ function(tn_add_test name)
   endif()
 endfunction()
 
-add_subdirectory(headers)
-add_subdirectory(abi)
-add_subdirectory(formats)
-add_subdirectory(misuse)
-
-foreach(folder core dispatch autograd ops transforms names nn layers optim schedules amp data io profiler resume graph distributions quant kernels programs install emulator cuda
-               hosts selective distributed rpc fuzz faults)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder headers abi formats misuse core dispatch autograd ops transforms names nn layers optim schedules amp data io
+               profiler resume graph distributions quant kernels programs install emulator cuda hosts selective distributed
+               rpc fuzz faults)
+  add_subdirectory(${folder})
 endforeach()

@@ -50,7 +50,7 @@ TEST_LOOP(every_spelling_is_found_and_ties_stay, 2) {
 
 TEST_LOOP(a_program_with_packed_weights_is_refused, 2) {
     tn_program *program = capture(language_model, VECTOR_OF(TN_INT64, 1, 2), language_weights());
-    tn_program *packed = tn_program_optimize(program, NULL);
+    tn_program *packed = tn_program_optimize(tn_program_to(program, tn_cpu()), NULL); /* a GPU packs nothing */
     EXPECT(count_calls(packed, "_packed_linear") > 0);
     EXPECT_FAILURE(quantizers[_i](packed, NULL), NULL, TN_ERROR_UNSUPPORTED, "before optimising");
 }
