@@ -1,6 +1,6 @@
 # A selective library for one CNN. It shares the kernels' objects with the whole library, which writes the packages and
-# the results to expect. Under the sanitizers, a linker can drop nothing.
-if(TN_SANITIZE OR TN_SANITIZE_THREADS OR NOT CMAKE_READELF)
+# the results to expect. From instrumented code, a linker can drop nothing.
+if(TN_SANITIZE OR TN_SANITIZE_THREADS OR CMAKE_C_FLAGS_RELEASE MATCHES -fprofile OR NOT CMAKE_READELF)
   return()
 endif()
 
