@@ -72,8 +72,9 @@ static struct {
 /* libzip 1.7 drops a member's decoder or encoder, of two blocks at most, when it has no memory for the record that
    would hold it. */
 static int64_t blocks_lost_by_libzip(void) {
-    Dl_info place;
-    for (int i = 0; i < run.frame_count && dladdr(run.frames[i], &place) && !strstr(place.dli_fname, "/libtensor"); i++)
+    Dl_info place, library;
+    dladdr((void *)tn_version(), &library);
+    for (int i = 0; i < run.frame_count && dladdr(run.frames[i], &place) && place.dli_fbase != library.dli_fbase; i++)
         if (place.dli_sname && (strcmp(place.dli_sname, "zip_close") == 0 || strstr(place.dli_sname, "zip_fopen")))
             return 2;
     return 0;
