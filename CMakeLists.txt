@@ -25,6 +25,10 @@ include(cmake/Selective.cmake)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
+# The tests read these folders too.
+if(TN_INSTALL)
+  include(GNUInstallDirs)
+endif()
 
 # Another project builds the optional libraries only if it links or installs them.
 set(optional "")

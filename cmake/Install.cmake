@@ -1,7 +1,6 @@
 # What `cmake --install` gives: the libraries, their headers and tools, and files for pkg-config and CMake.
 # Each component is a package of Packages.cmake. Everything finds the rest from where it lies, so the prefix can move.
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tensor)
 file(RELATIVE_PATH headers_from_library ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
