@@ -114,14 +114,8 @@ static bool serve_compare_set(struct request *request) {
 static bool serve_append(struct request *request) {
     struct span key = take_string(&request->fields);
     struct span head = value_or(request->table, key, span_of_text("")), tail = take_string(&request->fields);
-    if (head.size + tail.size > TN_STORE_MAX_VALUE_BYTES)
-        return false;
-    struct buffer joined = {0};
-    buffer_append(&joined, head.data, head.size);
-    buffer_append(&joined, tail.data, tail.size);
-    bool done = !joined.failed && table_set(request->table, key, buffer_span(&joined), MAX_TABLE_BYTES);
-    buffer_clear(&joined);
-    return done;
+    return head.size + tail.size <= TN_STORE_MAX_VALUE_BYTES &&
+           table_append(request->table, key, tail, MAX_TABLE_BYTES);
 }
 
 static bool add(struct table *table, struct span key, int64_t amount, struct counter *sum) {

@@ -12,6 +12,7 @@ enum { RECORD_OVERHEAD = 96 };
 
 struct record {
     struct span key, value;
+    size_t spare; /* bytes after the value, for appending */
     char bytes[];
 };
 
@@ -23,8 +24,12 @@ static size_t cost_of(struct span key, struct span value) {
     return RECORD_OVERHEAD + key.size + value.size;
 }
 
+static struct record **find_node(const struct table *table, struct span key) {
+    return tfind(&(struct record){.key = key}, &table->root, compare_records);
+}
+
 static struct record *find_record(const struct table *table, struct span key) {
-    struct record **node = tfind(&(struct record){.key = key}, &table->root, compare_records);
+    struct record **node = find_node(table, key);
     return node ? *node : NULL;
 }
 
@@ -39,6 +44,7 @@ bool table_set(struct table *table, struct span key, struct span value, size_t l
     struct record *record = bytes <= limit ? malloc(sizeof *record + key.size + value.size) : NULL;
     if (!record)
         return false;
+    record->spare = 0;
     record->key = (struct span){memcpy(record->bytes, key.data, key.size), key.size};
     record->value = (struct span){memcpy(record->bytes + key.size, value.data, value.size), value.size};
     struct record **node = tsearch(record, &table->root, compare_records);
@@ -50,6 +56,35 @@ bool table_set(struct table *table, struct span key, struct span value, size_t l
     table->count += old ? 0 : 1;
     table->bytes = bytes;
     free(old);
+    return true;
+}
+
+/* It grows by half, or many short appends would cost the square of their sum. */
+static struct record *with_room(struct record *record, size_t needed) {
+    if (needed <= record->spare)
+        return record;
+    size_t spare = needed + record->value.size / 2;
+    record = realloc(record, sizeof *record + record->key.size + record->value.size + spare);
+    if (!record)
+        return NULL;
+    record->key.data = record->bytes;
+    record->value.data = record->bytes + record->key.size;
+    record->spare = spare;
+    return record;
+}
+
+bool table_append(struct table *table, struct span key, struct span tail, size_t limit) {
+    struct record **node = find_node(table, key);
+    if (!node)
+        return table_set(table, key, tail, limit);
+    struct record *record = table->bytes + tail.size <= limit ? with_room(*node, tail.size) : NULL;
+    if (!record)
+        return false;
+    memcpy(record->bytes + key.size + record->value.size, tail.data, tail.size);
+    record->value.size += tail.size;
+    record->spare -= tail.size;
+    table->bytes += tail.size;
+    *node = record;
     return true;
 }
 

@@ -15,6 +15,8 @@ struct table {
 const struct span *table_find(const struct table *table, struct span key);
 /* Copies both. It fails, and changes nothing, if memory runs out or `bytes` would pass `limit`. */
 bool table_set(struct table *table, struct span key, struct span value, size_t limit);
+/* The same, but it adds to the end of any value that the key has. */
+bool table_append(struct table *table, struct span key, struct span tail, size_t limit);
 bool table_delete(struct table *table, struct span key);
 void table_each_key(const struct table *table, void (*visit)(struct span key, void *data), void *data);
 void table_clear(struct table *table);

@@ -184,6 +184,27 @@ TEST(a_reply_or_a_value_cannot_be_grown_past_its_limit) {
     close(appender);
 }
 
+TEST(appending_costs_what_is_added_and_not_what_is_there) {
+    enum { APPENDS = 20000, START = sizeof large - 2 * (size_t)APPENDS };
+    tn_store *store = serve();
+    tn_store_set(store, "l", large, START);
+    int client = greeted_client(tn_store_port(store));
+    caps_begin(2, 100 << 20);
+    bool sent = true;
+    for (int i = 0; i < APPENDS && sent; i++)
+        sent = sends(client, BYTES("\11" U64("\2") "/l" U64("\2") "xy\11" U64("\2") "/m" U64("\1") "z"));
+    EXPECT(sent && sends(client, BYTES(PING)) && receives(client, BYTES("ping")));
+    caps_end();
+    close(client);
+
+    tn_tensor *grown = tn_store_get(store, "l"), *made = tn_store_get(store, "m");
+    EXPECT(tn_numel(grown) == sizeof large && tn_numel(made) == APPENDS);
+    const char *bytes = tn_data_ptr(grown);
+    EXPECT(memcmp(bytes, large, START) == 0 && tn_item(tn_all(tn_eq(made, tn_int('z')))) == 1);
+    for (size_t i = START; i < sizeof large; i += 2)
+        EXPECT(memcmp(bytes + i, "xy", 2) == 0);
+}
+
 TEST(a_request_past_a_limit_is_refused_before_it_has_all_come) {
     tn_store *store = serve();
     int client = greeted_client(tn_store_port(store));
