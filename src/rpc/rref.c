@@ -16,14 +16,15 @@
 
 #include <search.h>
 
+struct balance {
+    uint64_t generation, amount; /* which wraps around below zero */
+};
+
 struct owned {
     uint64_t id;
     struct task task;
     struct future *value;
-    struct balance {
-        uint64_t generation, amount; /* which wraps around below zero */
-    } * ledger;                      /* without the zeros */
-    int64_t count, capacity;
+    void *ledger; /* a tree of the balances that are not zero */
 };
 
 /* ---- The owner's side ---- */
@@ -36,7 +37,7 @@ static void owned_free(struct owned *owned) {
     freeing = true;
     future_release(owned->value);
     freeing = outer;
-    free(owned->ledger);
+    tdestroy(owned->ledger, free);
     free(owned);
 }
 
@@ -44,21 +45,29 @@ static void free_later(struct task *task) {
     owned_free((struct owned *)((char *)task - offsetof(struct owned, task)));
 }
 
-static bool ledger_reserve(struct owned *owned) {
-    struct balance *ledger = heap_reserve(owned->ledger, &owned->capacity, owned->count + 2, sizeof *ledger);
-    owned->ledger = ledger ? ledger : owned->ledger;
-    return ledger;
+/* A generation's balance, new if need be; or NULL, with an error. ledger_add must follow. */
+static struct balance *ledger_open(struct owned *owned, uint64_t generation) {
+    struct balance **found = tfind(&generation, &owned->ledger, compare_ids);
+    struct balance *balance = found ? *found : heap_alloc(sizeof *balance);
+    if (found || !balance)
+        return balance;
+    *balance = (struct balance){generation, 0};
+    if (tsearch(balance, &owned->ledger, compare_ids))
+        return balance;
+    tn_error_set(TN_ERROR_MEMORY, "rpc: out of memory for a remote reference");
+    free(balance);
+    return NULL;
 }
 
-static void ledger_add(struct owned *owned, uint64_t generation, uint64_t amount) {
-    int64_t i = 0;
-    while (i < owned->count && owned->ledger[i].generation != generation)
-        i++;
-    if (i == owned->count)
-        owned->ledger[owned->count++] = (struct balance){generation, 0};
-    owned->ledger[i].amount += amount;
-    if (owned->ledger[i].amount == 0)
-        owned->ledger[i] = owned->ledger[--owned->count];
+/* A balance of NULL is left alone. */
+static void ledger_add(struct owned *owned, struct balance *balance, uint64_t amount) {
+    if (!balance)
+        return;
+    balance->amount += amount;
+    if (balance->amount == 0) {
+        tdelete(balance, &owned->ledger, compare_ids);
+        free(balance);
+    }
 }
 
 /* With the lock held. The first mention of an id makes its entry. */
@@ -68,12 +77,12 @@ static struct owned *owned_find(struct worker *worker, uint64_t id) {
     if (found || !owned)
         return owned;
     *owned = (struct owned){.id = id, .task.run = free_later, .value = future_new()};
-    if (!owned->value || !ledger_reserve(owned) || !tsearch(owned, &worker->owned, compare_ids)) {
+    ledger_add(owned, ledger_open(owned, 0), 1);
+    if (!owned->value || !owned->ledger || !tsearch(owned, &worker->owned, compare_ids)) {
         tn_error_set(TN_ERROR_MEMORY, "rpc: out of memory for a remote reference");
         owned_free(owned);
         return NULL;
     }
-    ledger_add(owned, 0, 1);
     worker->owned_values++;
     return owned;
 }
@@ -82,11 +91,11 @@ static struct owned *owned_find(struct worker *worker, uint64_t id) {
 void rrefs_take_release(struct worker *worker, const struct wire_header *release) {
     worker_lock(worker);
     struct owned *owned = worker->phase == PHASE_RUNNING ? owned_find(worker, release->id) : NULL;
-    if (owned && ledger_reserve(owned)) {
-        ledger_add(owned, release->generation, UINT64_MAX);
-        ledger_add(owned, release->generation + 1, release->copies);
-    }
-    bool unused = owned && owned->count == 0, later = thread_receives || freeing;
+    struct balance *own = owned ? ledger_open(owned, release->generation) : NULL;
+    struct balance *next = own ? ledger_open(owned, release->generation + 1) : NULL;
+    ledger_add(owned, own, next ? UINT64_MAX : 0);
+    ledger_add(owned, next, release->copies);
+    bool unused = owned && !owned->ledger, later = thread_receives || freeing;
     if (unused) {
         tdelete(owned, &worker->owned, compare_ids);
         worker->owned_values--;

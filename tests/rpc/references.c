@@ -192,6 +192,31 @@ TEST(a_chain_of_references_is_freed_without_recursion) {
     EXPECT_NO_PROBLEM(run((test_workers){.count = 1, .first = free_a_long_chain}));
 }
 
+/* Each echo gives a reference that is two generations on. They are let go from both ends, towards the middle. */
+BODY(hold_many_generations) {
+    enum { ECHOES = 300 };
+    tn_rref *held[ECHOES + 1] = {tn_rpc_remote(rpc, "worker1", "make", TN_RPC_VALUES(tn_int(3)))};
+    for (int i = 0; i < ECHOES; i++) {
+        tn_scope scope = tn_scope_begin();
+        tn_rpc_values *answer = tn_rpc_sync(rpc, "worker1", "echo", TN_RPC_VALUES(held[i]));
+        held[i + 1] = tn_scope_end_with(scope, tn_rpc_get_rref(answer, 0));
+    }
+    for (int i = 0; i < ECHOES / 2; i++) {
+        tn_free(held[i]);
+        tn_free(held[ECHOES - i]);
+    }
+    tn_scope scope = tn_scope_begin();
+    REQUIRE(tn_rpc_get_int(tn_rref_to_here(held[ECHOES / 2]), 0) == 3 && watched[3].freed == 0);
+    tn_scope_end(scope);
+    tn_free(held[ECHOES / 2]);
+    REQUIRE_SOON(watched[3].freed == 1);
+    return NULL;
+}
+
+TEST(a_value_outlives_all_of_many_generations_of_references) {
+    EXPECT_NO_PROBLEM(run((test_workers){.count = 2, .first = hold_many_generations}));
+}
+
 BODY(fail_to_make) {
     tn_rref *failed = tn_rpc_remote(rpc, "worker1", "fail", NULL), *absent = tn_rpc_remote(rpc, "worker1", "no", NULL);
     REQUIRE_ERROR(tn_rref_to_here(failed), TN_ERROR_USER, "\"fail\" failed on worker1: it went wrong");
