@@ -166,6 +166,26 @@ TEST(many_results_of_a_cond_with_one_long_record_cost_their_sum) {
     load_in_linear_time(with_long_edit(SAMPLE, MODEL, "'add_1'}}, " LAST_OUTPUT, node));
 }
 
+#define BRANCH                                                                                                         \
+    "{'arg': {'as_graph': {'graph': {'nodes': [], 'inputs': [{'name': 'a'}], 'outputs': [{'name': 'a'}], "             \
+    "'tensor_values': {'a': {'sizes': [{'as_expr': {'expr_str': '"
+#define BRANCH_END(size) "Integer(" #size ")', 'hint': {'as_int': " #size "}}}]}}}}}}, "
+#define OPERAND "{'arg': {'as_tensor': {'name': 'x'}}}]}, "
+
+TEST_LOOP(long_sizes_of_a_cond_that_differ_only_at_their_ends_are_told_apart, 2) {
+    scratch_begin();
+    char *second = repeated(BRANCH_END(2) BRANCH, "Add(", MANY, _i ? BRANCH_END(3) OPERAND : BRANCH_END(2) OPERAND);
+    char *node = repeated("'add_1'}}, " LAST_OUTPUT "{'target': 'torch.ops.higher_order.cond', "
+                          "'outputs': [{'name': 'r'}], 'inputs': [{'arg': {'as_bool': true}}, " BRANCH,
+                          "Add(", MANY, second);
+    free(second);
+    tn_program *program = tn_program_load(with_long_edit(SAMPLE, MODEL, "'add_1'}}, " LAST_OUTPUT, node));
+    if (_i)
+        EXPECT_FAILURE(program, NULL, TN_ERROR_UNSUPPORTED, "different shapes");
+    else
+        EXPECT(program);
+}
+
 /* A file can name its state as the library names the numbers among its arguments. */
 TEST(making_up_names_does_not_pass_over_the_same_ones_again) {
     tn_program *program = tn_program_new();

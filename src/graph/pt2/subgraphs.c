@@ -112,15 +112,15 @@ static json_t *recorded_sizes(json_t *node, size_t branch, size_t output) {
     return record ? as_short_array(json_object_get(record, "sizes"), "sizes") : NULL;
 }
 
-/* Many results can share one record, so this reads only so much of it. */
+/* Many results can share one record, so this reads only so much of an expression. The example's sizes tell longer ones
+   apart. */
 static bool same_sizes(json_t *sizes, json_t *others) {
     bool same = json_array_size(sizes) == json_array_size(others);
     for (size_t d = 0; same && d < json_array_size(sizes); d++) {
         json_t *size = json_array_get(sizes, d), *other = json_array_get(others, d);
         const char *expression = expression_of(size), *other_expression = expression_of(other);
-        same = expression && other_expression
-                   ? strncmp(expression, other_expression, LONGEST_COMPARED) == 0
-                   : !expression && !other_expression && example_size(size, 0) == example_size(other, 0);
+        same = example_size(size, 0) == example_size(other, 0) && !expression == !other_expression &&
+               (!expression || strncmp(expression, other_expression, LONGEST_COMPARED) == 0);
     }
     return same;
 }
