@@ -121,7 +121,8 @@ static inline tn_profiler_table_options tn_profiler_table_defaults(void) {
 
 /* Writes a table with a row for each name. */
 TN_API tn_status tn_profiler_fprint(FILE *file, tn_profiler *profiler, const tn_profiler_table_options *options);
-/* Writes a JSON file for Perfetto or chrome://tracing. Bytes of a name that are not UTF-8 appear there as U+FFFD. */
+/* Writes a JSON file for Perfetto or chrome://tracing. Bytes of a name that are not UTF-8 appear there as U+FFFD.
+   If it fails, any old file stays as it was. */
 TN_API tn_status tn_profiler_export_chrome_trace(tn_profiler *profiler, const char *path);
 
 /* ---- Adding the events of other processes ---- */

@@ -1,26 +1,48 @@
 /* A profile in the Trace Event Format, which Perfetto and Chrome read. Events are made and written one at a time, so
    that a long trace takes no more memory than a short one. Process 0 is the CPU, and 1 + N the GPU N, whose threads are
    its streams. The processes of added events follow. */
-#include "core/error.h"
 #include "core/heap.h"
+#include "io/fault.h"
+#include "io/json.h"
+#include "io/output.h"
 #include "profiler/profiler.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
 
 #define CALLER "profiler_export_chrome_trace"
 
-enum { LONGEST_CHARACTER = 4, FIRST_ADDED_PROCESS = 1 + TN_MAX_DEVICES };
+enum { LONGEST_CHARACTER = 4, FIRST_ADDED_PROCESS = 1 + TN_MAX_DEVICES, BUFFER_BYTES = 16 << 10 };
 
 struct trace {
-    FILE *file;
+    struct output output;
     int64_t written;
     uint32_t named_processes; /* a bit for each */
     json_t *added_processes;  /* their numbers, by name */
-    int failure;              /* the first errno */
+    size_t buffered;
+    char buffer[BUFFER_BYTES];
 };
+
+static bool flush(struct trace *trace) {
+    size_t bytes = trace->buffered;
+    trace->buffered = 0;
+    return output_write(&trace->output, trace->buffer, (int64_t)bytes);
+}
+
+/* A callback for Jansson, so it gives 0 or -1. */
+static int write_bytes(const char *bytes, size_t size, void *data) {
+    struct trace *trace = data;
+    if (size > sizeof trace->buffer - trace->buffered)
+        return flush(trace) && output_write(&trace->output, bytes, (int64_t)size) ? 0 : -1;
+    memcpy(trace->buffer + trace->buffered, bytes, size);
+    trace->buffered += size;
+    return 0;
+}
+
+static void write_text(struct trace *trace, const char *text) {
+    write_bytes(text, strlen(text), trace);
+}
 
 /* The bytes of the UTF-8 character that `text` starts with, or 0. Jansson is the judge, as it has to write the text. */
 static size_t character_length(const char *text) {
@@ -53,11 +75,9 @@ static json_t *name_string(const char *name) {
 
 /* Takes over the event. NULL, which is what Jansson gives when it runs out of memory, is a failure. */
 static void write_event(struct trace *trace, json_t *event) {
-    if (!event && !trace->failure)
-        trace->failure = ENOMEM;
-    if (!trace->failure && (fputs(trace->written++ ? ",\n" : "\n", trace->file) < 0 ||
-                            json_dumpf(event, trace->file, JSON_COMPACT | JSON_REAL_PRECISION(15)) != 0))
-        trace->failure = errno;
+    write_text(trace, trace->written++ ? ",\n" : "\n");
+    if (!event || json_dump_callback(event, write_bytes, trace, JSON_COMPACT | JSON_REAL_PRECISION(15)) != 0)
+        fault_no_memory();
     json_decref(event);
 }
 
@@ -79,8 +99,7 @@ static int added_process(struct trace *trace, const char *name) {
     if (known)
         return (int)json_integer_value(known);
     int process = FIRST_ADDED_PROCESS + (int)json_object_size(trace->added_processes);
-    if (json_object_set_new_nocheck(trace->added_processes, name, json_integer(process)) != 0 && !trace->failure)
-        trace->failure = ENOMEM;
+    put_json(trace->added_processes, name, json_integer(process));
     name_process(trace, process, name);
     return process;
 }
@@ -133,29 +152,28 @@ static void write_record(struct trace *trace, const struct record *record) {
                     stream - stream->device->streams, record->gpu_start, event->total.gpu_time, describe_inputs(event));
 }
 
-/* Gives the errno of the first failure, or 0. */
-static int write_trace(const struct profiler *profiler, const char *path) {
-    struct trace trace = {.file = fopen(path, "we")};
-    if (!trace.file)
-        return errno;
+static void write_trace(const struct profiler *profiler, const char *path) {
+    struct trace trace = {0};
+    if (!output_begin(&trace.output, path))
+        return;
     trace.added_processes = json_object();
-    fprintf(trace.file, "{\"schemaVersion\":1,\"droppedEvents\":%" PRId64 ",\"traceEvents\":[", profiler->dropped);
-    for (int64_t i = 0; i < profiler->count && !trace.failure; i++)
+    char start[80];
+    snprintf(start, sizeof start, "{\"schemaVersion\":1,\"droppedEvents\":%" PRId64 ",\"traceEvents\":[",
+             profiler->dropped);
+    write_text(&trace, start);
+    for (int64_t i = 0; i < profiler->count && !tn_error(); i++)
         write_record(&trace, profiler->records[i]);
+    write_text(&trace, "\n]}\n");
     json_decref(trace.added_processes);
-    if (fputs("\n]}\n", trace.file) < 0 && !trace.failure)
-        trace.failure = errno;
-    if (fclose(trace.file) != 0 && !trace.failure)
-        trace.failure = errno;
-    return trace.failure;
+    flush(&trace);
+    output_end(&trace.output);
 }
 
 tn_status tn_profiler_export_chrome_trace(tn_profiler *handle, const char *path) {
     const struct profiler *profiler = stopped_profiler(handle, CALLER);
-    int failure =
-        profiler && require_pointer(path, CALLER, "path") && !pending_error() ? write_trace(profiler, path) : 0;
-    if (failure)
-        tn_error_set(failure == ENOMEM ? TN_ERROR_MEMORY : TN_ERROR_IO, CALLER ": cannot write %s: %s", path,
-                     strerror(failure));
-    return pending_error();
+    struct file_call call;
+    if (!profiler || !file_call_begin(&call, CALLER, path))
+        return tn_error_code();
+    write_trace(profiler, path);
+    return file_call_end(&call);
 }

@@ -2,7 +2,9 @@
 #include "profiler/profile.h"
 
 #include <jansson.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* ---- The table ---- */
@@ -167,7 +169,26 @@ TEST(an_empty_profile_is_a_valid_trace) {
 TEST(a_trace_that_cannot_be_written_is_an_error) {
     tn_profiler *profiler = profile_step("step", NULL);
     EXPECT_ERROR(tn_profiler_export_chrome_trace(profiler, P_tmpdir "/no such folder/trace.json"), TN_ERROR_IO,
-                 "no such folder/trace.json: No such file");
-    EXPECT_ERROR(tn_profiler_export_chrome_trace(profiler, "/dev/full"), TN_ERROR_IO, "No space left");
+                 "no such folder/trace.json: cannot open its folder: No such file");
+    EXPECT_ERROR(tn_profiler_export_chrome_trace(profiler, P_tmpdir "/"), TN_ERROR_IO, "not a regular file");
     EXPECT_ERROR(tn_profiler_export_chrome_trace(profiler, NULL), TN_ERROR_ARGUMENT, "`path` is NULL");
+}
+
+TEST(a_trace_that_fails_halfway_leaves_the_old_one) {
+    tn_profiler *profiler = profile_step("step", NULL);
+    char path[] = P_tmpdir "/tensor-trace-XXXXXX";
+    close(mkstemp(path));
+    EXPECT_OK(tn_profiler_export_chrome_trace(profiler, path));
+    struct rlimit before;
+    getrlimit(RLIMIT_FSIZE, &before);
+    sighandler_t handler = signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, before.rlim_max});
+    tn_profiler_export_chrome_trace(profiler, path);
+    setrlimit(RLIMIT_FSIZE, &before);
+    signal(SIGXFSZ, handler);
+    json_t *trace = json_load_file(path, 0, NULL);
+    unlink(path);
+    EXPECT_NO_PROBLEM(test_take_error(TN_ERROR_IO, "too large"));
+    EXPECT(find_slice(trace, "user_annotation", "step"));
+    json_decref(trace);
 }
