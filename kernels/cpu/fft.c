@@ -3,6 +3,8 @@
 
 /* A complex number in a transform costs about as much as this many simple elements. */
 #define POINT_COST 4
+/* A core prefetches up to a page past the end of its work, and would take the lines that the next one is writing. */
+#define WORK_GAP 4096
 
 typedef struct task {
     fft_job job;
@@ -17,6 +19,7 @@ typedef struct task {
 
 static bool share_out(const tn_kernel_call *call, task *t, int64_t parts, int64_t count, int64_t grain,
                       cpu_part_function function) {
+    t->work_bytes = round_up(t->work_bytes, CACHE_LINE) + WORK_GAP;
     t->work = tn_kernel_scratch(call, (size_t)(parts * t->work_bytes));
     if (t->work)
         cpu_run_balanced(parts, count, 4 * grain, function, t);
@@ -35,7 +38,7 @@ static bool run_bundles(const tn_kernel_call *call, task *t) {
     const fft_plan *plan = t->job.plan;
     int64_t lanes = t->loops->lanes, count = fft_bundle_count(&t->job, lanes);
     int64_t grain = grain_for(POINT_COST * plan->padded * lanes);
-    t->work_bytes = round_up(2 * fft_bundle_points(plan, lanes) * fft_point_bytes(plan->problem.dtype), CACHE_LINE);
+    t->work_bytes = 2 * fft_bundle_points(plan, lanes) * fft_point_bytes(plan->problem.dtype);
     return share_out(call, t, cpu_part_count(count, grain), count, grain, transform_bundles);
 }
 
@@ -100,7 +103,7 @@ static bool run_lines(const tn_kernel_call *call, task *t) {
     t->columns_at = fft_middle_points(plan, t->loops->lanes) * point_bytes;
     t->padded_at = t->columns_at + t->sharers * plan->columns.length * point_bytes;
     t->whole_at = round_up(t->padded_at + (plan->chirp ? plan->padded * number_bytes : 0), CACHE_LINE);
-    t->work_bytes = round_up(t->whole_at + (is_real ? plan->problem.length * number_bytes : 0), CACHE_LINE);
+    t->work_bytes = t->whole_at + (is_real ? plan->problem.length * number_bytes : 0);
     return share_out(call, t, shared ? 1 : parts, job->outer, grain, transform_lines);
 }
 

@@ -34,11 +34,12 @@ static void read_columns(const fft_split *split, int64_t first, point *column) {
     int64_t height = split->plan->columns.length, width = split->plan->rows.length, ahead = bytes_ahead(&input, width);
     int64_t lanes = smaller(LANES, width - first), j = 0, at = first;
     SCALAR sign = input.conjugated ? -1 : 1;
-    for (; j < height && at < input.count; j++, at += width) {
-        int64_t count = smaller(lanes, input.count - at);
+    for (; lanes == LANES && at + LANES <= input.count; j++, at += width) {
         prefetch_ahead((const SCALAR *)input.data + 2 * at, sizeof(point), ahead);
-        column[j] = count == LANES ? read_input(&input, at, LANES, sign) : read_input(&input, at, count, sign);
+        column[j] = read_input(&input, at, LANES, sign);
     }
+    for (; at < input.count; j++, at += width)
+        column[j] = read_input(&input, at, smaller(lanes, input.count - at), sign);
     for (; j < height; j++)
         column[j] = (point){{0}, {0}};
 }
@@ -53,10 +54,13 @@ static void turn_columns(const fft_split *split, int64_t block, const point *col
     point *to = (point *)split->middle + block * LANES;
     for (int64_t first = 0; first < height; first += LANES, to += pitch) {
         point tile[LANES];
-        for (int64_t i = 0, k = first; i < LANES; i++, k++) {
-            prefetch_ahead(to + i, sizeof *to, pitch * (int64_t)sizeof *to);
-            tile[i] = k < height ? times(column[places[k]], times(fine[k], entry_of(coarse, k))) : (point){{0}, {0}};
-        }
+        if (first + LANES < height)
+            prefetch_ahead(to, sizeof tile, pitch * (int64_t)sizeof *to);
+        int64_t count = smaller(LANES, height - first);
+        for (int64_t i = 0, k = first; i < count; i++, k++)
+            tile[i] = times(column[places[k]], times(fine[k], entry_of(coarse, k)));
+        for (int64_t i = count; i < LANES; i++)
+            tile[i] = (point){{0}, {0}};
         transpose((vector *)to, (vector *)tile, 2);
         transpose((vector *)to + 1, (vector *)tile + 1, 2);
     }
@@ -87,17 +91,20 @@ static void write_rows(const fft_split *split, int64_t first, const point *row) 
         entry_of((SCALAR[]){(SCALAR)split->scale, (SCALAR)(output.conjugated ? -split->scale : split->scale)}, 0);
     bool streams = output.streamed && sizeof(point) >= CACHE_LINE &&
                    ((uintptr_t)output.data | (uintptr_t)height * 2 * sizeof(SCALAR)) % CACHE_LINE == 0;
-    for (int64_t k = 0, at = first; at < output.count; k++, at += height) {
-        int64_t count = smaller(lanes, output.count - at);
-        SCALAR *to = (SCALAR *)output.data + 2 * at;
-        if (count < LANES) {
-            store_point(to, finish_output(&output, row[places[k]], at, count, scale), count);
-        } else if (streams) {
-            stream_point(to, finish_output(&output, row[places[k]], at, LANES, scale));
+    SCALAR *to = output.data;
+    int64_t k = 0, at = first;
+    for (; lanes == LANES && at + LANES <= output.count; k++, at += height) {
+        point value = finish_output(&output, row[places[k]], at, LANES, scale);
+        if (streams) {
+            stream_point(to + 2 * at, value);
         } else {
-            prefetch_ahead(to, sizeof(point), ahead);
-            store_point(to, finish_output(&output, row[places[k]], at, LANES, scale), LANES);
+            prefetch_ahead(to + 2 * at, sizeof(point), ahead);
+            store_point(to + 2 * at, value, LANES);
         }
+    }
+    for (; at < output.count; k++, at += height) {
+        int64_t count = smaller(lanes, output.count - at);
+        store_point(to + 2 * at, finish_output(&output, row[places[k]], at, count, scale), count);
     }
 }
 

@@ -68,17 +68,21 @@ static ALWAYS_INLINE point reversed(point a, int64_t count) {
     return (point){pick(a.real, a.real, indices), pick(a.imag, a.imag, indices)};
 }
 
+/* Trades the odd runs of `side` lanes in `a` for the even ones in `b`. */
+static ALWAYS_INLINE void trade_runs(vector *a, vector *b, LANE_INDEX side) {
+    lane_indices upper = lane_numbers() + (lane_numbers() & side) * (LANE_INDEX)(LANES / side - 1);
+    vector first = pick(*a, *b, upper);
+    *b = pick(*a, *b, upper + side);
+    *a = first;
+}
+
 /* In each square of twice `side`, swaps the two quarters that are off the diagonal. */
 static ALWAYS_INLINE void swap_quarters(vector *rows, LANE_INDEX side) {
     if (side >= LANES)
         return;
-    lane_indices upper = lane_numbers() + (lane_numbers() & side) * (LANE_INDEX)(LANES / side - 1);
     UNROLLED for (int64_t i = 0; i < LANES; i++) {
-        if (!(i & side)) {
-            vector a = rows[i], b = rows[i + side];
-            rows[i] = pick(a, b, upper);
-            rows[i + side] = pick(a, b, upper + side);
-        }
+        if (!(i & side))
+            trade_runs(&rows[i], &rows[i + side], side);
     }
 }
 
@@ -105,7 +109,14 @@ static ALWAYS_INLINE void store_reals(SCALAR *to, vector values, int64_t count) 
 
 static ALWAYS_INLINE point load_point(const SCALAR *from, int64_t count) {
     vector low = load_reals(from, 2 * count), high = load_reals(from + LANES, 2 * count - LANES);
-    return (point){pick(low, high, 2 * lane_numbers()), pick(low, high, 2 * lane_numbers() + 1)};
+    lane_indices evens = 2 * lane_numbers();
+#if VECTOR_BYTES == 32
+    /* AVX2 is slow to move single lanes between a vector's halves, so the halves move first. */
+    const LANE_INDEX half = LANES / 2;
+    trade_runs(&low, &high, half);
+    evens = (evens & (half - 1)) + 2 * (evens & half) + (lane_numbers() & half);
+#endif
+    return (point){pick(low, high, evens), pick(low, high, evens + 1)};
 }
 
 /* The first or second half of a point's numbers, as they lie in memory. */

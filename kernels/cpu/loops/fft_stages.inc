@@ -60,9 +60,10 @@ static ALWAYS_INLINE void butterfly_odd(point *x, int64_t radix, const SCALAR *r
 }
 
 /* `radix` is a constant, so the points stay in registers. */
-static ALWAYS_INLINE void run_small_radix(const fft_stage *stage, point *data, const point *end, int64_t radix) {
+static ALWAYS_INLINE void run_small_radix(const fft_stage *stage, point *data, const point *end, int64_t radix,
+                                          int64_t span) {
     const SCALAR *twiddles = stage->twiddles, *roots = stage->roots;
-    for (int64_t span = stage->span; data < end; data += radix * span) {
+    for (; data < end; data += radix * span) {
         for (int64_t j = 0; j < span; j++) {
             point x[8];
             UNROLLED for (int64_t q = 0; q < radix; q++) {
@@ -105,22 +106,29 @@ static void run_large_radix(const fft_stage *stage, point *data, const point *en
     }
 }
 
+/* The last stage has no twiddles, and its loop is short enough to gain from a constant span. */
 static void run_stage(const fft_stage *stage, point *data, const point *end) {
     switch (stage->radix) {
     case 2:
-        run_small_radix(stage, data, end, 2);
+        run_small_radix(stage, data, end, 2, stage->span);
         break;
     case 3:
-        run_small_radix(stage, data, end, 3);
+        run_small_radix(stage, data, end, 3, stage->span);
         break;
     case 4:
-        run_small_radix(stage, data, end, 4);
+        if (stage->span == 1)
+            run_small_radix(stage, data, end, 4, 1);
+        else
+            run_small_radix(stage, data, end, 4, stage->span);
         break;
     case 5:
-        run_small_radix(stage, data, end, 5);
+        run_small_radix(stage, data, end, 5, stage->span);
         break;
     case 8:
-        run_small_radix(stage, data, end, 8);
+        if (stage->span == 1)
+            run_small_radix(stage, data, end, 8, 1);
+        else
+            run_small_radix(stage, data, end, 8, stage->span);
         break;
     default:
         run_large_radix(stage, data, end);
