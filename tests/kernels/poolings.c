@@ -12,6 +12,8 @@ static const pool_case cases[] = {
     {{4, {2, 33, 9, 9}}, 2, 3, 1},      /* elements that no window covers */
     {{4, {1, 5, 20, 45}}, 3, 2, 1},     /* too few planes for a bundle */
     {{5, {2, 9, 10, 11, 40}}, 4, 2, 1}, /* volumes */
+    {{4, {1, 45, 7, 9}}, 3, 1, 1},      /* in float64, several vectors of channels at once, and then single ones */
+    {{4, {2, 149, 8, 6}}, 3, 2, 1},     /* the same in float32 */
 };
 
 /* The input's windows, each flattened along a last dimension. */

@@ -2,6 +2,8 @@
    They are undefined again at the end. */
 
 #define LANES ((int64_t)(VECTOR_BYTES / sizeof(SCALAR)))
+/* This many vectors of adjacent channels share one walk over a window. Their maxima and places take 8 registers. */
+#define MOST_VECTORS 4
 #define VALUES NAME(values)
 #define MASKS NAME(masks)
 
@@ -42,45 +44,61 @@ static ALWAYS_INLINE void NAME(find_in_channel)(const pool_maxima *job, pool_win
     ((SCALAR *)job->out)[at] = image[where * pixel_stride];
 }
 
-/* The same for a vector of channels, which are adjacent or else a plane apart. Offsets count from the window's first
-   position, and must fit a MASK. */
-static ALWAYS_INLINE void NAME(find_in_vector)(const pool_maxima *job, int64_t pixel, int64_t channel, bool adjacent) {
+/* Writes a vector of channels' maxima, and their offsets from position `first`. */
+static ALWAYS_INLINE void NAME(store_maxima)(const pool_maxima *job, int64_t at, int64_t stride, VALUES best,
+                                             MASKS where, int64_t first) {
+    SCALAR maxima[LANES], *out = (SCALAR *)job->out + at;
+    MASK offsets[LANES];
+    int64_t *indices = job->indices + at;
+    memcpy(maxima, &best, sizeof maxima);
+    memcpy(offsets, &where, sizeof offsets);
+    KEPT_ROLLED for (int64_t lane = 0; lane < LANES; lane++) {
+        out[lane * stride] = maxima[lane];
+        indices[lane * stride] = first + offsets[lane];
+    }
+}
+
+/* find_in_channel for up to MOST_VECTORS vectors of channels, which are adjacent or else a plane apart. Offsets count
+   from the window's first position, and must fit a MASK. */
+static ALWAYS_INLINE void NAME(find_in_vectors)(const pool_maxima *job, int64_t pixel, int64_t channel, int64_t vectors,
+                                                bool adjacent) {
     pool_window window = job->windows[pixel];
     int64_t pixel_stride = adjacent ? job->channels : 1, in_stride = adjacent ? 1 : job->input_plane;
     const SCALAR *first = (const SCALAR *)job->image + window.first * pixel_stride + channel * in_stride;
-    VALUES best = (VALUES){0} + LOWEST, values = {0};
-    MASKS where = {0};
+    VALUES best[MOST_VECTORS], values = {0};
+    MASKS where[MOST_VECTORS];
+    UNROLLED for (int64_t v = 0; v < vectors; v++) {
+        best[v] = (VALUES){0} + LOWEST;
+        where[v] = (MASKS){0};
+    }
     for (int64_t z = 0; z < job->slices; z++) {
         for (int64_t y = 0; y < job->rows; y++) {
             for (int64_t x = 0; x < window.columns; x++) {
                 int64_t offset = z * job->steps[WINDOW_Z] + y * job->steps[WINDOW_Y] + x * job->steps[WINDOW_X];
-                if (adjacent) {
-                    prefetch_ahead(first + offset * pixel_stride, 1, 2 * CPU_TILE_BYTES);
-                    memcpy(&values, first + offset * pixel_stride, sizeof values);
-                } else {
-                    UNROLLED for (int64_t i = 0; i < LANES; i++) values[i] = first[offset + i * in_stride];
+                if (adjacent)
+                    prefetch_ahead(first + offset * pixel_stride, vectors * VECTOR_BYTES, 2 * CPU_TILE_BYTES);
+                UNROLLED for (int64_t v = 0; v < vectors; v++) {
+                    if (adjacent) {
+                        memcpy(&values, first + offset * pixel_stride + v * LANES, sizeof values);
+                    } else {
+                        UNROLLED for (int64_t i = 0; i < LANES; i++) values[i] =
+                            first[offset + (v * LANES + i) * in_stride];
+                    }
+                    VALUES copy = values;
+                    MASKS better = (MASKS)(values > best[v]) | (MASKS)(values != copy);
+                    best[v] = (VALUES)((better & (MASKS)values) | (~better & (MASKS)best[v]));
+                    where[v] = (better & (MASK)offset) | (~better & where[v]);
                 }
-                VALUES copy = values;
-                MASKS better = (MASKS)(values > best) | (MASKS)(values != copy);
-                best = (VALUES)((better & (MASKS)values) | (~better & (MASKS)best));
-                where = (better & (MASK)offset) | (~better & where);
             }
         }
     }
     int64_t out_stride = adjacent ? 1 : job->output_plane, at = pixel * pixel_stride + channel * out_stride;
-    SCALAR maxima[LANES], *out = (SCALAR *)job->out + at;
-    MASK offsets[LANES];
-    int64_t *indices = job->indices + at;
     if (adjacent) {
-        prefetch_ahead(out, 1, CPU_TILE_BYTES / 2);
-        prefetch_ahead(indices, LANES * (int64_t)sizeof *indices, CPU_TILE_BYTES);
+        prefetch_ahead((SCALAR *)job->out + at, vectors * VECTOR_BYTES, CPU_TILE_BYTES / 2);
+        prefetch_ahead(job->indices + at, vectors * LANES * (int64_t)sizeof *job->indices, CPU_TILE_BYTES);
     }
-    memcpy(maxima, &best, sizeof maxima);
-    memcpy(offsets, &where, sizeof offsets);
-    KEPT_ROLLED for (int64_t lane = 0; lane < LANES; lane++) {
-        out[lane * out_stride] = maxima[lane];
-        indices[lane * out_stride] = window.first + offsets[lane];
-    }
+    UNROLLED for (int64_t v = 0; v < vectors; v++)
+        NAME(store_maxima)(job, at + v * LANES * out_stride, out_stride, best[v], where[v], window.first);
 }
 
 /* A ragged last vector overlaps the one before it. */
@@ -90,8 +108,11 @@ static ALWAYS_INLINE void NAME(find_maxima)(const pool_maxima *shared, bool adja
     int64_t last_row = (job.slices - 1) * job.steps[WINDOW_Z] + (job.rows - 1) * job.steps[WINDOW_Y];
     for (int64_t w = 0; w < job.count; w++) {
         if (job.channels >= LANES && last_row + (job.windows[w].columns - 1) * job.steps[WINDOW_X] <= INT32_MAX) {
-            for (int64_t c = 0; c < job.channels; c += LANES)
-                NAME(find_in_vector)(&job, w, smaller(c, job.channels - LANES), adjacent);
+            int64_t c = 0;
+            for (; adjacent && c + MOST_VECTORS * LANES <= job.channels; c += MOST_VECTORS * LANES)
+                NAME(find_in_vectors)(&job, w, c, MOST_VECTORS, true);
+            for (; c < job.channels; c += LANES)
+                NAME(find_in_vectors)(&job, w, smaller(c, job.channels - LANES), 1, adjacent);
             continue;
         }
         for (int64_t c = 0; c < job.channels; c++) {
@@ -152,6 +173,7 @@ static void NAME(add_runs)(void *results, const void *row, const pool_runs *runs
 }
 
 #undef LANES
+#undef MOST_VECTORS
 #undef VALUES
 #undef MASKS
 #undef SCALAR
