@@ -42,6 +42,9 @@ void cpu_run_balanced(int64_t parts, int64_t count, int64_t most, cpu_part_funct
 /* ---- Memory ---- */
 
 #define CACHE_LINE 64
+/* Bytes to leave between small buffers that different threads write all the time. A core prefetches up to a page past
+   the end of its own, and would take the lines of the next. */
+#define CPU_THREAD_GAP ((int64_t)4096)
 
 /* Arrays of this size come from beyond the L2 cache, and are worth prefetching. */
 #define CPU_FAR_BYTES ((int64_t)2 << 20)

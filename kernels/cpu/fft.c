@@ -3,8 +3,6 @@
 
 /* A complex number in a transform costs about as much as this many simple elements. */
 #define POINT_COST 4
-/* A core prefetches up to a page past the end of its work, and would take the lines that the next one is writing. */
-#define WORK_GAP 4096
 
 typedef struct task {
     fft_job job;
@@ -19,7 +17,7 @@ typedef struct task {
 
 static bool share_out(const tn_kernel_call *call, task *t, int64_t parts, int64_t count, int64_t grain,
                       cpu_part_function function) {
-    t->work_bytes = round_up(t->work_bytes, CACHE_LINE) + WORK_GAP;
+    t->work_bytes = round_up(t->work_bytes, CACHE_LINE) + CPU_THREAD_GAP;
     t->work = tn_kernel_scratch(call, (size_t)(parts * t->work_bytes));
     if (t->work)
         cpu_run_balanced(parts, count, 4 * grain, function, t);

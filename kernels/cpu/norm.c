@@ -57,8 +57,13 @@ static bool needs_sums(const norm_job *job) {
     return !job->fixed || job->weight_grad.data;
 }
 
+/* With rows, a task is a thread. */
+static int64_t totals_pitch(const norm_job *job) {
+    return 2 * job->shape.channels + (job->shape.is_rows ? CPU_THREAD_GAP / (int64_t)sizeof *job->totals : 0);
+}
+
 static double *totals_of(const norm_job *job, int64_t task) {
-    return job->totals + task * 2 * job->shape.channels;
+    return job->totals + task * totals_pitch(job);
 }
 
 static ALWAYS_INLINE double centre_of(const norm_job *job, int64_t section, int64_t group) {
@@ -298,7 +303,7 @@ static void write_parameter_grads(int64_t begin, int64_t end, void *data) {
 }
 
 static bool allocate_totals(const tn_kernel_call *call, norm_job *job, int64_t tasks) {
-    size_t bytes = (size_t)(tasks * 2 * job->shape.channels) * sizeof *job->totals;
+    size_t bytes = (size_t)(tasks * totals_pitch(job)) * sizeof *job->totals;
     job->totals = tn_kernel_scratch(call, bytes);
     if (job->totals)
         memset(job->totals, 0, bytes);
